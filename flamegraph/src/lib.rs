@@ -1,0 +1,1 @@
+//! Flame graphs: SVG and the HTML viewer.

@@ -1,0 +1,10 @@
+//! The profile model, the recording format, filters and aggregation.
+
+mod frame;
+mod model;
+mod table;
+
+pub use frame::{Frame, FrameKind, Function, Line, Location, Marker, Module, NativeAddress};
+pub use model::{Event, LabelSet, Loss, Process, Profile, Sample, StackNode};
+pub use model::{Thread, ThreadRole, ThreadState, Unit};
+pub use table::{Id, Interner, Table};

@@ -1,0 +1,131 @@
+//! A profile in memory. Every reader produces one and every exporter takes one.
+
+use crate::{Function, Id, Location, Module, Table};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    /// Unix time in nanoseconds, or 0 if unknown. Sample times count from here.
+    pub start_unix_ns: u64,
+    pub duration_ns: u64,
+    /// In the order in which they were asked for.
+    pub events: Table<Event>,
+    /// In order of their start, so the first is the command that was recorded.
+    pub processes: Table<Process>,
+    pub threads: Table<Thread>,
+    pub modules: Table<Module>,
+    pub functions: Table<Function>,
+    pub locations: Table<Location>,
+    /// A tree of call paths. A node's caller always comes before it.
+    pub stacks: Table<StackNode>,
+    pub label_sets: Table<LabelSet>,
+    /// In no particular order.
+    pub samples: Vec<Sample>,
+    /// Why the samples whose stack is `[lost]` were lost.
+    pub losses: Vec<Loss>,
+    /// What a reader of the profile must be told, such as a damaged chunk or a fallback.
+    pub warnings: Vec<String>,
+}
+
+impl Profile {
+    /// The locations of a stack, innermost first.
+    pub fn walk(&self, stack: Id<StackNode>) -> impl Iterator<Item = &Location> {
+        std::iter::successors(Some(stack), |&node| self.stacks[node].caller)
+            .map(|node| &self.locations[self.stacks[node].location])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sample {
+    /// 0 in formats without timestamps.
+    pub time_ns: u64,
+    /// How many of the event's periods the sample stands for.
+    pub weight: u64,
+    pub event: Id<Event>,
+    pub thread: Id<Thread>,
+    /// The innermost node.
+    pub stack: Id<StackNode>,
+    pub labels: Option<Id<LabelSet>>,
+    pub state: ThreadState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StackNode {
+    pub caller: Option<Id<StackNode>>,
+    pub location: Id<Location>,
+}
+
+/// What was sampled. A sample measures `weight * period` of `unit`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    /// `cpu`, `wall`, `alloc`, `lock`, or another tool's name.
+    pub name: String,
+    pub unit: Unit,
+    /// The sampling interval for `cpu` and `wall`; otherwise 1.
+    pub period: u64,
+}
+
+/// The numbers are part of the recording format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum Unit {
+    Count = 0,
+    Nanoseconds = 1,
+    Bytes = 2,
+}
+
+/// One program image: a process that calls `exec` appears once for each.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Process {
+    /// 0 if unknown.
+    pub pid: u32,
+    pub parent_pid: u32,
+    /// The executable's file name.
+    pub name: String,
+    pub command: Vec<String>,
+    /// The VM and how its stacks were walked, or empty for a native program.
+    pub runtime: String,
+    /// CPU time that the kernel charged to the program while it was sampled.
+    pub cpu_ns: u64,
+    /// CPU time of the agent's own thread, which `cpu_ns` leaves out.
+    pub agent_cpu_ns: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub process: Id<Process>,
+    /// The kernel's id, a virtual thread's Java id, or 0 if unknown.
+    pub tid: u64,
+    pub name: String,
+    pub role: ThreadRole,
+}
+
+/// The numbers are part of the recording format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum ThreadRole {
+    Application = 0,
+    /// A Java virtual thread, which runs application code too.
+    Virtual = 1,
+    Jit = 2,
+    Gc = 3,
+    /// The rest of a VM's housekeeping.
+    Vm = 4,
+}
+
+/// The numbers are part of the recording format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum ThreadState {
+    Running = 0,
+    Sleeping = 1,
+}
+
+/// Keys and values, sorted by key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LabelSet(pub Vec<(String, String)>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub cause: String,
+    pub weight: u64,
+}

@@ -1,0 +1,1 @@
+//! Native addresses to functions, inlined callers, files and lines.
