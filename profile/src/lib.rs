@@ -2,6 +2,7 @@
 
 mod frame;
 mod model;
+pub mod recording;
 mod table;
 
 pub use frame::{Frame, FrameKind, Function, Line, Location, Marker, Module, NativeAddress};

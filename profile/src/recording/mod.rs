@@ -1,0 +1,25 @@
+//! The recording: an append-only file of checksummed chunks. docs/recording.md is its reference.
+
+mod chunk;
+mod header;
+mod reader;
+mod stream;
+mod symbols;
+mod wire;
+mod writer;
+
+pub use header::{Header, RunFile};
+pub use reader::{Error, Tally, is_recording, read};
+pub use symbols::encode_symbols;
+pub use writer::{FunctionName, StreamWriter, WrittenSample};
+
+/// The format version that this build writes, and the newest that it reads.
+pub const VERSION: u8 = 1;
+
+/// Frames any bytes as a chunk, so that a fuzzer gets past the checksum.
+#[cfg(fuzzing)]
+pub fn seal_for_fuzzing(stream: u64, message: &[u8]) -> Vec<u8> {
+    let mut out = Vec::new();
+    chunk::seal(stream, message, &mut out);
+    out
+}

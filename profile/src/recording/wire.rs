@@ -1,0 +1,164 @@
+//! The protobuf message inside a chunk. Field numbers never change their meaning.
+//!
+//! Ids count from 1 within a stream's generation, and 0 means none. Each list of definitions
+//! states its first id, so that a missing chunk shifts nothing.
+
+use prost::Message;
+
+#[derive(Message)]
+pub struct Body {
+    /// Rises when the writer forgets its definitions, to bound its memory.
+    #[prost(uint32, tag = "1")]
+    pub generation: u32,
+    /// Unix microseconds, at or after the chunk's last sample.
+    #[prost(uint64, tag = "2")]
+    pub time_us: u64,
+    /// Totals since the stream began.
+    #[prost(uint64, tag = "3")]
+    pub cpu_us: u64,
+    #[prost(uint64, tag = "4")]
+    pub agent_cpu_us: u64,
+    #[prost(message, optional, tag = "5")]
+    pub process: Option<Process>,
+    #[prost(message, optional, tag = "6")]
+    pub definitions: Option<Definitions>,
+    #[prost(message, repeated, tag = "7")]
+    pub samples: Vec<Samples>,
+    #[prost(message, repeated, tag = "8")]
+    pub losses: Vec<Loss>,
+    #[prost(string, repeated, tag = "9")]
+    pub warnings: Vec<String>,
+    /// The locations of this chunk replace those at the same address in every stream.
+    #[prost(bool, tag = "10")]
+    pub symbols: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct Process {
+    #[prost(uint32, tag = "1")]
+    pub pid: u32,
+    #[prost(uint32, tag = "2")]
+    pub parent_pid: u32,
+    #[prost(string, tag = "3")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub command: Vec<String>,
+    #[prost(string, tag = "5")]
+    pub runtime: String,
+}
+
+#[derive(Message)]
+pub struct Definitions {
+    #[prost(uint32, tag = "1")]
+    pub first_string: u32,
+    #[prost(string, repeated, tag = "2")]
+    pub strings: Vec<String>,
+    #[prost(uint32, tag = "3")]
+    pub first_module: u32,
+    #[prost(message, repeated, tag = "4")]
+    pub modules: Vec<Module>,
+    #[prost(uint32, tag = "5")]
+    pub first_function: u32,
+    /// Four string ids each: scope, name, file, signature.
+    #[prost(uint32, repeated, tag = "6")]
+    pub functions: Vec<u32>,
+    #[prost(uint32, tag = "7")]
+    pub first_location: u32,
+    #[prost(message, repeated, tag = "8")]
+    pub locations: Vec<Location>,
+    #[prost(uint32, tag = "9")]
+    pub first_node: u32,
+    /// Two numbers each: the node's id minus its caller's (0 for a root), and a location id.
+    #[prost(uint32, repeated, tag = "10")]
+    pub nodes: Vec<u32>,
+    #[prost(uint32, tag = "11")]
+    pub first_thread: u32,
+    #[prost(message, repeated, tag = "12")]
+    pub threads: Vec<Thread>,
+    #[prost(uint32, tag = "13")]
+    pub first_label_set: u32,
+    #[prost(message, repeated, tag = "14")]
+    pub label_sets: Vec<LabelSet>,
+}
+
+#[derive(Message)]
+pub struct Module {
+    #[prost(string, tag = "1")]
+    pub path: String,
+    #[prost(bytes = "vec", tag = "2")]
+    pub build_id: Vec<u8>,
+    #[prost(uint64, tag = "3")]
+    pub file_size: u64,
+    #[prost(uint64, tag = "4")]
+    pub file_modified_ns: u64,
+    /// What the loader added to the file's addresses.
+    #[prost(uint64, tag = "5")]
+    pub bias: u64,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Location {
+    #[prost(uint32, tag = "1")]
+    pub module: u32,
+    #[prost(uint64, tag = "2")]
+    pub offset: u64,
+    /// Four numbers a frame, outermost first: function id, flags, line, bytecode index plus 1.
+    #[prost(uint32, repeated, tag = "3")]
+    pub frames: Vec<u32>,
+}
+
+/// A frame's flags hold its kind above these bits.
+pub const INLINED: u32 = 1;
+pub const HIDDEN: u32 = 2;
+pub const NATIVE_METHOD: u32 = 4;
+pub const KIND_SHIFT: u32 = 3;
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Thread {
+    #[prost(uint64, tag = "1")]
+    pub tid: u64,
+    #[prost(string, tag = "2")]
+    pub name: String,
+    #[prost(int32, tag = "3")]
+    pub role: i32,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct LabelSet {
+    /// A key's string id, then its value's.
+    #[prost(uint32, repeated, tag = "1")]
+    pub pairs: Vec<u32>,
+}
+
+/// One event's samples, as columns. The last three may be cut short where only defaults follow.
+#[derive(Message)]
+pub struct Samples {
+    #[prost(string, tag = "1")]
+    pub event: String,
+    #[prost(int32, tag = "2")]
+    pub unit: i32,
+    #[prost(uint64, tag = "3")]
+    pub period: u64,
+    /// Unix microseconds: the first relative to the chunk's time, the rest to the one before.
+    #[prost(sint64, repeated, tag = "4")]
+    pub times: Vec<i64>,
+    #[prost(uint32, repeated, tag = "5")]
+    pub threads: Vec<u32>,
+    #[prost(uint32, repeated, tag = "6")]
+    pub nodes: Vec<u32>,
+    /// Each weight minus 1.
+    #[prost(uint64, repeated, tag = "7")]
+    pub extra_weights: Vec<u64>,
+    #[prost(uint32, repeated, tag = "8")]
+    pub label_sets: Vec<u32>,
+    #[prost(int32, repeated, tag = "9")]
+    pub states: Vec<i32>,
+}
+
+#[derive(Message)]
+pub struct Loss {
+    #[prost(string, tag = "1")]
+    pub cause: String,
+    #[prost(uint64, tag = "2")]
+    pub weight: u64,
+}

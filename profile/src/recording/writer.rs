@@ -1,0 +1,339 @@
+//! Encodes one process's samples, defining each name and call path the first time it is used.
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::mem;
+
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use super::{chunk, wire};
+use crate::{Event, Frame, FrameKind, Function, Id, LabelSet, Line, Location, Marker, Module};
+use crate::{NativeAddress, Process, StackNode, Thread, ThreadRole, ThreadState};
+
+/// A chunk is sealed once it holds about this much, well under what readers accept.
+const CHUNK_TARGET: usize = 256 << 10;
+/// Longer names are cut, and so is a longer command.
+const MAX_TEXT: usize = 64 << 10;
+/// What a hash table spends on an entry beyond its key's contents, roughly.
+const ENTRY_OVERHEAD: usize = 40;
+
+/// A function is shown as `scope.name`, or as `name` alone.
+#[derive(Clone, Copy, Default)]
+pub struct FunctionName<'a> {
+    pub scope: &'a str,
+    pub name: &'a str,
+    pub file: &'a str,
+    pub signature: &'a str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct WrittenSample {
+    pub unix_us: u64,
+    pub weight: u64,
+    pub thread: Id<Thread>,
+    pub stack: Id<StackNode>,
+    pub labels: Option<Id<LabelSet>>,
+    pub state: ThreadState,
+}
+
+/// Ids belong to one generation: [`StreamWriter::forget`] makes all earlier ones meaningless.
+#[derive(Default)]
+pub struct StreamWriter {
+    stream: u64,
+    process: Option<wire::Process>,
+    known: Known,
+    body: wire::Body,
+    definitions: wire::Definitions,
+    /// An upper estimate of the size of `body` and `definitions`, encoded.
+    pending: usize,
+    sealed: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Known {
+    strings: FxHashMap<String, u32>,
+    modules: FxHashMap<Module, u32>,
+    functions: FxHashMap<[u32; 4], u32>,
+    locations: FxHashMap<wire::Location, u32>,
+    nodes: FxHashMap<(u32, u32), u32>,
+    threads: FxHashMap<wire::Thread, u32>,
+    label_sets: FxHashMap<wire::LabelSet, u32>,
+    bytes: usize,
+}
+
+impl StreamWriter {
+    /// `stream` must differ from that of every other writer of the same file.
+    pub fn new(stream: u64) -> Self {
+        Self { stream, ..Self::default() }
+    }
+
+    pub(super) fn for_symbols(stream: u64) -> Self {
+        let mut writer = Self::new(stream);
+        writer.body.symbols = true;
+        writer
+    }
+
+    /// May be called again as more becomes known. The CPU times are not taken from here.
+    pub fn describe_process(&mut self, process: &Process) {
+        let mut room = MAX_TEXT;
+        let command = process.command.iter().map_while(|word| {
+            let kept = (room > 0).then(|| cut(word, room).to_owned());
+            room = room.saturating_sub(word.len() + 1);
+            kept
+        });
+        self.process = Some(wire::Process {
+            pid: process.pid,
+            parent_pid: process.parent_pid,
+            command: command.collect(),
+            name: cut(&process.name, MAX_TEXT).to_owned(),
+            runtime: cut(&process.runtime, MAX_TEXT).to_owned(),
+        });
+        self.body.process = self.process.clone();
+        self.pending += 1;
+    }
+
+    /// Sets the time and the running CPU totals that the next chunks carry.
+    pub fn set_clocks(&mut self, unix_us: u64, cpu_ns: u64, agent_cpu_ns: u64) {
+        self.body.time_us = unix_us;
+        self.body.cpu_us = cpu_ns / 1000;
+        self.body.agent_cpu_us = agent_cpu_ns / 1000;
+    }
+
+    pub fn module(&mut self, module: &Module, bias: u64) -> Id<Module> {
+        let (number, new) = number_of(&mut self.known.modules, module);
+        if new {
+            let (file_size, file_modified_ns) = module.file_stamp.unwrap_or_default();
+            let (path, build_id) = (module.path.clone(), module.build_id.clone());
+            let size = path.len() + build_id.len() + 40;
+            start_at(&mut self.definitions.first_module, number);
+            let row = wire::Module { path, build_id, file_size, file_modified_ns, bias };
+            self.definitions.modules.push(row);
+            self.defined(size);
+        }
+        id(number)
+    }
+
+    pub fn function(&mut self, name: FunctionName) -> Id<Function> {
+        let strings = [name.scope, name.name, name.file, name.signature].map(|s| self.string(s));
+        let (number, new) = number_of(&mut self.known.functions, &strings);
+        if new {
+            start_at(&mut self.definitions.first_function, number);
+            self.definitions.functions.extend(strings);
+            self.defined(20);
+        }
+        id(number)
+    }
+
+    /// `frames` go outermost first, and must not be empty.
+    pub fn location(&mut self, address: Option<NativeAddress>, frames: &[Frame]) -> Id<Location> {
+        let row = wire::Location {
+            module: number(address.map(|address| address.module)),
+            offset: address.map_or(0, |address| address.offset),
+            frames: frames.iter().flat_map(encode_frame).collect(),
+        };
+        let (number, new) = number_of(&mut self.known.locations, &row);
+        if new {
+            start_at(&mut self.definitions.first_location, number);
+            self.definitions.locations.push(row);
+            self.defined(32 + 20 * frames.len());
+        }
+        id(number)
+    }
+
+    /// A location that is one frame with nothing but a name.
+    pub fn named_location(&mut self, name: &str, kind: FrameKind) -> Id<Location> {
+        let function = self.function(FunctionName { name, ..FunctionName::default() });
+        self.location(None, &[Frame::new(function, kind)])
+    }
+
+    pub fn marker(&mut self, marker: Marker) -> Id<Location> {
+        self.named_location(marker.name(), FrameKind::Marker)
+    }
+
+    pub fn node(&mut self, caller: Option<Id<StackNode>>, at: Id<Location>) -> Id<StackNode> {
+        let (caller, location) = (number(caller), number(Some(at)));
+        let (number, new) = number_of(&mut self.known.nodes, &(caller, location));
+        if new {
+            start_at(&mut self.definitions.first_node, number);
+            let distance = if caller == 0 { 0 } else { number - caller };
+            self.definitions.nodes.extend([distance, location]);
+            self.defined(10);
+        }
+        id(number)
+    }
+
+    pub fn thread(&mut self, tid: u64, name: &str, role: ThreadRole) -> Id<Thread> {
+        let row = wire::Thread { tid, name: cut(name, MAX_TEXT).to_owned(), role: role.into() };
+        let (number, new) = number_of(&mut self.known.threads, &row);
+        if new {
+            let size = row.name.len() + 24;
+            start_at(&mut self.definitions.first_thread, number);
+            self.definitions.threads.push(row);
+            self.defined(size);
+        }
+        id(number)
+    }
+
+    pub fn label_set(&mut self, labels: &LabelSet) -> Id<LabelSet> {
+        let texts = labels.0.iter().flat_map(|(key, value)| [key, value]);
+        let row = wire::LabelSet { pairs: texts.map(|text| self.string(text)).collect() };
+        let (number, new) = number_of(&mut self.known.label_sets, &row);
+        if new {
+            start_at(&mut self.definitions.first_label_set, number);
+            self.definitions.label_sets.push(row);
+            self.defined(8 + 10 * labels.0.len());
+        }
+        id(number)
+    }
+
+    /// A sample's weight must be at least 1.
+    pub fn sample(&mut self, event: &Event, sample: WrittenSample) {
+        let blocks = &mut self.body.samples;
+        let same =
+            |block: &wire::Samples| block.event == event.name && block.period == event.period;
+        let index = blocks.iter().position(same).unwrap_or_else(|| {
+            let (name, unit, period) = (event.name.clone(), event.unit.into(), event.period);
+            blocks.push(wire::Samples { event: name, unit, period, ..Default::default() });
+            blocks.len() - 1
+        });
+        let block = &mut blocks[index];
+        let row = block.times.len();
+        block.times.push(sample.unix_us as i64);
+        block.threads.push(number(Some(sample.thread)));
+        block.nodes.push(number(Some(sample.stack)));
+        push_unless_default(&mut block.extra_weights, row, sample.weight.saturating_sub(1));
+        push_unless_default(&mut block.label_sets, row, number(sample.labels));
+        push_unless_default(&mut block.states, row, sample.state.into());
+        self.grew(36);
+    }
+
+    /// Says why samples with the stack `[lost]` were written.
+    pub fn loss(&mut self, cause: &str, weight: u64) {
+        self.body.losses.push(wire::Loss { cause: cause.to_owned(), weight });
+        self.grew(cause.len() + 16);
+    }
+
+    pub fn warning(&mut self, text: &str) {
+        self.body.warnings.push(cut(text, MAX_TEXT).to_owned());
+        self.grew(text.len() + 4);
+    }
+
+    /// Whether anything but the clocks has changed since the last [`Self::take_chunks`].
+    pub fn has_news(&self) -> bool {
+        self.pending > 0 || !self.sealed.is_empty()
+    }
+
+    /// Roughly how much memory [`Self::forget`] would free.
+    pub fn remembered_bytes(&self) -> usize {
+        self.known.bytes
+    }
+
+    /// Starts a generation, whose chunks can be read without any earlier one.
+    pub fn forget(&mut self) {
+        if self.pending > 0 {
+            self.seal();
+        }
+        self.known = Known::default();
+        self.body.generation = self.body.generation.wrapping_add(1);
+        self.body.process = self.process.clone();
+    }
+
+    /// Everything so far, as bytes to append to the recording.
+    pub fn take_chunks(&mut self) -> Vec<u8> {
+        self.seal();
+        mem::take(&mut self.sealed)
+    }
+
+    fn string(&mut self, text: &str) -> u32 {
+        if text.is_empty() {
+            return 0;
+        }
+        let text = cut(text, MAX_TEXT);
+        let (number, new) = number_of(&mut self.known.strings, text);
+        if new {
+            start_at(&mut self.definitions.first_string, number);
+            self.definitions.strings.push(text.to_owned());
+            self.defined(text.len() + 4);
+        }
+        number
+    }
+
+    fn defined(&mut self, size: usize) {
+        self.known.bytes += size + ENTRY_OVERHEAD;
+        self.grew(size);
+    }
+
+    fn grew(&mut self, size: usize) {
+        self.pending += size;
+        if self.pending > CHUNK_TARGET {
+            self.seal();
+        }
+    }
+
+    fn seal(&mut self) {
+        let wire::Body { generation, time_us, cpu_us, agent_cpu_us, symbols, .. } = self.body;
+        let next =
+            wire::Body { generation, time_us, cpu_us, agent_cpu_us, symbols, ..Default::default() };
+        let mut body = mem::replace(&mut self.body, next);
+        body.definitions = Some(mem::take(&mut self.definitions));
+        for block in &mut body.samples {
+            let mut previous = time_us as i64;
+            for time in &mut block.times {
+                *time = time.wrapping_sub(mem::replace(&mut previous, *time));
+            }
+        }
+        chunk::seal(self.stream, &body.encode_to_vec(), &mut self.sealed);
+        self.pending = 0;
+    }
+}
+
+/// The key's number, and whether it has just been given.
+fn number_of<K, Q>(numbers: &mut FxHashMap<K, u32>, key: &Q) -> (u32, bool)
+where
+    K: Borrow<Q> + Eq + Hash,
+    Q: ToOwned<Owned = K> + Eq + Hash + ?Sized,
+{
+    if let Some(&number) = numbers.get(key) {
+        return (number, false);
+    }
+    let number = numbers.len() as u32 + 1;
+    numbers.insert(key.to_owned(), number);
+    (number, true)
+}
+
+fn start_at(first: &mut u32, number: u32) {
+    if *first == 0 {
+        *first = number;
+    }
+}
+
+fn id<T>(number: u32) -> Id<T> {
+    Id::from_index(number as usize - 1)
+}
+
+fn number<T>(id: Option<Id<T>>) -> u32 {
+    id.map_or(0, |id| id.index() as u32 + 1)
+}
+
+fn encode_frame(frame: &Frame) -> [u32; 4] {
+    let flag = |set: bool, bit: u32| if set { bit } else { 0 };
+    let flags = (frame.kind as u32) << wire::KIND_SHIFT
+        | flag(frame.inlined, wire::INLINED)
+        | flag(frame.hidden, wire::HIDDEN)
+        | flag(frame.line == Line::NativeMethod, wire::NATIVE_METHOD);
+    let line = if let Line::Number(line) = frame.line { line } else { 0 };
+    let bytecode_index = frame.bytecode_index.map_or(0, |index| index.wrapping_add(1));
+    [number(Some(frame.function)), flags, line, bytecode_index]
+}
+
+fn push_unless_default<T: Clone + Default + PartialEq>(column: &mut Vec<T>, row: usize, value: T) {
+    if value != T::default() {
+        column.resize(row, T::default());
+        column.push(value);
+    }
+}
+
+fn cut(text: &str, limit: usize) -> &str {
+    &text[..text.floor_char_boundary(limit)]
+}
