@@ -1,1 +1,54 @@
-fn main() {}
+//! The `stacktick` command: a module for each subcommand, each with `Args` and `run`.
+
+mod completions;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use stacktick_profile::query::escape_for_terminal;
+
+/// As for a usage error. 1 is left to `diff`'s gate.
+const ERROR_STATUS: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  stacktick record -- java -jar app.jar    Profile a command into profile.tick
+  stacktick report                         List its hottest functions and lines
+  stacktick view                           Explore it in a browser
+  stacktick diff before.tick after.tick    See what really changed";
+
+#[derive(Parser)]
+#[command(name = "stacktick", version, about, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Each subcommand's help is the doc comment of its `Args`.
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Completions(args) => completions::run(args),
+    };
+    match result {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            // Errors quote names and paths from files that anyone may have written.
+            for line in format!("stacktick: {error:#}").lines() {
+                let _ = writeln!(io::stderr(), "{}", escape_for_terminal(line));
+            }
+            ExitCode::from(ERROR_STATUS)
+        }
+    }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}

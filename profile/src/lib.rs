@@ -2,6 +2,7 @@
 
 mod frame;
 mod model;
+pub mod query;
 pub mod recording;
 mod table;
 

@@ -1,0 +1,29 @@
+//! Choosing samples and adding them up. Every step is linear in samples plus stack nodes.
+//!
+//! ```
+//! use stacktick_profile::query::{CallTree, ProfileBuilder, Selection, Spelling};
+//!
+//! let mut builder = ProfileBuilder::default();
+//! builder.add(&["main", "parse"], 3);
+//! builder.add(&["main"], 1);
+//! let profile = Selection::default().apply(&builder.profile).unwrap();
+//! let rows = CallTree::new(&profile, Spelling::default()).totals();
+//! assert_eq!((rows[0].own.weight, rows[1].total.weight), (3, 4));
+//! ```
+
+mod builder;
+mod escape;
+mod prune;
+mod selection;
+mod spelling;
+mod tally;
+mod totals;
+mod tree;
+
+pub use builder::ProfileBuilder;
+pub use escape::escape_for_terminal;
+pub use selection::{NameFilter, Selection, SelectionError};
+pub use spelling::{Spelling, frame_name, process_name, thread_name};
+pub use tally::Tally;
+pub use totals::Totals;
+pub use tree::{CallNode, CallTree, Label};

@@ -1,0 +1,179 @@
+//! Choosing the samples that a report is about.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{escape_for_terminal, process_name, prune::prune, thread_name};
+use crate::{Frame, Profile, Sample};
+
+/// Tests a function's name. A closure, so that the agent links no regex engine.
+pub type NameFilter = Box<dyn Fn(&str) -> bool>;
+
+/// A sample must pass every field. The default keeps all samples and drops hidden frames.
+#[derive(Default)]
+pub struct Selection {
+    /// `None` keeps every event.
+    pub event: Option<String>,
+    /// Keeps the samples with a matching frame anywhere on their stack.
+    pub include: Option<NameFilter>,
+    /// Drops the samples with a matching frame anywhere on their stack.
+    pub exclude: Option<NameFilter>,
+    /// From the profile's start. Sample times are not shifted.
+    pub from: Option<Duration>,
+    /// The first moment that is left out.
+    pub to: Option<Duration>,
+    /// Ids, or names in which `*` stands for any text. One must match, unless there are none.
+    pub processes: Vec<String>,
+    /// Like `processes`.
+    pub threads: Vec<String>,
+    /// Keys and values, which must all match.
+    pub labels: Vec<(String, String)>,
+    pub hidden_frames: bool,
+}
+
+/// Why no sample is left. The text is safe for a terminal.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SelectionError {
+    #[error("the profile has no samples: record for longer, or with a shorter --interval")]
+    NoSamples,
+    #[error("no samples match {option}: {hint}")]
+    NoMatch { option: &'static str, hint: String },
+}
+
+impl Selection {
+    /// A profile with the chosen samples, and only the events, threads and frames that they use.
+    /// Durations, CPU times and losses remain those of the whole run.
+    pub fn apply(&self, profile: &Profile) -> Result<Profile, SelectionError> {
+        let mut chosen = Chosen { profile, samples: profile.samples.clone() };
+        chosen.samples.retain(|sample| sample.weight > 0);
+        if chosen.samples.is_empty() {
+            return Err(SelectionError::NoSamples);
+        }
+        self.choose_origin(&mut chosen)?;
+        self.choose_time(&mut chosen)?;
+        for (option, filter, wanted) in
+            [("--include", &self.include, true), ("--exclude", &self.exclude, false)]
+        {
+            let Some(filter) = filter else { continue };
+            let matching = self.matching_stacks(profile, filter);
+            let hint = match wanted {
+                true => "no frame's name matches the pattern, in which letter case counts",
+                false => "the pattern matches a frame of every stack; make it narrower",
+            };
+            chosen.narrow(option, |s| matching[s.stack.index()] == wanted, |_| hint.into())?;
+        }
+        Ok(prune(profile, chosen.samples, self.hidden_frames))
+    }
+
+    fn choose_origin(&self, chosen: &mut Chosen) -> Result<(), SelectionError> {
+        let profile = chosen.profile;
+        let event = |sample: &Sample| &profile.events[sample.event].name;
+        let thread = |sample: &Sample| &profile.threads[sample.thread];
+        let process = |sample: &Sample| &profile.processes[thread(sample).process];
+        let labels =
+            |sample: &Sample| sample.labels.map_or(&[][..], |id| &profile.label_sets[id].0);
+        if let Some(name) = &self.event {
+            let keep = |sample: &Sample| event(sample).eq_ignore_ascii_case(name.trim());
+            chosen.narrow("--event", keep, |all| choices(all.iter().map(|s| event(s).clone())))?;
+        }
+        let keep = |sample: &Sample| {
+            is_named(&self.processes, process(sample).pid.into(), &process(sample).name)
+        };
+        let hint = |all: &[Sample]| choices(all.iter().map(|s| process_name(process(s))));
+        chosen.narrow("--process", keep, hint)?;
+        let keep = |s: &Sample| is_named(&self.threads, thread(s).tid, &thread(s).name);
+        chosen
+            .narrow("--thread", keep, |all| choices(all.iter().map(|s| thread_name(thread(s)))))?;
+        let keep = |sample: &Sample| self.labels.iter().all(|pair| labels(sample).contains(pair));
+        chosen.narrow("--label", keep, |all| {
+            choices(all.iter().flat_map(labels).map(|(key, value)| format!("{key}={value}")))
+        })
+    }
+
+    fn choose_time(&self, chosen: &mut Chosen) -> Result<(), SelectionError> {
+        if self.from.is_none() && self.to.is_none() {
+            return Ok(());
+        }
+        let range = self.from.unwrap_or_default()..self.to.unwrap_or(Duration::MAX);
+        let timed = chosen.samples.iter().any(|sample| sample.time_ns > 0);
+        let keep = |sample: &Sample| timed && range.contains(&Duration::from_nanos(sample.time_ns));
+        chosen.narrow("--from and --to", keep, |all| {
+            let seconds = all.iter().map(|sample| sample.time_ns as f64 / 1e9);
+            let (first, last) =
+                (seconds.clone().fold(f64::MAX, f64::min), seconds.fold(0.0, f64::max));
+            match timed {
+                true => format!("choose a range between {first:.3}s and {last:.3}s"),
+                false => "this format has no timestamps; use a recording or a JFR file".into(),
+            }
+        })
+    }
+
+    /// For each stack node, whether it or a caller has a visible frame that matches.
+    fn matching_stacks(&self, profile: &Profile, filter: &NameFilter) -> Vec<bool> {
+        let functions: Vec<_> = profile.functions.rows().iter().map(|f| filter(&f.name)).collect();
+        let is_match = |frame: &Frame| {
+            functions[frame.function.index()] && (self.hidden_frames || !frame.hidden)
+        };
+        let locations: Vec<_> = profile
+            .locations
+            .rows()
+            .iter()
+            .map(|place| place.frames.iter().any(is_match))
+            .collect();
+        let mut stacks: Vec<bool> = Vec::with_capacity(profile.stacks.len());
+        for node in profile.stacks.rows() {
+            let above = node.caller.is_some_and(|caller| stacks[caller.index()]);
+            stacks.push(above || locations[node.location.index()]);
+        }
+        stacks
+    }
+}
+
+struct Chosen<'a> {
+    profile: &'a Profile,
+    samples: Vec<Sample>,
+}
+
+impl Chosen<'_> {
+    /// If nothing passes, `hint` is given the samples that were left before this step.
+    fn narrow(
+        &mut self,
+        option: &'static str,
+        keep: impl Fn(&Sample) -> bool,
+        hint: impl FnOnce(&[Sample]) -> String,
+    ) -> Result<(), SelectionError> {
+        if !self.samples.iter().any(&keep) {
+            let hint = escape_for_terminal(&hint(&self.samples)).into_owned();
+            return Err(SelectionError::NoMatch { option, hint });
+        }
+        self.samples.retain(keep);
+        Ok(())
+    }
+}
+
+fn choices(names: impl Iterator<Item = String>) -> String {
+    const MOST: usize = 12;
+    let names: BTreeSet<_> = names.collect();
+    let listed = names.iter().take(MOST).map(String::as_str).collect::<Vec<_>>().join(", ");
+    match names.len() {
+        0 => "the samples have none".into(),
+        1..=MOST => format!("choose from {listed}"),
+        count => format!("choose from {listed} and {} more", count - MOST),
+    }
+}
+
+fn is_named(patterns: &[String], id: u64, name: &str) -> bool {
+    let is_match = |pattern: &String| {
+        pattern.trim().parse() == Ok(id) || wildcard_matches(pattern.trim(), name.trim())
+    };
+    patterns.is_empty() || patterns.iter().any(is_match)
+}
+
+fn wildcard_matches(pattern: &str, name: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inside = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
+    let after_all =
+        |text| middle.split('*').try_fold(text, |t: &str, part| Some(t.split_once(part)?.1));
+    inside.and_then(after_all).is_some()
+}
