@@ -1,1 +1,107 @@
 //! Native addresses to functions, inlined callers, files and lines.
+//!
+//! ```
+//! # let mut profile = stacktick_profile::Profile::default();
+//! stacktick_symbolizer::Symbolizer::new(vec!["symbols".into()]).symbolize(&mut profile);
+//! ```
+
+mod dwarf;
+mod elf;
+mod error;
+mod expand;
+mod locate;
+mod module;
+mod names;
+mod plt;
+mod symbols;
+mod vdso;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use stacktick_profile::{Frame, Function, Id, Interner, Location, Module, Profile};
+
+use crate::dwarf::SourceFrame;
+use crate::module::Resolved;
+
+const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
+
+pub struct Symbolizer {
+    debug_dirs: Vec<PathBuf>,
+}
+
+impl Symbolizer {
+    /// Debug files are looked for in `debug_dirs`, and then in `/usr/lib/debug`.
+    pub fn new(mut debug_dirs: Vec<PathBuf>) -> Self {
+        debug_dirs.push(SYSTEM_DEBUG_DIR.into());
+        Self { debug_dirs }
+    }
+
+    /// Names every location that needs symbols, and adds a warning for each file that could not
+    /// be used. A location keeps `needs_symbols` until debug information covers it, so a later
+    /// call with more debug files improves the rest.
+    pub fn symbolize(&self, profile: &mut Profile) {
+        let mut pending: BTreeMap<Id<Module>, Vec<(u64, Id<Location>)>> = BTreeMap::new();
+        for (id, location) in profile.locations.iter() {
+            if let Some(address) = location.address.filter(|_| location.needs_symbols) {
+                pending.entry(address.module).or_default().push((address.offset, id));
+            }
+        }
+        if pending.is_empty() {
+            return;
+        }
+
+        let mut functions = Interner::of(&profile.functions);
+        for (module, mut locations) in pending {
+            let module = profile.modules[module].clone();
+            locations.sort_unstable();
+            let offsets: Vec<u64> = locations.iter().map(|&(offset, _)| offset).collect();
+            let mut problems = Vec::new();
+            let resolved = module::resolve(&module, &offsets, &self.debug_dirs, &mut problems);
+            for ((offset, location), resolved) in locations.into_iter().zip(resolved) {
+                rewrite(profile, &mut functions, location, &module.unnamed_frame(offset), resolved);
+            }
+            replace_warning(&mut profile.warnings, &module, &problems);
+        }
+    }
+}
+
+fn rewrite(
+    profile: &mut Profile,
+    functions: &mut Interner<Function>,
+    location: Id<Location>,
+    unnamed: &str,
+    Resolved { symbol, mut source }: Resolved,
+) {
+    let recorded = profile.locations[location].frames[0];
+    let recorded_name = &profile.functions[recorded.function].name;
+    let has_lines = !source.is_empty();
+    if !has_lines {
+        source.push(SourceFrame::default());
+    }
+
+    // The symbol table outranks DWARF for the outermost frame: it knows the public alias, and
+    // the function then has one name whether debug information is installed or not.
+    source[0].name = symbol.or(source[0].name.take()).or_else(|| {
+        Some(if recorded_name == unnamed { unnamed.into() } else { names::readable(recorded_name) })
+    });
+    let frames = source.into_iter().enumerate().filter_map(|(depth, frame)| {
+        let function = Function { name: frame.name?, file: frame.file, signature: String::new() };
+        let function = functions.intern(&mut profile.functions, function);
+        Some(Frame { function, line: frame.line, inlined: depth > 0, ..recorded })
+    });
+    profile.locations[location].frames = frames.collect();
+    profile.locations[location].needs_symbols = !has_lines;
+}
+
+/// A module has at most one warning, which tells of the latest attempt.
+fn replace_warning(warnings: &mut Vec<String>, module: &Module, problems: &[String]) {
+    let prefix = format!("Frames in {} may lack names or lines: ", module.path);
+    warnings.retain(|warning| !warning.starts_with(&prefix));
+    if !problems.is_empty() {
+        let problems = problems.join("; ");
+        warnings.push(format!(
+            "{prefix}{problems}. Give --debug-dir a folder with the build that ran."
+        ));
+    }
+}
