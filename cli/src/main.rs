@@ -1,6 +1,13 @@
 //! The `stacktick` command: a module for each subcommand, each with `Args` and `run`.
 
 mod completions;
+mod input;
+mod output;
+mod progress;
+mod report;
+mod selection;
+mod sources;
+mod words;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -27,12 +34,15 @@ struct Cli {
 
 /// Each subcommand's help is the doc comment of its `Args`.
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
+    Report(report::Args),
     Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Report(args) => report::run(args),
         Command::Completions(args) => completions::run(args),
     };
     match result {

@@ -37,6 +37,20 @@ impl Tally {
     pub fn share_of(&self, whole: &Self) -> f64 {
         self.weight as f64 / whole.weight.max(1) as f64
     }
+
+    /// Half the width of the share's 95% confidence interval. This is Agresti and Coull's, which
+    /// stays honest for few samples and for shares near 0 and 1.
+    pub fn margin_of_error(&self, whole: &Self) -> f64 {
+        const Z: f64 = 1.96;
+        let (share, samples) = (self.share_of(whole), whole.effective_samples());
+        let padded = samples + Z * Z;
+        let centre = (share * samples + Z * Z / 2.0) / padded;
+        // A share that is made of a few heavy samples is less sure than the whole suggests.
+        let spread = self.squares * (1.0 - share).powi(2)
+            + (whole.squares - self.squares).max(0.0) * share.powi(2);
+        let own_variance = spread / (whole.weight.max(1) as f64).powi(2) * samples / padded;
+        Z * (centre * (1.0 - centre) / padded).max(own_variance).sqrt()
+    }
 }
 
 impl AddAssign for Tally {

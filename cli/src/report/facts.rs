@@ -1,0 +1,228 @@
+//! What a reader must know of a run before believing its tables.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use stacktick_profile::query::{Tally, process_name};
+use stacktick_profile::{Event, FrameKind, Marker, Profile, Sample, ThreadRole, Unit};
+
+use crate::words::{count, counted, measure, percent, time};
+
+/// The achieved interval is stated if it is this many times the one that was asked for.
+const NOTABLY_SLOWER: f64 = 1.1;
+const MOST_PROCESSES: usize = 5;
+const LONGEST_COMMAND: usize = 300;
+
+/// A label and its text, which is not yet escaped.
+pub type Fact = (&'static str, String);
+
+/// The facts of one event of a whole profile.
+pub struct Facts<'a> {
+    profile: &'a Profile,
+    event: &'a Event,
+    pub total: Tally,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(profile: &'a Profile, event: &'a Event) -> Self {
+        let mut facts = Self { profile, event, total: Tally::default() };
+        facts.total = facts.tally_by(|_| Some(())).first().map_or(facts.total, |group| group.1);
+        facts
+    }
+
+    /// What ran.
+    pub fn origin(&self) -> Vec<Fact> {
+        let processes = self.profile.processes.rows();
+        let command = processes.first().map(|first| match first.command.is_empty() {
+            true => first.name.clone(),
+            false => command_line(&first.command),
+        });
+        let runtime = processes.iter().map(|process| &process.runtime).find(|r| !r.is_empty());
+        let facts = [("Command", command), ("Runtime", runtime.cloned())];
+        present(facts)
+    }
+
+    /// What was measured, and how well.
+    pub fn measurements(&self) -> Vec<Fact> {
+        let duration = self.profile.duration_ns;
+        let markers = self.markers();
+        let mut facts = present([
+            ("Duration", (duration > 0).then(|| time(duration as f64))),
+            ("Samples", Some(self.samples(&markers))),
+            ("CPU time", self.cpu_time()),
+            ("JVM", self.roles()),
+            ("Processes", self.processes()),
+            ("Failed", self.failures(&markers)),
+            ("Lost", self.losses(&markers)),
+            ("Also has", self.other_events()),
+        ]);
+        facts.extend(self.profile.warnings.iter().map(|warning| ("Warning", warning.clone())));
+        facts
+    }
+
+    fn samples(&self, markers: &[(Marker, Tally)]) -> String {
+        let Self { event, total, .. } = self;
+        let mut text = count(total.samples);
+        if event.name != "samples" {
+            text += &format!(" of {}", event.name);
+        }
+        if event.unit == Unit::Nanoseconds && event.period > 1 {
+            let lost = tally_of(markers, Marker::Lost);
+            let kept = total.samples.saturating_sub(lost.samples).max(1);
+            let overrun = total.weight.saturating_sub(lost.weight) as f64 / kept as f64;
+            let asked = measure(1, event);
+            text += &if overrun < NOTABLY_SLOWER {
+                format!(", one every {asked}")
+            } else {
+                let achieved = event.period as f64 * overrun;
+                let (interval, rate) = (time(achieved), 1e9 / achieved);
+                format!(", one every {interval} ({rate:.0} Hz) though {asked} was asked")
+            };
+        }
+        if event.unit != Unit::Count || total.weight != total.samples {
+            text += &format!("; {} in all", measure(total.weight, event));
+        }
+        text
+    }
+
+    fn cpu_time(&self) -> Option<String> {
+        let processes = self.profile.processes.rows();
+        let real: f64 = processes.iter().map(|process| process.cpu_ns as f64).sum();
+        let agent: f64 = processes.iter().map(|process| process.agent_cpu_ns as f64).sum();
+        if self.event.name != "cpu" || real == 0.0 {
+            return None;
+        }
+        let sampled = self.total.weight as f64 * self.event.period as f64;
+        let share = percent(sampled / real);
+        let mut text = format!("{} sampled of {} used ({share})", time(sampled), time(real));
+        if agent > 0.0 {
+            text += &format!("; stacktick's thread used {} more", time(agent));
+        }
+        Some(text)
+    }
+
+    fn roles(&self) -> Option<String> {
+        const APPLICATION: &str = "application";
+        let roles = self.tally_by(|sample| {
+            Some(match self.profile.threads[sample.thread].role {
+                ThreadRole::Application | ThreadRole::Virtual => APPLICATION,
+                ThreadRole::Jit => "JIT",
+                ThreadRole::Gc => "GC",
+                ThreadRole::Vm => "VM",
+            })
+        });
+        let has_vm = self.profile.processes.rows().iter().any(|p| !p.runtime.is_empty());
+        let share = |role| format!("{role} {}", self.share(&tally_of(&roles, role)));
+        let is_known = has_vm || roles.iter().any(|(role, _)| *role != APPLICATION);
+        is_known.then(|| [APPLICATION, "JIT", "GC", "VM"].map(share).join(", "))
+    }
+
+    fn processes(&self) -> Option<String> {
+        let Profile { processes, threads, .. } = self.profile;
+        let busy = self.tally_by(|sample| Some(threads[sample.thread].process));
+        let listed = busy.iter().take(MOST_PROCESSES);
+        let mut parts: Vec<_> = listed
+            .map(|(id, tally)| format!("{} {}", process_name(&processes[*id]), self.share(tally)))
+            .collect();
+        if processes.len() > parts.len() {
+            parts.push(format!("{} more", count((processes.len() - parts.len()) as u64)));
+        }
+        (processes.len() > 1).then(|| parts.join(", "))
+    }
+
+    /// Each sample with a marker counts once, under its outermost one.
+    fn markers(&self) -> Vec<(Marker, Tally)> {
+        let Profile { functions, locations, stacks, .. } = self.profile;
+        let known: Vec<_> = (0..64).filter_map(|code| Marker::try_from(code).ok()).collect();
+        let mut of_stack: Vec<Option<Marker>> = Vec::with_capacity(stacks.len());
+        for node in stacks.rows() {
+            let frames = locations[node.location].frames.iter();
+            let mut names = frames
+                .filter(|frame| frame.kind == FrameKind::Marker)
+                .map(|frame| &functions[frame.function].name);
+            let own = names.find_map(|name| known.iter().find(|marker| marker.name() == name));
+            of_stack.push(node.caller.and_then(|caller| of_stack[caller.index()]).or(own.copied()));
+        }
+        let groups = self.tally_by(|sample| of_stack[sample.stack.index()].map(i32::from));
+        groups.into_iter().filter_map(|(code, t)| Some((code.try_into().ok()?, t))).collect()
+    }
+
+    fn failures(&self, markers: &[(Marker, Tally)]) -> Option<String> {
+        let mut sum = Tally::default();
+        let mut parts = Vec::new();
+        for (marker, tally) in markers.iter().filter(|(marker, _)| *marker != Marker::Lost) {
+            sum += *tally;
+            parts.push(format!("{} {}", marker.name(), count(tally.samples)));
+        }
+        if parts.is_empty() {
+            return self.is_our_recording().then(|| "none".into());
+        }
+        let (samples, share) = (counted(sum.samples, "sample"), self.share(&sum));
+        Some(format!("{samples} ({share}) without a whole stack: {}", parts.join(", ")))
+    }
+
+    fn losses(&self, markers: &[(Marker, Tally)]) -> Option<String> {
+        let lost = tally_of(markers, Marker::Lost);
+        let causes = self.profile.losses.iter();
+        let causes: Vec<_> =
+            causes.map(|loss| format!("{} {}", loss.cause, count(loss.weight))).collect();
+        let amount = format!("{} ({})", measure(lost.weight, self.event), self.share(&lost));
+        match (lost.weight, causes.is_empty()) {
+            (0, true) => self.is_our_recording().then(|| "none".into()),
+            (_, true) => Some(amount),
+            (_, false) => Some(format!("{amount}; samples by cause: {}", causes.join(", "))),
+        }
+    }
+
+    fn other_events(&self) -> Option<String> {
+        let names = self.profile.events.rows().iter().map(|event| event.name.as_str());
+        let others: Vec<_> = names.filter(|name| *name != self.event.name).collect();
+        (!others.is_empty()).then(|| format!("{} (choose with --event)", others.join(", ")))
+    }
+
+    /// Other tools drop failed samples without a trace, so "none" would be a guess.
+    fn is_our_recording(&self) -> bool {
+        self.profile.processes.rows().iter().any(|process| process.cpu_ns > 0)
+    }
+
+    fn share(&self, tally: &Tally) -> String {
+        percent(tally.share_of(&self.total))
+    }
+
+    /// The event's samples in groups, the heaviest first.
+    fn tally_by<K: Ord>(&self, key: impl Fn(&Sample) -> Option<K>) -> Vec<(K, Tally)> {
+        let is_event: Vec<_> = self.profile.events.rows().iter().map(|e| e == self.event).collect();
+        let mut groups = BTreeMap::<K, Tally>::new();
+        for sample in self.profile.samples.iter().filter(|sample| is_event[sample.event.index()]) {
+            if let Some(key) = key(sample) {
+                *groups.entry(key).or_default() += Tally::of(self.profile, sample);
+            }
+        }
+        let mut groups: Vec<_> = groups.into_iter().collect();
+        groups.sort_by_key(|(_, tally)| Reverse(tally.weight));
+        groups
+    }
+}
+
+fn tally_of<K: PartialEq>(groups: &[(K, Tally)], key: K) -> Tally {
+    groups.iter().find(|group| group.0 == key).map(|group| group.1).unwrap_or_default()
+}
+
+fn present(facts: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Vec<Fact> {
+    let facts = facts.into_iter().filter_map(|(label, text)| Some((label, text?)));
+    facts.filter(|(_, text)| !text.is_empty()).collect()
+}
+
+/// Quoted as for a shell, and cut in the middle, where the class path usually is.
+fn command_line(words: &[String]) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "_-+=:,./@%".contains(c);
+    let quoted = words.iter().map(|word| match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.clone(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    });
+    let mut line: Vec<char> = quoted.collect::<Vec<_>>().join(" ").chars().collect();
+    if line.len() > LONGEST_COMMAND {
+        line.splice(LONGEST_COMMAND / 2..line.len() - LONGEST_COMMAND / 2, " ... ".chars());
+    }
+    line.into_iter().collect()
+}

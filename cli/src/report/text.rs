@@ -1,0 +1,162 @@
+//! The text report, and the summary that `record` ends with. Both carry terminal styles.
+
+use std::cmp::Reverse;
+
+use anstyle::Style;
+use stacktick_profile::query::{CallTree, Selection, Spelling, Tally, Totals};
+use stacktick_profile::query::{escape_for_terminal, process_name, thread_name};
+use stacktick_profile::{Event, FrameKind, Line, Profile, Sample};
+
+use super::facts::{Fact, Facts};
+use crate::selection::first_event;
+use crate::words::{CAUTION, FAINT, HEADING, count, counted, measure, percent};
+
+const SUMMARY_FUNCTIONS: usize = 5;
+pub const ERROR_LEGEND: &str = "± is the sampling error in percentage points, at 95% confidence.";
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Order {
+    /// By the samples that were running the function itself
+    #[value(name = "self")]
+    Own,
+    /// By the samples in the function and all that it called
+    Total,
+}
+
+pub struct Layout {
+    pub spelling: Spelling,
+    pub order: Order,
+    pub rows: usize,
+}
+
+/// `chosen` is a selection of one event from `whole`.
+pub fn report(whole: &Profile, chosen: &Profile, layout: &Layout) -> String {
+    let functions = CallTree::new(chosen, Spelling::default());
+    let table = Table { event: &chosen.events.rows()[0], total: functions.total, layout };
+    let facts = Facts::new(whole, table.event);
+    let mut header = [facts.origin(), facts.measurements()].concat();
+    if table.total.weight != facts.total.weight {
+        let samples = counted(table.total.samples, "sample");
+        let share = percent(table.total.share_of(&facts.total));
+        header.push(("Selected", format!("{samples} ({share}); the shares below are of these")));
+    }
+    let mut text = list(&header);
+    if layout.spelling.processes {
+        let name = |s: &Sample| process_name(&chosen.processes[chosen.threads[s.thread].process]);
+        text += &table.of_threads(chosen, "Process", name);
+    }
+    if layout.spelling.threads {
+        text += &table.of_threads(chosen, "Thread", |s| thread_name(&chosen.threads[s.thread]));
+    }
+    let mut frames = chosen.locations.rows().iter().flat_map(|location| &location.frames);
+    let has_lines = frames.any(|frame| frame.line != Line::Unknown);
+    if !(layout.spelling.lines && has_lines) {
+        text += &table.of_frames(&functions, "Function");
+    }
+    drop(functions);
+    if has_lines {
+        let lines = CallTree::new(chosen, Spelling { lines: true, ..Spelling::default() });
+        text += &table.of_frames(&lines, "Line");
+    }
+    text + &format!("\n{FAINT}{ERROR_LEGEND}{FAINT:#}\n")
+}
+
+/// The facts of the first event and its few hottest functions, ending in a newline. Print it
+/// through `anstream`, which drops the styles where they are not wanted.
+#[allow(dead_code, reason = "`record` is about to use it")]
+pub fn summary(profile: &Profile) -> String {
+    let event = first_event(profile).map(str::to_owned);
+    let Ok(chosen) = (Selection { event, ..Selection::default() }).apply(profile) else {
+        let warnings = profile.warnings.iter().map(|warning| ("Warning", warning.clone()));
+        let advice = "none; the program may have used less CPU time than one --interval";
+        return list(&[("Samples", advice.into())].into_iter().chain(warnings).collect::<Vec<_>>());
+    };
+    let tree = CallTree::new(&chosen, Spelling::default());
+    let mut facts = Facts::new(profile, &chosen.events.rows()[0]).measurements();
+    let hottest = tree.totals().into_iter().filter(|row| row.own.weight > 0);
+    for (rank, row) in hottest.take(SUMMARY_FUNCTIONS).enumerate() {
+        let (share, name) = (share_with_error(&row.own, &tree.total), &tree.labels[row.label].text);
+        facts.push((if rank == 0 { "Hottest" } else { "" }, format!("{share}  {name}")));
+    }
+    list(&facts)
+}
+
+fn list(facts: &[Fact]) -> String {
+    let line = |(label, text): &Fact| {
+        let style = if *label == "Warning" { CAUTION } else { Style::new() };
+        format!("{HEADING}{label:<10}{HEADING:#} {style}{}{style:#}\n", escape_for_terminal(text))
+    };
+    facts.iter().map(line).collect()
+}
+
+/// Twelve columns wide: ` 41.2% ±2.7 `, or a dash for no samples.
+pub fn share_with_error(part: &Tally, whole: &Tally) -> String {
+    if part.weight == 0 {
+        return format!("{:>6}{:6}", "-", "");
+    }
+    let error = (part.margin_of_error(whole) * 100.0).max(0.1);
+    format!("{:>6} ±{error:<4.1}", percent(part.share_of(whole)))
+}
+
+struct Table<'a> {
+    event: &'a Event,
+    total: Tally,
+    layout: &'a Layout,
+}
+
+impl Table<'_> {
+    fn of_frames(&self, tree: &CallTree, title: &str) -> String {
+        let mut rows = tree.totals();
+        if self.layout.order == Order::Total {
+            rows.sort_by_key(|row| Reverse(row.total.weight));
+        }
+        let line = |row: &Totals| {
+            let label = &tree.labels[row.label];
+            let is_marker = label.frame.is_some_and(|frame| frame.kind == FrameKind::Marker);
+            let style = if is_marker { CAUTION } else { Style::new() };
+            let (own, total) = (self.cell(&row.own), self.cell(&row.total));
+            format!("{own}  {total}  {style}{}{style:#}\n", escape_for_terminal(&label.text))
+        };
+        self.section(&format!("{:>6}{:17}{:>6}{:17}{title}", "Self", "", "Total", ""), &rows, line)
+    }
+
+    /// `name` must depend on the sample's thread alone.
+    fn of_threads(
+        &self,
+        profile: &Profile,
+        title: &str,
+        name: impl Fn(&Sample) -> String,
+    ) -> String {
+        let mut by_thread = vec![None; profile.threads.len()];
+        for sample in &profile.samples {
+            let new = || (name(sample), Tally::default());
+            by_thread[sample.thread.index()].get_or_insert_with(new).1 +=
+                Tally::of(profile, sample);
+        }
+        let mut by_name = std::collections::BTreeMap::<_, Tally>::new();
+        for (name, tally) in by_thread.into_iter().flatten() {
+            *by_name.entry(name).or_default() += tally;
+        }
+        let mut rows: Vec<_> = by_name.into_iter().collect();
+        rows.sort_by_key(|(_, tally)| Reverse(tally.weight));
+        self.section(&format!("{:>6}{:17}{title}", "Total", ""), &rows, |(name, tally)| {
+            format!("{}  {}\n", self.cell(tally), escape_for_terminal(name))
+        })
+    }
+
+    fn section<T>(&self, heading: &str, rows: &[T], line: impl Fn(&T) -> String) -> String {
+        let mut text = format!("\n{HEADING}{heading}{HEADING:#}\n");
+        text.extend(rows.iter().take(self.layout.rows).map(line));
+        if rows.len() > self.layout.rows {
+            let more = count((rows.len() - self.layout.rows) as u64);
+            text += &format!("{FAINT}  ... and {more} more; --top 0 lists all{FAINT:#}\n");
+        }
+        text
+    }
+
+    fn cell(&self, tally: &Tally) -> String {
+        let amount =
+            if tally.weight == 0 { String::new() } else { measure(tally.weight, self.event) };
+        format!("{}{amount:>9}", share_with_error(tally, &self.total))
+    }
+}

@@ -1,0 +1,95 @@
+//! The options that choose samples, which `report`, `view` and `diff` share.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use regex::Regex;
+use stacktick_profile::Profile;
+use stacktick_profile::query::{NameFilter, Selection};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Choosing samples")]
+pub struct SelectionArgs {
+    /// cpu, wall, alloc, lock or another tool's event [default: the first that was recorded]
+    #[arg(short, long)]
+    pub event: Option<String>,
+    /// Keep the samples with a matching frame; repeat for alternatives
+    #[arg(long, value_name = "REGEX")]
+    include: Vec<Regex>,
+    /// Drop the samples with a matching frame; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    exclude: Vec<Regex>,
+    /// Drop the samples before this time, such as 2s or 1m30s
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    from: Option<Duration>,
+    /// Drop the samples from this time on
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    to: Option<Duration>,
+    /// Keep this process; * in a name stands for any text; may be repeated
+    #[arg(long, value_name = "PID|NAME")]
+    process: Vec<String>,
+    /// Keep this thread; * in a name stands for any text; may be repeated
+    #[arg(long, value_name = "TID|NAME")]
+    thread: Vec<String>,
+    /// Keep the samples with this label; repeat to demand several
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    label: Vec<(String, String)>,
+    /// Show the VM's plumbing too, such as lambda forms
+    #[arg(long)]
+    hidden_frames: bool,
+}
+
+impl SelectionArgs {
+    /// Keeps every event unless `--event` names one.
+    #[allow(dead_code, reason = "`view` is about to use it")]
+    pub fn apply(&self, profile: &Profile) -> Result<Profile> {
+        self.apply_to_event(profile, self.event.as_deref())
+    }
+
+    /// Keeps the event that `--event` names, or else the first that has samples.
+    pub fn apply_to_one_event(&self, profile: &Profile) -> Result<Profile> {
+        self.apply_to_event(profile, self.event.as_deref().or(first_event(profile)))
+    }
+
+    pub fn apply_to_event(&self, profile: &Profile, event: Option<&str>) -> Result<Profile> {
+        if self.from.zip(self.to).is_some_and(|(from, to)| from >= to) {
+            bail!("--from must be earlier than --to; both count from the start of the profile");
+        }
+        let selection = Selection {
+            event: event.map(str::to_owned),
+            include: any_of(&self.include),
+            exclude: any_of(&self.exclude),
+            from: self.from,
+            to: self.to,
+            processes: self.process.clone(),
+            threads: self.thread.clone(),
+            labels: self.label.clone(),
+            hidden_frames: self.hidden_frames,
+        };
+        // A damaged file may be the reason why nothing is left.
+        Ok(selection.apply(profile).inspect_err(|_| crate::output::note_warnings(profile))?)
+    }
+}
+
+pub fn first_event(profile: &Profile) -> Option<&str> {
+    let events = profile.samples.iter().filter(|sample| sample.weight > 0).map(|s| s.event);
+    events.min().map(|event| profile.events[event].name.as_str())
+}
+
+fn any_of(patterns: &[Regex]) -> Option<NameFilter> {
+    let patterns = patterns.to_vec();
+    if patterns.is_empty() {
+        return None;
+    }
+    Some(Box::new(move |name| patterns.iter().any(|pattern| pattern.is_match(name))))
+}
+
+fn parse_time(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text.trim())
+        .map_err(|error| format!("{error}; write a time such as 2s, 1.5s, 500ms or 1m30s"))
+}
+
+fn parse_label(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE, such as route=/cart")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
