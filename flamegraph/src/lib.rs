@@ -1,1 +1,12 @@
 //! Flame graphs: SVG and the HTML viewer.
+//!
+//! Both draw every sample and frame that they are given, so apply a
+//! [`Selection`](stacktick_profile::query::Selection) first.
+
+mod html;
+mod palette;
+mod svg;
+mod title;
+
+pub use html::{HtmlOptions, Source, write_html};
+pub use svg::{Change, write_diff_svg, write_svg};

@@ -1,0 +1,85 @@
+// The ways to split samples into groups, which become the first row of the flame graph.
+
+import { STATES } from "#viewer/data/profile.js";
+
+/** @import { Profile } from "#viewer/data/profile.js" */
+
+/**
+ * @typedef {object} Grouping Sample `i` is in group `groupOf[column[i]]`.
+ * @property {string[]} names
+ * @property {Int32Array} column
+ * @property {Int32Array} groupOf
+ */
+
+const LABEL = "label:";
+
+/**
+ * The values of each label key, sorted.
+ * @param {Profile} profile
+ */
+export function labelValues({ labelSets }) {
+  /** @type {Map<string, Set<string>>} */
+  const values = new Map();
+  for (const [key, value] of labelSets.flat()) {
+    values.set(key, (values.get(key) ?? new Set()).add(value));
+  }
+  return new Map([...values].map(([key, set]) => [key, [...set].sort()]));
+}
+
+/** @param {Profile} profile */
+export function hasStates({ samples }) {
+  return samples.state.includes(STATES.indexOf("sleeping"));
+}
+
+/**
+ * The groupings that can tell this profile's samples apart.
+ * @param {Profile} profile
+ * @returns {[value: string, text: string][]}
+ */
+export function groupChoices(profile) {
+  /** @type {[string, string][]} */
+  const choices = [];
+  if (profile.processes.length > 1) choices.push(["process", "Process"]);
+  if (profile.threads.length > 1 || profile.opening.group) choices.push(["thread", "Thread"]);
+  if (profile.threads.length > 1) choices.push(["pool", "Thread pool"]);
+  if (hasStates(profile)) choices.push(["state", "Thread state"]);
+  for (const key of labelValues(profile).keys()) choices.push([LABEL + key, `Label ${key}`]);
+  return choices;
+}
+
+/** @param {Profile} profile @param {string} group @returns {Grouping | null} */
+export function grouping({ samples, threads, processes, labelSets }, group) {
+  if (group.startsWith(LABEL)) {
+    const key = group.slice(LABEL.length);
+    return byName(samples.labels, labelSets, (set) => {
+      const label = set.find(([k]) => k === key);
+      return label ? `[${key}=${label[1]}]` : `[no ${key}]`;
+    });
+  }
+  switch (group) {
+    case "process":
+      return byName(samples.thread, threads, (t) => processes[t.process].frame);
+    case "thread":
+      return byName(samples.thread, threads, (t) => t.frame);
+    case "pool":
+      return byName(samples.thread, threads, (t) => `[${t.name.replace(/\d+(?=\D*$)/, "*")}]`);
+    case "state":
+      return byName(samples.state, STATES, (state) => `[${state}]`);
+    default:
+      return null;
+  }
+}
+
+/**
+ * @template Row
+ * @param {Int32Array} column Each sample's index into `rows`.
+ * @param {Row[]} rows
+ * @param {(row: Row) => string} nameOf
+ * @returns {Grouping}
+ */
+function byName(column, rows, nameOf) {
+  const rowNames = rows.map(nameOf);
+  const names = [...new Set(rowNames)];
+  const groups = new Map(names.map((name, group) => [name, group]));
+  return { names, column, groupOf: Int32Array.from(rowNames, (name) => groups.get(name) ?? 0) };
+}

@@ -1,0 +1,187 @@
+// Reads the profile that flamegraph/src/html/ embedded in the page.
+
+import { buildTree } from "#viewer/data/tree.js";
+import { countingOrder } from "#viewer/data/sorting.js";
+import { byId } from "#viewer/ui/dom.js";
+
+/**
+ * @typedef {object} ProfileEvent
+ * @property {string} name
+ * @property {"count" | "nanoseconds" | "bytes"} unit
+ * @property {number} period
+ * @property {number} weight Of all its samples.
+ * @property {[cause: string, weight: number][]} failed
+ * @property {number} lost
+ *
+ * @typedef {object} Process
+ * @property {string} frame How the process is spelled as the first frame of a stack.
+ * @property {string} command
+ * @property {string} runtime
+ * @property {number} cpuNs
+ *
+ * @typedef {object} Thread
+ * @property {number} process
+ * @property {string} name
+ * @property {string} frame How the thread is spelled as the first frame of a stack.
+ *
+ * @typedef {object} Description
+ * @property {string} title
+ * @property {number} startUnixMs
+ * @property {number} durationUs
+ * @property {ProfileEvent[]} events
+ * @property {Process[]} processes
+ * @property {Thread[]} threads
+ * @property {[key: string, value: string][][]} labelSets The first is empty.
+ * @property {string[]} names Of functions, each once.
+ * @property {{path: string, source: number | null}[]} files
+ * @property {{label: string, light: string, dark: string}[]} colors
+ * @property {[cause: string, weight: number][]} losses
+ * @property {string[]} warnings
+ * @property {{event: string, lines: boolean, group: string}} opening
+ *
+ * @typedef {object} Places A place is one line of one function.
+ * @property {Int32Array} name
+ * @property {Int32Array} file
+ * @property {Int32Array} line 0 if unknown, or NATIVE_METHOD.
+ *
+ * @typedef {object} Samples Columns, in order of `node`.
+ * @property {Float64Array} timeUs
+ * @property {Float64Array} weight
+ * @property {Int32Array} event
+ * @property {Int32Array} thread
+ * @property {Int32Array} node The innermost frame in the tree.
+ * @property {Int32Array} labels
+ * @property {Int32Array} state An index into STATES.
+ *
+ * @typedef {object} Tables
+ * @property {Places} places
+ * @property {import("#viewer/data/tree.js").Tree} tree
+ * @property {Samples} samples
+ * @property {number} endUs Where the timeline ends, or 0 if samples have no times.
+ *
+ * @typedef {Description & Tables} Profile
+ */
+
+export const NATIVE_METHOD = -3;
+export const STATES = ["running", "sleeping"];
+
+/** @returns {Promise<Profile>} */
+export async function loadProfile() {
+  /** @type {Description} */
+  const description = JSON.parse(byId("description").textContent ?? "");
+  const input = new Varints(new Uint8Array(await unpack("tables").arrayBuffer()));
+  const places = readPlaces(input);
+  const { tree, nodeOfStack } = buildTree(readLocations(input), readStacks(input));
+  const samples = readSamples(input, nodeOfStack, tree.parent.length);
+  const endUs = timelineEnd(samples, description.durationUs);
+  return { ...description, places, tree, samples, endUs };
+}
+
+/** @param {number} source */
+export function loadSource(source) {
+  return unpack(`source-${source}`).text();
+}
+
+/** @param {string} id Of an element that holds gzip data in base64. */
+function unpack(id) {
+  const text = atob(byId(id).textContent ?? "");
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = text.charCodeAt(i);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+}
+
+class Varints {
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+    this.at = 0;
+  }
+
+  unsigned() {
+    let value = 0;
+    for (let scale = 1; ; scale *= 128) {
+      const byte = this.bytes[this.at++];
+      value += (byte & 127) * scale;
+      if ((byte & 128) === 0) return value;
+    }
+  }
+
+  signed() {
+    const zigzag = this.unsigned();
+    return zigzag % 2 ? -(zigzag + 1) / 2 : zigzag / 2;
+  }
+}
+
+/** @param {Varints} input @returns {Places} */
+function readPlaces(input) {
+  const count = input.unsigned();
+  const [name, file, line] = [0, 1, 2].map(() => new Int32Array(count));
+  for (let i = 0; i < count; i++) {
+    name[i] = input.unsigned();
+    file[i] = input.unsigned();
+    line[i] = input.signed();
+  }
+  return { name, file, line };
+}
+
+/** @param {Varints} input @returns {import("#viewer/data/tree.js").Locations} */
+function readLocations(input) {
+  const first = new Int32Array(input.unsigned() + 1);
+  const place = [];
+  const color = [];
+  for (let i = 1; i < first.length; i++) {
+    for (let frames = input.unsigned(); frames > 0; frames--) {
+      place.push(input.unsigned());
+      color.push(input.unsigned());
+    }
+    first[i] = place.length;
+  }
+  return { first, place, color };
+}
+
+/** @param {Varints} input @returns {import("#viewer/data/tree.js").Stacks} */
+function readStacks(input) {
+  const caller = new Int32Array(input.unsigned() + 1);
+  const location = new Int32Array(caller.length);
+  for (let i = 1; i < caller.length; i++) {
+    caller[i] = i - input.unsigned();
+    location[i] = input.unsigned();
+  }
+  return { caller, location };
+}
+
+/**
+ * @param {Varints} input
+ * @param {Int32Array} nodeOfStack
+ * @param {number} nodeCount
+ * @returns {Samples}
+ */
+function readSamples(input, nodeOfStack, nodeCount) {
+  const count = input.unsigned();
+  const stackNodes = new Int32Array(count);
+  for (let i = 0; i < count; i++) stackNodes[i] = nodeOfStack[input.unsigned()];
+  const { order } = countingOrder(stackNodes, nodeCount);
+  const slots = new Int32Array(count);
+  for (let slot = 0; slot < count; slot++) slots[order[slot]] = slot;
+
+  const [timeUs, weight] = [0, 1].map(() => new Float64Array(count));
+  const [event, thread, node, labels, state] = [0, 1, 2, 3, 4].map(() => new Int32Array(count));
+  for (let i = 0, now = 0; i < count; i++) {
+    const slot = slots[i];
+    node[slot] = stackNodes[i];
+    timeUs[slot] = now += input.signed();
+    weight[slot] = input.unsigned();
+    event[slot] = input.unsigned();
+    thread[slot] = input.unsigned();
+    labels[slot] = input.unsigned();
+    state[slot] = input.unsigned();
+  }
+  return { timeUs, weight, event, thread, node, labels, state };
+}
+
+/** @param {Samples} samples @param {number} durationUs */
+function timelineEnd({ timeUs }, durationUs) {
+  let latest = 0;
+  for (let i = 0; i < timeUs.length; i++) latest = Math.max(latest, timeUs[i]);
+  return latest === 0 ? 0 : Math.max(latest + 1, durationUs);
+}

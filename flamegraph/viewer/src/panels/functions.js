@@ -1,0 +1,107 @@
+// The table of functions. A search narrows it.
+
+import { heaviestFirst } from "#viewer/data/totals.js";
+import { changeDetector, memo } from "#viewer/memo.js";
+import { byId, el, onKeys, swatch, withBar } from "#viewer/ui/dom.js";
+import { count, fullAmount, percent } from "#viewer/ui/format.js";
+import { VirtualList } from "#viewer/ui/list.js";
+import { nameElement } from "#viewer/ui/names.js";
+
+/** @import { Analysis } from "#viewer/data/analysis.js" */
+/** @import { Matches } from "#viewer/data/search.js" */
+/** @import { Tally } from "#viewer/data/totals.js" */
+
+const ROW_HEIGHT = 22;
+/** Each column, and the order in which it sorts until a minus sign reverses it. */
+const COLUMNS = { self: "descending", total: "descending", name: "ascending" };
+
+/** @param {Analysis} analysis */
+export function startFunctionTable(analysis) {
+  const { profile, store } = analysis;
+  const list = new VirtualList(byId("functions"), ROW_HEIGHT);
+  const sorted = memo(sortFunctions);
+  const rows = () => sorted(profile.names, analysis.byFunction, analysis.matches, store.state.sort);
+  for (const column of Object.keys(COLUMNS)) {
+    byId(`sort-${column}`).onclick = () =>
+      store.amend({ sort: store.state.sort === column ? `-${column}` : column });
+  }
+
+  /** @param {number} step */
+  function selectNext(step) {
+    const name = rows()[Math.max(0, rows().indexOf(analysis.selected) + step)];
+    if (name !== undefined) store.amend({ function: profile.names[name] });
+  }
+  onKeys(byId("functions"), {
+    ArrowUp: () => selectNext(-1),
+    ArrowDown: () => selectNext(1),
+    Enter: () => openFunction(analysis, analysis.selected < 0 ? rows()[0] : analysis.selected),
+  });
+
+  const changed = changeDetector();
+  const orderChanged = changeDetector();
+  const selectionChanged = changeDetector();
+  store.subscribe(() => {
+    const { table, sort } = store.state;
+    byId("side").hidden = !table;
+    if (!table || !changed(rows(), analysis.selected)) return;
+    for (const [column, order] of Object.entries(COLUMNS)) {
+      const reverse = order === "ascending" ? "descending" : "ascending";
+      byId(`sort-${column}`).ariaSort =
+        sort === column ? order : sort === `-${column}` ? reverse : null;
+    }
+    const names = rows();
+    byId("function-count").textContent = count(names.length);
+    if (orderChanged(sort, analysis.matches)) list.scroller.scrollTop = 0;
+    const { self, total } = analysis.byFunction;
+    list.show(names.length, (i) => functionRow(analysis, names[i], self, total));
+    if (selectionChanged(analysis.selected) && names.includes(analysis.selected)) {
+      // After the panel below has taken its room.
+      queueMicrotask(() => list.reveal(names.indexOf(analysis.selected)));
+    }
+  });
+}
+
+/**
+ * A function's name after its share in each column. A click opens it.
+ * @param {Analysis} analysis
+ * @param {number} name
+ * @param {Float64Array[]} columns
+ */
+export function functionRow(analysis, name, ...columns) {
+  const { profile, event, totals } = analysis;
+  const cells = columns.map(({ [name]: weight }) => {
+    const text = weight > 0 ? percent(weight, totals.weight) : "";
+    const cell = el("span", { className: "share", title: fullAmount(event, weight) }, text);
+    return withBar(cell, weight / totals.weight);
+  });
+  const color = swatch(analysis.functionColors[name]);
+  const row = el("div", "function", ...cells, color, nameElement(profile.names[name]));
+  row.role = "option";
+  row.ariaSelected = String(name === analysis.selected);
+  row.onclick = () => openFunction(analysis, name);
+  return row;
+}
+
+/**
+ * Selects a function, and shows its source if the page has it.
+ * @param {Analysis} analysis
+ * @param {number | undefined} name
+ */
+function openFunction({ profile: { names, places, files }, store }, name) {
+  if (name === undefined) return;
+  const hasSource = places.name.some((n, i) => n === name && files[places.file[i]].source !== null);
+  store.set({ function: names[name], source: store.state.source || hasSource });
+}
+
+/**
+ * @param {string[]} names
+ * @param {Tally} tally
+ * @param {Matches | null} matches
+ * @param {string} sort
+ */
+function sortFunctions(names, { self, total }, matches, sort) {
+  const rows = heaviestFirst(total).filter((name) => !matches || matches.names[name]);
+  if (sort.endsWith("self")) rows.sort((a, b) => self[b] - self[a]);
+  if (sort.endsWith("name")) rows.sort((a, b) => (names[a] < names[b] ? -1 : 1));
+  return sort.startsWith("-") ? rows.reverse() : rows;
+}

@@ -1,0 +1,124 @@
+// The controls above the flame graph: its shape, filters and the search box.
+
+import { groupChoices, hasStates, labelValues } from "#viewer/data/grouping.js";
+import { STATES } from "#viewer/data/profile.js";
+import { toggleSource } from "#viewer/panels/source.js";
+import { toggleShape } from "#viewer/state.js";
+import { byId, el, onKeys } from "#viewer/ui/dom.js";
+import { fullAmount, percent } from "#viewer/ui/format.js";
+
+/** @import { Analysis } from "#viewer/data/analysis.js" */
+/** @import { Store } from "#viewer/state.js" */
+
+/** @param {Analysis} analysis */
+export function startToolbar(analysis) {
+  const { profile, store } = analysis;
+  /** @param {"invert" | "lines" | "source" | "table"} flag @param {() => void} toggle */
+  const toggleButton = (flag, toggle) => {
+    const button = byId(`toggle-${flag}`);
+    button.onclick = toggle;
+    store.subscribe(() => (button.ariaPressed = String(store.state[flag])));
+  };
+  toggleButton("invert", () => toggleShape(store, "invert"));
+  toggleButton("lines", () => toggleShape(store, "lines"));
+  toggleButton("source", () => toggleSource(analysis));
+  toggleButton("table", () => store.set({ table: !store.state.table }));
+  byId("toggle-lines").hidden = !profile.places.line.some((line) => line > 0);
+  byId("reset-zoom").onclick = () => store.set({ zoom: "" });
+  store.subscribe(() => (byId("reset-zoom").hidden = store.state.zoom === ""));
+
+  addGroupMenu(analysis);
+  addFilterMenus(analysis);
+  startSearch(analysis);
+}
+
+/** @param {Analysis} analysis */
+function addGroupMenu({ profile, store }) {
+  const choices = groupChoices(profile);
+  if (choices.length === 0) return;
+  addMenu(store, {
+    title: "Group",
+    blank: "None",
+    choices,
+    get: () => store.state.group,
+    set: (group) => store.set({ group: group ?? "", zoom: "" }),
+  });
+}
+
+/** @param {Analysis} analysis */
+function addFilterMenus({ profile, store }) {
+  if (hasStates(profile)) {
+    addMenu(store, {
+      title: "State",
+      blank: "Any",
+      choices: STATES.map((state) => [state, state]),
+      get: () => store.state.state,
+      set: (state) => store.set({ state: state ?? "" }),
+    });
+  }
+  for (const [key, values] of labelValues(profile)) {
+    addMenu(store, {
+      title: key,
+      blank: "Any",
+      choices: values.map((value) => [value, value]),
+      get: () => new URLSearchParams(store.state.labels).get(key),
+      set(value) {
+        const labels = new URLSearchParams(store.state.labels);
+        if (value === null) labels.delete(key);
+        else labels.set(key, value);
+        store.set({ labels: labels.toString() });
+      },
+    });
+  }
+}
+
+/**
+ * @param {Store} store
+ * @param {object} menu
+ * @param {string} menu.title
+ * @param {string} menu.blank The first entry, whose value is null.
+ * @param {[value: string, text: string][]} menu.choices
+ * @param {() => string | null} menu.get
+ * @param {(value: string | null) => void} menu.set
+ */
+function addMenu(store, { title, blank, choices, get, set }) {
+  const select = el("select", { name: title }, el("option", {}, blank));
+  // A label such as a trace id can have a value for each sample: list them only when asked to.
+  const listChoices = () => {
+    if (select.length > 1) return;
+    for (const [, text] of choices) select.append(el("option", {}, text));
+  };
+  select.onpointerdown = select.onfocus = listChoices;
+  select.onchange = () => set(choices[select.selectedIndex - 1]?.[0] ?? null);
+  const menu = el("label", "menu", el("span", "", title), select);
+  byId("menus").append(menu);
+  store.subscribe(() => {
+    const current = get();
+    const index = choices.findIndex(([value]) => value === current);
+    if (index >= 0) listChoices();
+    select.selectedIndex = index + 1;
+    menu.classList.toggle("active", index >= 0);
+  });
+}
+
+/** @param {Analysis} analysis */
+function startSearch(analysis) {
+  const { store } = analysis;
+  const box = /** @type {HTMLInputElement} */ (byId("search"));
+  box.oninput = () => store.amend({ search: box.value });
+  onKeys(box, {
+    Enter: () => byId(store.state.table ? "functions" : "flame").focus(),
+    Escape() {
+      store.amend({ search: "" });
+      byId("flame").focus();
+    },
+  });
+  store.subscribe(() => {
+    const { graph, matches, event } = analysis;
+    if (box.value !== store.state.search) box.value = store.state.search;
+    const weight = matches ? graph.matchedWeight(graph.root, matches) : 0;
+    const share = weight > 0 ? `${percent(weight, graph.root.weight)} match` : "No match";
+    byId("matched").textContent = matches ? share : "";
+    byId("matched").title = fullAmount(event, weight);
+  });
+}

@@ -1,0 +1,104 @@
+// What the reader has chosen. It lives in the URL, so a link, a reload and Back all restore it.
+
+const BLANK = {
+  event: "",
+  range: "",
+  threads: "",
+  state: "",
+  labels: "",
+  group: "",
+  invert: false,
+  lines: false,
+  zoom: "",
+  search: "",
+  function: "",
+  source: false,
+  table: true,
+  sort: "self",
+  theme: "",
+};
+
+/** @typedef {typeof BLANK} State */
+
+export class Store {
+  /** @type {(() => void)[]} */
+  #listeners = [];
+  #scheduled = false;
+  #defaults;
+
+  /** @param {Partial<State>} opening What the command line asked for. */
+  constructor(opening) {
+    this.#defaults = { ...BLANK, ...opening };
+    this.state = this.#fromUrl();
+    addEventListener("popstate", () => this.preview(this.#fromUrl()));
+  }
+
+  /** @param {() => void} render Called once in each animation frame that follows a change. */
+  subscribe(render) {
+    this.#listeners.push(render);
+  }
+
+  /** A step that Back undoes. @param {Partial<State>} change */
+  set(change) {
+    this.preview(change);
+    const url = this.#toUrl();
+    if (url !== location.href) history.pushState(null, "", url);
+  }
+
+  /** A change too small to be a step, such as a typed letter. @param {Partial<State>} change */
+  amend(change) {
+    this.preview(change);
+    history.replaceState(null, "", this.#toUrl());
+  }
+
+  /** A change that leaves the URL alone, as during a drag. @param {Partial<State>} change */
+  preview(change) {
+    this.state = { ...this.state, ...change };
+    this.refresh();
+  }
+
+  clearFilters() {
+    this.set({ range: "", threads: "", state: "", labels: "" });
+  }
+
+  refresh() {
+    if (this.#scheduled) return;
+    this.#scheduled = true;
+    requestAnimationFrame(() => {
+      this.#scheduled = false;
+      this.render();
+    });
+  }
+
+  render() {
+    for (const render of this.#listeners) render();
+  }
+
+  #fromUrl() {
+    const given = new URLSearchParams(location.hash.slice(1));
+    const fields = Object.entries(this.#defaults).map(([key, fallback]) => {
+      const text = given.get(key);
+      if (text === null) return [key, fallback];
+      return [key, typeof fallback === "boolean" ? text === "true" : text];
+    });
+    return /** @type {State} */ (Object.fromEntries(fields));
+  }
+
+  #toUrl() {
+    const fields = Object.entries(this.state)
+      .filter(([key, value]) => value !== this.#defaults[/** @type {keyof State} */ (key)])
+      .map(([key, value]) => [key, String(value)]);
+    const url = new URL(location.href);
+    url.hash = new URLSearchParams(fields).toString();
+    return url.href;
+  }
+}
+
+/**
+ * A zoom is a path through one shape of graph, so a change of shape ends it.
+ * @param {Store} store
+ * @param {"invert" | "lines"} flag
+ */
+export function toggleShape(store, flag) {
+  store.set({ [flag]: !store.state[flag], zoom: "" });
+}
