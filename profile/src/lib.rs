@@ -1,12 +1,14 @@
 //! The profile model, the recording format, filters and aggregation.
 
 mod frame;
+mod merge;
 mod model;
 pub mod query;
 pub mod recording;
 mod table;
 
 pub use frame::{Frame, FrameKind, Function, Line, Location, Marker, Module, NativeAddress};
+pub use merge::merge;
 pub use model::{Event, LabelSet, Loss, Process, Profile, Sample, StackNode};
 pub use model::{Thread, ThreadRole, ThreadState, Unit};
 pub use table::{Id, Interner, Table};

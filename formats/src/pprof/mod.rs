@@ -1,0 +1,20 @@
+//! pprof: a gzipped protobuf message.
+
+mod wire;
+mod write;
+
+pub use write::write_pprof;
+
+/// The keys of the labels that tell where a sample was taken.
+mod key {
+    pub const THREAD: &str = "thread";
+    pub const TID: &str = "tid";
+    pub const PROCESS: &str = "process";
+    pub const PID: &str = "pid";
+    pub const STATE: &str = "thread_state";
+}
+
+const SLEEPING: &str = "sleeping";
+const RUNNING: &str = "running";
+/// Starts a comment that holds one of the profile's warnings.
+const WARNING: &str = "warning: ";
