@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use stacktick_profile::{Profile, recording};
+use stacktick_profile::{Profile, merge, recording};
 use stacktick_symbolizer::Symbolizer;
 
 use crate::progress::with_progress;
@@ -31,7 +31,12 @@ pub struct Loader {
 impl InputArgs {
     /// All the files as one profile, with symbols.
     pub fn load(&self) -> Result<Profile> {
-        self.loader.load(&self.files[0])
+        if let [file] = &self.files[..] {
+            return self.loader.load(file);
+        }
+        let profiles = self.files.iter().map(|file| self.loader.load(file));
+        let profiles = profiles.collect::<Result<Vec<_>>>()?;
+        Ok(with_progress("Merging", || merge(profiles)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `stacktick` command: a module for each subcommand, each with `Args` and `run`.
 
 mod completions;
+mod diff;
 mod input;
 mod output;
 mod progress;
@@ -37,12 +38,14 @@ struct Cli {
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Report(report::Args),
+    Diff(diff::Args),
     Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Report(args) => report::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Completions(args) => completions::run(args),
     };
     match result {

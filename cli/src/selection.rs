@@ -41,7 +41,6 @@ pub struct SelectionArgs {
 
 impl SelectionArgs {
     /// Keeps every event unless `--event` names one.
-    #[allow(dead_code, reason = "`view` is about to use it")]
     pub fn apply(&self, profile: &Profile) -> Result<Profile> {
         self.apply_to_event(profile, self.event.as_deref())
     }

@@ -1,13 +1,17 @@
 //! `stacktick report`.
 
 mod facts;
+mod format;
+mod html;
 mod listing;
 mod text;
 
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use stacktick_formats as formats;
 use stacktick_profile::query::Spelling;
 
 use crate::input::InputArgs;
@@ -16,6 +20,8 @@ use crate::progress::with_progress;
 use crate::selection::SelectionArgs;
 use crate::sources::SourceArgs;
 
+pub use format::Format;
+pub use html::write_page;
 #[allow(unused_imports, reason = "`record` is about to use it")]
 pub use text::summary;
 
@@ -37,6 +43,9 @@ pub struct Args {
     /// Write to this file, in the format that its extension names
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// The format, whatever the extension [default: text]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
     /// Tell the lines of a function apart
     #[arg(long)]
     lines: bool,
@@ -47,7 +56,7 @@ pub struct Args {
     #[arg(long)]
     processes: bool,
     /// How many rows each table of a text report has; 0 for all
-    #[arg(long, value_name = "N", default_value_t = 20)]
+    #[arg(long, value_name = "N", default_value = "20", value_parser = parse_rows)]
     top: usize,
     /// The order of a text report's rows
     #[arg(long, value_name = "BY", default_value = "self", ignore_case = true)]
@@ -63,18 +72,51 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let path = output::file_path(&args.output);
+    let format = Format::choose(args.format, path)?;
     output::refuse_to_replace_input(path, &args.input.files)?;
+    if args.source.is_some() && format != Format::Text {
+        bail!(
+            "--source writes text; leave it out, and an .html report has every function's source"
+        );
+    }
+    if format.is_binary() && path.is_none() && io::stdout().is_terminal() {
+        bail!("this format is binary, and would garble the terminal; name a file with -o");
+    }
     let whole = args.input.load()?;
-    let chosen = args.selection.apply_to_one_event(&whole)?;
-    let spelling = Spelling { lines: args.lines, threads: args.threads, processes: args.processes };
-    let text = if let Some(function) = &args.source {
-        output::note_warnings(&chosen);
-        listing::listing(&chosen, function, &args.sources, &args.input.loader.debug_dirs)?
-    } else {
-        let rows = if args.top == 0 { usize::MAX } else { args.top };
-        let layout = text::Layout { spelling, order: args.sort, rows };
-        with_progress("Adding up samples", || text::report(&whole, &chosen, &layout))
+    let chosen = match format.holds_several_events() {
+        true => args.selection.apply(&whole)?,
+        false => args.selection.apply_to_one_event(&whole)?,
     };
-    output::write_text(path, &text)?;
+    let spelling = Spelling { lines: args.lines, threads: args.threads, processes: args.processes };
+    let debug_dirs = &args.input.loader.debug_dirs;
+    if format == Format::Text && args.source.is_none() {
+        let layout = text::Layout { spelling, order: args.sort, rows: args.top };
+        let text = with_progress("Adding up samples", || text::report(&whole, &chosen, &layout));
+        return output::write_text(path, &text).map(|()| ExitCode::SUCCESS);
+    }
+
+    drop(whole);
+    output::note_warnings(&chosen);
+    let export = |writer: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
+        output::write(path, |out| Ok(writer(out)?))
+    };
+    match format {
+        Format::Text => {
+            let function = args.source.unwrap_or_default();
+            output::write_text(
+                path,
+                &listing::listing(&chosen, &function, &args.sources, debug_dirs)?,
+            )
+        }
+        Format::Html => write_page(path, &chosen, spelling, &args.sources, debug_dirs),
+        Format::Svg => export(&|out| stacktick_flamegraph::write_svg(&chosen, spelling, out)),
+        Format::Folded => export(&|out| formats::write_folded(&chosen, spelling, out)),
+        Format::Pprof => export(&|out| formats::write_pprof(&chosen, out)),
+    }?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// For `--top`, where 0 stands for all.
+pub fn parse_rows(text: &str) -> Result<usize> {
+    Ok(Some(text.trim().parse()?).filter(|&rows| rows > 0).unwrap_or(usize::MAX))
 }

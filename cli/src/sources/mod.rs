@@ -11,7 +11,7 @@ mod java;
 mod native;
 mod roots;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -90,7 +90,7 @@ fn group_by_file(
     functions: impl IntoIterator<Item = Id<Function>>,
 ) -> Vec<Wanted<'_>> {
     let mut files = BTreeMap::<_, Vec<_>>::new();
-    for id in functions {
+    for id in functions.into_iter().collect::<BTreeSet<_>>() {
         let function = &profile.functions[id];
         let key = match java::source_path(function) {
             Some((path, package)) => (path, Some(package)),

@@ -17,6 +17,8 @@ mod prune;
 mod selection;
 mod spelling;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod totals;
 mod tree;
 

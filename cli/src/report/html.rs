@@ -1,0 +1,39 @@
+//! The viewer's page with its sources, as `report` and `view` both write it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use stacktick_flamegraph::{HtmlOptions, Source, write_html};
+use stacktick_profile::query::Spelling;
+use stacktick_profile::{Function, Line, Profile};
+
+use crate::output;
+use crate::sources::SourceArgs;
+
+pub fn write_page(
+    path: Option<&Path>,
+    profile: &Profile,
+    spelling: Spelling,
+    sources: &SourceArgs,
+    debug_dirs: &[PathBuf],
+) -> Result<()> {
+    let frames = profile.locations.rows().iter().flat_map(|location| &location.frames);
+    let numbered = frames.filter(|frame| matches!(frame.line, Line::Number(_)));
+    let sources = sources.find(profile, numbered.map(|frame| frame.function), debug_dirs)?;
+    let file_of: HashMap<_, _> =
+        sources.file_of.iter().map(|(&id, &file)| (&profile.functions[id], file)).collect();
+    let find_source = |function: &Function| {
+        let file = &sources.files[*file_of.get(function)?];
+        Some(Source { path: file.origin.clone(), text: file.text.clone() })
+    };
+    let options = HtmlOptions { event: None, spelling };
+    output::write(path, |out| Ok(write_html(profile, &options, find_source, out)?))?;
+    if let Some(first) = sources.files.iter().find(|file| file.is_newer) {
+        let origin = &first.origin;
+        output::note(&format!(
+            "warning: {origin} was changed after the recording; lines may have moved"
+        ));
+    }
+    Ok(())
+}
