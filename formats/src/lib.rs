@@ -1,19 +1,62 @@
 //! Other tools' profile formats. Writers buffer their own output.
+//!
+//! ```
+//! let profile = stacktick_formats::read(&b"main;parse 3\r\nmain 1\r\n"[..]).unwrap();
+//! let mut text = Vec::new();
+//! stacktick_formats::write_folded(&profile, Default::default(), &mut text).unwrap();
+//! assert_eq!(text, b"main 1\nmain;parse 3\n");
+//! ```
 
+mod error;
 mod folded;
+mod import;
+mod input;
+mod jfr;
+mod json;
 mod numbering;
 mod pprof;
+mod sequence;
+mod speedscope;
 
+pub use error::Error;
 pub use folded::write_folded;
+pub use input::read;
+pub use jfr::write_jfr;
+pub use json::write_json;
 pub use pprof::write_pprof;
+pub use speedscope::write_speedscope;
 
-use stacktick_profile::Unit;
+use stacktick_profile::{Frame, Id, Location, Profile, StackNode, Unit};
 
-/// pprof, speedscope and our JSON agree on these.
+/// pprof and our JSON agree on these.
 fn unit_name(unit: Unit) -> &'static str {
     match unit {
         Unit::Count => "count",
         Unit::Nanoseconds => "nanoseconds",
         Unit::Bytes => "bytes",
+    }
+}
+
+/// For each location, what `convert` makes of its frames.
+struct FramesByLocation<T>(Vec<Vec<T>>);
+
+impl<T> FramesByLocation<T> {
+    fn new<'a>(
+        profile: &'a Profile,
+        mut convert: impl FnMut(&'a Location, &'a Frame) -> T,
+    ) -> Self {
+        let frames = |at: &'a Location| at.frames.iter().map(|frame| convert(at, frame)).collect();
+        Self(profile.locations.rows().iter().map(frames).collect())
+    }
+
+    fn innermost_first(&self, profile: &Profile, stack: Id<StackNode>) -> impl Iterator<Item = &T> {
+        std::iter::successors(Some(stack), |&node| profile.stacks[node].caller)
+            .flat_map(|node| self.0[profile.stacks[node].location.index()].iter().rev())
+    }
+
+    fn outermost_first(&self, profile: &Profile, stack: Id<StackNode>) -> Vec<&T> {
+        let mut frames: Vec<_> = self.innermost_first(profile, stack).collect();
+        frames.reverse();
+        frames
     }
 }

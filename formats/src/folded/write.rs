@@ -64,7 +64,7 @@ impl Entry {
 /// The format has no escapes, and Rust has names such as `[u8; 2]`.
 fn field(name: &str) -> String {
     match name.trim() {
-        "" => "[unknown]".into(),
+        "" => crate::import::UNKNOWN.into(),
         name => escape_for_terminal(name).replace(';', ":"),
     }
 }

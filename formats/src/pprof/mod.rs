@@ -1,8 +1,13 @@
 //! pprof: a gzipped protobuf message.
 
+mod columns;
+mod fields;
+mod read;
 mod wire;
 mod write;
 
+pub use fields::recognizes;
+pub use read::read;
 pub use write::write_pprof;
 
 /// The keys of the labels that tell where a sample was taken.
@@ -18,3 +23,7 @@ const SLEEPING: &str = "sleeping";
 const RUNNING: &str = "running";
 /// Starts a comment that holds one of the profile's warnings.
 const WARNING: &str = "warning: ";
+
+fn damaged(problem: impl ToString) -> crate::Error {
+    crate::Error::damaged("pprof", problem)
+}

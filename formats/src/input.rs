@@ -1,0 +1,86 @@
+//! Tells formats apart by their contents, and unpacks gzip within a limit.
+
+use std::cell::Cell;
+use std::io::{self, Cursor, Read};
+
+use flate2::read::MultiGzDecoder;
+use stacktick_profile::Profile;
+
+use crate::error::{Error, Result};
+use crate::import::Import;
+use crate::{folded, jfr, pprof};
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
+const HEAD_LEN: u64 = 4096;
+/// Folded text of deep stacks shrinks up to some 200 times, and a bomb about 1,000 times.
+const MAX_RATIO: u64 = 400;
+const ALWAYS_ALLOWED: u64 = 32 << 20;
+
+/// Reads pprof, JFR or folded text, gzipped or not.
+pub fn read(input: impl Read) -> Result<Profile> {
+    let stored = Cell::new(0);
+    let (head, input) = peek(Counted { input, count: &stored })?;
+    if head.starts_with(GZIP_MAGIC) {
+        let unpacked = Unpacked { decoder: MultiGzDecoder::new(input), stored: &stored, count: 0 };
+        read_unpacked(&mut { unpacked }, Import::new(&stored))
+    } else {
+        read_unpacked(&mut { input }, Import::new(&stored))
+    }
+}
+
+fn read_unpacked(input: &mut dyn Read, import: Import) -> Result<Profile> {
+    let (head, mut input) = peek(input)?;
+    if head.starts_with(jfr::MAGIC) {
+        jfr::read(&mut input, import)
+    } else if UTF16_MARKS.iter().any(|mark| head.starts_with(mark)) {
+        folded::read(&mut input, import)
+    } else if pprof::recognizes(&head) {
+        pprof::read(&mut input, import)
+    } else if head.contains(&0) {
+        Err(Error::UnknownFormat)
+    } else {
+        folded::read(&mut input, import)
+    }
+}
+
+/// The start of `input`, and a reader of all of it.
+fn peek(mut input: impl Read) -> Result<(Vec<u8>, impl Read)> {
+    let mut head = Vec::new();
+    input.by_ref().take(HEAD_LEN).read_to_end(&mut head)?;
+    Ok((head.clone(), Cursor::new(head).chain(input)))
+}
+
+struct Counted<'a, R> {
+    input: R,
+    count: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        self.count.set(self.count.get() + count as u64);
+        Ok(count)
+    }
+}
+
+/// Judges the ratio as it goes, so a bomb of any size is refused after its first few megabytes.
+struct Unpacked<'a, R> {
+    decoder: MultiGzDecoder<R>,
+    stored: &'a Cell<u64>,
+    count: u64,
+}
+
+impl<R: Read> Read for Unpacked<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.decoder.read(buffer).map_err(|error| match error.raw_os_error() {
+            Some(_) => error,
+            None => io::Error::other(Error::damaged("gzip", error)),
+        })?;
+        self.count += count as u64;
+        if self.count > ALWAYS_ALLOWED + MAX_RATIO * self.stored.get() {
+            return Err(io::Error::other(Error::Bomb));
+        }
+        Ok(count)
+    }
+}

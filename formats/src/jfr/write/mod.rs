@@ -1,0 +1,159 @@
+//! A profile as one JFR chunk, whose ticks are nanoseconds.
+
+mod buffer;
+mod pools;
+mod schema;
+
+use std::io::{self, Write};
+
+use stacktick_profile::query::escape_for_terminal;
+use stacktick_profile::{Event, Profile, Sample, ThreadState, Unit};
+
+use self::buffer::Buffer;
+use self::pools::{DEFAULT_STATE, Pools, RUNNABLE, SLEEPING};
+use self::schema::TypeId;
+use super::CLASS_LABEL;
+use super::header::Header;
+
+/// Readers count execution samples, so each interval becomes an event.
+const MAX_EXECUTION_SAMPLES: u64 = 50_000_000;
+/// Readers keep an event's size in an `int`.
+const MAX_BYTES: usize = i32::MAX as usize;
+
+/// Fails with [`io::ErrorKind::InvalidInput`], before writing, if JFR cannot hold the profile.
+pub fn write_jfr(profile: &Profile, mut out: impl Write) -> io::Result<()> {
+    let types = event_types(profile)?;
+    let is_execution = |sample: &&Sample| types[sample.event.index()] == TypeId::ExecutionSample;
+    let weights = profile.samples.iter().filter(is_execution).map(|sample| sample.weight);
+    let count = weights.fold(0, u64::saturating_add);
+    if count > MAX_EXECUTION_SAMPLES {
+        return Err(refusal(format!(
+            "JFR needs an event for each of {count} samples, and the limit is {MAX_EXECUTION_SAMPLES}; \
+             select fewer, or write pprof"
+        )));
+    }
+
+    let mut chunk = Buffer(vec![0; Header::LEN]);
+    schema::write_metadata(&mut chunk);
+    for (event, &written_as) in profile.events.rows().iter().zip(&types) {
+        write_settings(event, written_as, &mut chunk);
+    }
+    let mut samples: Vec<_> = profile.samples.iter().collect();
+    samples.sort_by_key(|sample| sample.time_ns);
+    let mut writer = Samples { profile, types: &types, pools: Pools::default(), out: &mut chunk };
+    samples.iter().for_each(|sample| writer.write(sample));
+    let pools = writer.pools;
+    let checkpoint_position = chunk.0.len() as u64;
+    pools.write_checkpoint(profile, &mut chunk);
+    if chunk.0.len() > MAX_BYTES {
+        return Err(refusal(
+            "the JFR file would pass 2 GiB; select fewer samples, or write pprof".into(),
+        ));
+    }
+
+    let header = Header {
+        size: chunk.0.len() as u64,
+        checkpoint_position,
+        metadata_position: Header::LEN as u64,
+        start_unix_ns: profile.start_unix_ns,
+        duration_ns: profile.duration_ns.max(samples.last().map_or(0, |last| last.time_ns)).max(1),
+        start_ticks: 0,
+        ticks_per_second: 1_000_000_000,
+    };
+    chunk.0[..Header::LEN].copy_from_slice(&header.encode());
+    out.write_all(&chunk.0)?;
+    out.flush()
+}
+
+fn refusal(message: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, message)
+}
+
+/// The JFR type of each event. No two may share one, or readers would add them up.
+fn event_types(profile: &Profile) -> io::Result<Vec<TypeId>> {
+    let events = profile.events.rows();
+    let mut types: Vec<_> = (events.iter())
+        .map(|event| match event.unit {
+            Unit::Bytes => TypeId::AllocationSample,
+            Unit::Nanoseconds if matches!(&*event.name, "lock" | "park" | "delay") => {
+                TypeId::MonitorEnter
+            }
+            _ => TypeId::ExecutionSample,
+        })
+        .collect();
+    // Mission Control's views show only execution samples, so wall time takes that type if it can.
+    if types.iter().filter(|&&written_as| written_as == TypeId::ExecutionSample).count() > 1
+        && let Some(wall) =
+            events.iter().position(|e| e.name == "wall" && e.unit == Unit::Nanoseconds)
+    {
+        types[wall] = TypeId::WallClockSample;
+    }
+    match (1..types.len()).find(|&index| types[..index].contains(&types[index])) {
+        Some(index) => Err(refusal(format!(
+            "JFR has no place for the event {} beside the others; choose one with --event",
+            escape_for_terminal(&events[index].name)
+        ))),
+        None => Ok(types),
+    }
+}
+
+/// The period, in the words of both the JDK and async-profiler.
+fn write_settings(event: &Event, written_as: TypeId, out: &mut Buffer) {
+    let mut set = |of: TypeId, name: &str, value: &str| {
+        out.event(TypeId::ActiveSetting as u64, |out| {
+            _ = out.numbers([0, of as u64]).text(name).text(value)
+        });
+    };
+    set(written_as, "enabled", "true");
+    let period = event.period.to_string();
+    match written_as {
+        TypeId::WallClockSample => set(TypeId::ExecutionSample, "wall", &period),
+        TypeId::ExecutionSample => {
+            set(TypeId::ActiveRecording, "event", &event.name);
+            if event.unit == Unit::Nanoseconds {
+                set(written_as, "period", &format!("{period} ns"));
+                set(written_as, "interval", &period);
+            }
+        }
+        _ => {}
+    }
+}
+
+struct Samples<'a, 'b> {
+    profile: &'a Profile,
+    types: &'b [TypeId],
+    pools: Pools<'a>,
+    out: &'b mut Buffer,
+}
+
+impl Samples<'_, '_> {
+    fn write(&mut self, sample: &Sample) {
+        let written_as = self.types[sample.event.index()];
+        let (time, thread) = (sample.time_ns, sample.thread.index() as u64 + 1);
+        let stack = self.pools.stack(sample.stack);
+        let state = if sample.state == ThreadState::Sleeping { SLEEPING } else { RUNNABLE };
+        let amount = sample.weight.saturating_mul(self.profile.events[sample.event].period);
+        let mut emit = |fields: &[u64]| {
+            self.out.event(written_as as u64, |out| _ = out.numbers(fields.iter().copied()));
+        };
+        let mut class = || {
+            let labels = sample.labels.iter().flat_map(|&id| &self.profile.label_sets[id].0);
+            let name = labels.into_iter().find(|(key, _)| key == CLASS_LABEL).map(|(_, name)| name);
+            self.pools.java_class(name.map_or("", |name| name))
+        };
+        match written_as {
+            TypeId::WallClockSample => emit(&[time, thread, stack, state, sample.weight]),
+            TypeId::AllocationSample => emit(&[time, thread, stack, class(), amount]),
+            TypeId::MonitorEnter => emit(&[time, amount, thread, stack, class(), 0, 0]),
+            _ => {
+                // Beside wall-clock samples, async-profiler's converter knows CPU time by this state.
+                let state = if self.types.contains(&TypeId::WallClockSample) {
+                    DEFAULT_STATE
+                } else {
+                    state
+                };
+                (0..sample.weight).for_each(|_| emit(&[time, thread, stack, state]));
+            }
+        }
+    }
+}
