@@ -1,16 +1,17 @@
 //! Loading the files that `report`, `view` and `diff` are given, whatever their format.
 
-use std::fs;
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use stacktick_profile::{Profile, merge, recording};
 use stacktick_symbolizer::Symbolizer;
 
 use crate::progress::with_progress;
 
 pub const DEFAULT_FILE: &str = "profile.tick";
+const SNIFFED_BYTES: u64 = 4096;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
@@ -46,7 +47,7 @@ impl Loader {
             bail!("--debug-dir {} is not a folder; give one with debug files", missing.display());
         }
         let name = path.display();
-        let mut profile = with_progress(&format!("Reading {name}"), || parse(&read(path)?))
+        let mut profile = with_progress(&format!("Reading {name}"), || parse(open(path)?))
             .with_context(|| format!("cannot read {name}"))?;
         with_progress(&format!("Naming the frames of {name}"), || {
             Symbolizer::new(self.debug_dirs.clone()).symbolize(&mut profile);
@@ -55,24 +56,30 @@ impl Loader {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+fn open(path: &Path) -> Result<Box<dyn Read>> {
     if path == Path::new("-") {
-        let mut bytes = Vec::new();
-        io::stdin().read_to_end(&mut bytes)?;
-        return Ok(bytes);
+        return Ok(Box::new(io::stdin()));
     }
-    fs::read(path).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => anyhow!(
+    if path.is_dir() {
+        bail!("it is a folder; name the profiles in it");
+    }
+    match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => bail!(
             "there is no such file; name a profile, or make one with `stacktick record -- COMMAND`"
         ),
-        io::ErrorKind::IsADirectory => anyhow!("it is a folder; name the profiles in it"),
-        _ => error.into(),
-    })
+        file => Ok(Box::new(file?)),
+    }
 }
 
-fn parse(bytes: &[u8]) -> Result<Profile> {
-    if bytes.is_empty() {
+fn parse(mut input: impl Read) -> Result<Profile> {
+    let mut start = Vec::new();
+    input.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start)?;
+    if start.is_empty() {
         bail!("the file is empty; make a profile with `stacktick record -- COMMAND`");
     }
-    Ok(recording::read(bytes)?)
+    let whole = start.as_slice().chain(input);
+    if recording::is_recording(&start) {
+        return Ok(recording::read(whole)?);
+    }
+    Ok(stacktick_formats::read(whole)?)
 }

@@ -12,10 +12,13 @@ pub enum Format {
     Pprof,
     Svg,
     Html,
+    Jfr,
+    Speedscope,
+    Json,
 }
 
 /// An ending comes before any that is a part of it.
-const ENDINGS: [(&str, Format); 8] = [
+const ENDINGS: [(&str, Format); 11] = [
     (".txt", Format::Text),
     (".folded", Format::Folded),
     (".collapsed", Format::Folded),
@@ -24,6 +27,9 @@ const ENDINGS: [(&str, Format); 8] = [
     (".svg", Format::Svg),
     (".html", Format::Html),
     (".htm", Format::Html),
+    (".jfr", Format::Jfr),
+    (".speedscope.json", Format::Speedscope),
+    (".json", Format::Json),
 ];
 
 impl Format {
@@ -46,10 +52,10 @@ impl Format {
     }
 
     pub fn holds_several_events(self) -> bool {
-        matches!(self, Self::Html)
+        matches!(self, Self::Html | Self::Jfr | Self::Json)
     }
 
     pub fn is_binary(self) -> bool {
-        matches!(self, Self::Pprof)
+        matches!(self, Self::Pprof | Self::Jfr)
     }
 }

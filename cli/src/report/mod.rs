@@ -112,6 +112,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::Svg => export(&|out| stacktick_flamegraph::write_svg(&chosen, spelling, out)),
         Format::Folded => export(&|out| formats::write_folded(&chosen, spelling, out)),
         Format::Pprof => export(&|out| formats::write_pprof(&chosen, out)),
+        Format::Jfr => export(&|out| formats::write_jfr(&chosen, out)),
+        Format::Speedscope => export(&|out| formats::write_speedscope(&chosen, spelling, out)),
+        Format::Json => export(&|out| formats::write_json(&chosen, out)),
     }?;
     Ok(ExitCode::SUCCESS)
 }
