@@ -95,6 +95,16 @@ impl<'a> Comparison<'a> {
         real.map(|estimate| self.relative(estimate.change()))
     }
 
+    pub fn has_real_change(&self) -> bool {
+        self.rows.iter().any(|row| self.real_changes(row).next().is_some())
+    }
+
+    /// Whether the total changed, and as far as one can tell, every function with it.
+    pub fn is_scaled_evenly(&self) -> bool {
+        self.judge.is_significant(&self.whole)
+            && !Self::new(self.runs, self.design.runs[0], true).has_real_change()
+    }
+
     /// The functions that significantly grew by more than `share`, each with its growth.
     pub fn grown_beyond(&self, share: f64) -> Vec<(&'a str, f64)> {
         let growth = |row: &Row<'a>| Some((row.name, self.real_changes(row).find(|c| *c > share)?));

@@ -92,9 +92,7 @@ impl Trial {
     }
 
     fn alarms(self, title: &str) -> usize {
-        self.count(&format!("alarms, {title}"), |comparison| {
-            comparison.rows.iter().any(|row| comparison.real_changes(row).next().is_some())
-        })
+        self.count(&format!("alarms, {title}"), |comparison| comparison.has_real_change())
     }
 
     fn catches(self, title: &str) -> usize {

@@ -26,6 +26,11 @@ pub fn report(comparison: &Comparison, names: [String; 2], most_rows: usize) -> 
         text += &format!("{HEADING}Overall{HEADING:#} {}\n", words.join(" "));
     }
     text += &format!("{HEADING}Verdict{HEADING:#} {}\n", verdict(comparison));
+    if comparison.is_scaled_evenly() {
+        text +=
+            "        No function's share of its run changed significantly, so the cause may be\n";
+        text += "        the amount of work or the speed of the machine.\n";
+    }
 
     let [grown, shrunk, unsettled] = groups(comparison);
     text += &table(comparison, "Grew", HOT, &grown, most_rows);
@@ -78,8 +83,8 @@ fn groups<'a>(comparison: &'a Comparison) -> [Vec<&'a Row<'a>>; 3] {
 
 fn hottest_if_unchanged<'a>(comparison: &'a Comparison) -> Option<&'a Row<'a>> {
     let rows = &comparison.rows;
-    let is_unchanged = rows.iter().all(|row| comparison.real_changes(row).next().is_none());
-    rows.iter().max_by(|a, b| a.own.before.total_cmp(&b.own.before)).filter(|_| is_unchanged)
+    let hottest = rows.iter().max_by(|a, b| a.own.before.total_cmp(&b.own.before));
+    hottest.filter(|_| !comparison.has_real_change())
 }
 
 fn describe(runs: &[Run]) -> String {
