@@ -113,7 +113,9 @@ impl<'a> Facts<'a> {
         });
         let has_vm = self.profile.processes.rows().iter().any(|p| !p.runtime.is_empty());
         let share = |role| format!("{role} {}", self.share(&tally_of(&roles, role)));
-        let is_known = has_vm || roles.iter().any(|(role, _)| *role != APPLICATION);
+        // The JDK's own recorder samples no VM thread, so its zeros would mean nothing.
+        let is_known =
+            has_vm && self.is_our_recording() || roles.iter().any(|(role, _)| *role != APPLICATION);
         is_known.then(|| [APPLICATION, "JIT", "GC", "VM"].map(share).join(", "))
     }
 

@@ -106,15 +106,14 @@ fn lines_by_function(profile: &Profile, names: &BTreeSet<&str>) -> BTreeMap<Id<F
     functions
 }
 
-fn why_missing(Function { name, file, signature }: &Function) -> String {
+fn why_missing(Function { name, file, .. }: &Function) -> String {
     let (name, file) = (escape_for_terminal(name), escape_for_terminal(file));
-    if file.is_empty() && signature.is_empty() {
+    if file.is_empty() {
         return format!(
             "the profile names no source file for {name}; build it with debug information (-g), \
              or give --debug-dir the folder of its debug file"
         );
     }
-    let file = if file.is_empty() { "its class" } else { &file };
     format!(
         "cannot find the source of {name} ({file}); give --source-path the folder or jar that \
          holds it, or see its lines' numbers with --lines"

@@ -16,14 +16,10 @@ const EXTENSIONS: [&str; 5] = [".java", ".kt", ".scala", ".groovy", ".clj"];
 /// The path below a source root, and the package. `None` if this is no JVM method.
 pub fn source_path(function: &Function) -> Option<(PathBuf, &str)> {
     let (class, _method) = function.name.rsplit_once('.')?;
-    let (package, class) = class.rsplit_once('.').unwrap_or(("", class));
-    let file = match function.file.as_str() {
-        // JFR files name no source file, and most classes are in the file of their own name.
-        "" if !function.signature.is_empty() => format!("{}.java", class.split('$').next()?),
-        file => file.rsplit('/').next()?.to_owned(),
-    };
+    let package = class.rsplit_once('.').map_or("", |(package, _)| package);
+    let file = function.file.rsplit('/').next()?;
     let is_jvm = EXTENSIONS.iter().any(|extension| file.ends_with(extension));
-    is_jvm.then(|| (package.split('.').chain([file.as_str()]).collect(), package))
+    is_jvm.then(|| (package.split('.').chain([file]).collect(), package))
 }
 
 pub fn find(profile: &Profile, roots: &Roots, wanted: &mut [&mut Wanted]) {

@@ -65,6 +65,17 @@ fn the_header_owns_up_to_a_lower_rate_failures_losses_and_warnings() {
 }
 
 #[test]
+fn a_file_from_another_tool_is_not_said_to_be_free_of_failures_or_collections() {
+    let scene = Scene::new();
+    let process = Process { pid: 1, runtime: "HotSpot 25".into(), ..Process::default() };
+    scene.write("profile.tick", Recorder::of(process).add("main", 5).finish_with_cpu(50));
+    assert_line(&scene.output("report"), "JVM application 100.0%, JIT 0.0%");
+    scene.output("report -o other.folded");
+    let report = scene.output("report other.folded");
+    assert!(!report.contains("JIT") && !report.contains("none"), "{report}");
+}
+
+#[test]
 fn several_processes_are_listed_and_can_be_chosen() {
     let scene = Scene::new();
     let process =

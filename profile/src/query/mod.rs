@@ -21,6 +21,7 @@ mod tally;
 mod tests;
 mod totals;
 mod tree;
+mod tree_builder;
 
 pub use builder::ProfileBuilder;
 pub use escape::escape_for_terminal;

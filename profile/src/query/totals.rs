@@ -25,7 +25,7 @@ impl CallTree {
             .collect();
         let mut path = Vec::new();
         let mut times_on_path = vec![0u32; rows.len()];
-        for (node, depth) in self.preorder() {
+        for (node, depth) in self.walk(self.nodes.iter().map(|(id, _)| id)) {
             for left in path.drain(depth..) {
                 times_on_path[left] -= 1;
             }
