@@ -1,10 +1,14 @@
 //! Finds runtimes and builds workloads for tests and benchmarks. Whatever is missing or fails
 //! is a panic that says what to do.
 
+mod memory;
+
 use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+
+pub use memory::Metered;
 
 /// The JDKs that `.ci/setup` installs.
 pub const JDKS: [u32; 5] = [8, 11, 17, 21, 25];

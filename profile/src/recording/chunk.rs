@@ -7,8 +7,8 @@ use super::VERSION;
 pub(super) const MAGIC: &[u8; 4] = b"\xf7tck";
 const CHECKED_FROM: usize = 8;
 const HEADER_LEN: usize = 20;
-/// The longest message that a reader accepts.
-const MAX_MESSAGE: usize = 4 << 20;
+/// The longest message that a reader accepts. Decoded, a hostile one takes a hundred times this.
+const MAX_MESSAGE: usize = 1 << 20;
 
 /// Appends one chunk to `out`.
 pub(super) fn seal(stream: u64, message: &[u8], out: &mut Vec<u8>) {

@@ -63,7 +63,7 @@ pub fn read(mut input: impl Read) -> Result<Profile, Error> {
         let cause = io::Error::from_raw_os_error(errno.into());
         assembly.warn(format!("sampling stopped early, as the recording could not grow: {cause}"));
     }
-    Ok(assembly.finish(header.map(|header| header.run)))
+    assembly.finish(header.map(|header| header.run))
 }
 
 fn decode(chunk: &Chunk) -> Option<(wire::Body, usize)> {

@@ -44,7 +44,11 @@ impl Assembly {
         }
     }
 
-    pub fn finish(self, run_start: Option<u64>) -> Profile {
+    pub fn finish(mut self, run_start: Option<u64>) -> Result<Profile, Error> {
+        // Any number of locations may share an address, and each gets a copy of its frames.
+        let addresses = self.profile.locations.rows().iter().filter_map(|row| row.address);
+        let copies = addresses.filter_map(|address| self.symbols.get(&address));
+        self.spend(copies.map(|frames| size_of_val(&frames[..])).sum())?;
         let mut profile = self.profile;
         for id in (0..profile.locations.len()).map(Id::from_index) {
             let location: &mut Location = &mut profile.locations[id];
@@ -62,7 +66,7 @@ impl Assembly {
             .losses
             .extend(self.losses.into_iter().map(|(cause, weight)| Loss { cause, weight }));
         profile.losses.sort_by(|a, b| a.cause.cmp(&b.cause));
-        profile
+        Ok(profile)
     }
 
     fn lose(&mut self, cause: String, weight: u64) {
@@ -143,6 +147,7 @@ impl Stream {
         let mut definitions = body.definitions.unwrap_or_default();
         self.define_names(&mut definitions, into)?;
         self.define_locations(&definitions, body.symbols, into)?;
+        into.spend((body.warnings.len() + body.losses.len()) * 8 * size_of::<String>())?;
         body.warnings.into_iter().for_each(|warning| into.warn(warning));
         if body.symbols {
             return Ok(());

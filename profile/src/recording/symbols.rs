@@ -1,12 +1,15 @@
 //! The chunks that make a recording independent of the binaries that ran.
 
+use std::hash::{BuildHasher, RandomState};
+
 use super::{FunctionName, StreamWriter};
 use crate::{Frame, NativeAddress, Profile};
 
 /// Chunks that, appended to the recording that `profile` was read from, give its native
 /// addresses the frames that they have in `profile`.
 pub fn encode_symbols(profile: &Profile) -> Vec<u8> {
-    let mut writer = StreamWriter::for_symbols(profile.start_unix_ns);
+    // A stream of its own each time, or a second set of symbols would inherit the first one's ids.
+    let mut writer = StreamWriter::for_symbols(RandomState::new().hash_one(()));
     for location in profile.locations.rows() {
         let Some(NativeAddress { module, offset }) = location.address else { continue };
         let copy = |frame: &Frame| {

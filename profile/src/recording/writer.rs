@@ -190,11 +190,17 @@ impl StreamWriter {
     /// A sample's weight must be at least 1.
     pub fn sample(&mut self, event: &Event, sample: WrittenSample) {
         let blocks = &mut self.body.samples;
-        let same =
-            |block: &wire::Samples| block.event == event.name && block.period == event.period;
+        let (unit, period) = (event.unit.into(), event.period);
+        let same = |block: &wire::Samples| {
+            (&block.event, block.unit, block.period) == (&event.name, unit, period)
+        };
         let index = blocks.iter().position(same).unwrap_or_else(|| {
-            let (name, unit, period) = (event.name.clone(), event.unit.into(), event.period);
-            blocks.push(wire::Samples { event: name, unit, period, ..Default::default() });
+            blocks.push(wire::Samples {
+                event: event.name.clone(),
+                unit,
+                period,
+                ..Default::default()
+            });
             blocks.len() - 1
         });
         let block = &mut blocks[index];
@@ -210,7 +216,7 @@ impl StreamWriter {
 
     /// Says why samples with the stack `[lost]` were written.
     pub fn loss(&mut self, cause: &str, weight: u64) {
-        self.body.losses.push(wire::Loss { cause: cause.to_owned(), weight });
+        self.body.losses.push(wire::Loss { cause: cut(cause, MAX_TEXT).to_owned(), weight });
         self.grew(cause.len() + 16);
     }
 
