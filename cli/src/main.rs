@@ -8,6 +8,7 @@ mod progress;
 mod report;
 mod selection;
 mod sources;
+mod view;
 mod words;
 
 use std::io::{self, Write};
@@ -38,6 +39,7 @@ struct Cli {
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Report(report::Args),
+    View(view::Args),
     Diff(diff::Args),
     Completions(completions::Args),
 }
@@ -45,6 +47,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Report(args) => report::run(args),
+        Command::View(args) => view::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Completions(args) => completions::run(args),
     };

@@ -11,6 +11,9 @@ use stacktick_profile::query::escape_for_terminal;
 
 use crate::progress::with_progress;
 
+/// As for a recording: a result holds command lines, and may hold source code.
+const OWNER_ONLY: u32 = 0o600;
+
 /// `None` and `-` both mean standard output.
 pub fn file_path(output: &Option<PathBuf>) -> Option<&Path> {
     output.as_deref().filter(|path| *path != Path::new("-"))
@@ -57,17 +60,15 @@ pub fn refuse_to_replace_input(output: Option<&Path>, inputs: &[PathBuf]) -> Res
 fn write_file(path: &Path, content: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let failure = || format!("cannot write {}", path.display());
     let cure = |error| anyhow::anyhow!("{error}; give -o a file in a folder that you can write to");
-    let existing = fs::metadata(path).ok();
     // A pipe or a device such as /dev/stdout must be written to, not replaced.
-    if existing.as_ref().is_some_and(|file| !file.is_file()) || path.starts_with("/dev/stdout") {
+    if fs::metadata(path).is_ok_and(|file| !file.is_file()) || path.starts_with("/dev/stdout") {
         let file = File::options().append(true).open(path).map_err(cure).with_context(failure)?;
         return buffered(file, content).with_context(failure);
     }
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let permissions = existing.map_or(Permissions::from_mode(0o666), |file| file.permissions());
     let mut draft = tempfile::Builder::new()
         .prefix(".stacktick-")
-        .permissions(permissions)
+        .permissions(Permissions::from_mode(OWNER_ONLY))
         .tempfile_in(target.parent().unwrap_or(Path::new(".")))
         .map_err(|error| cure(error.kind().into()))
         .with_context(failure)?;

@@ -1,11 +1,30 @@
-//! The options that choose samples, which `report`, `view` and `diff` share.
+//! The options that choose samples and tell them apart, which `report`, `view` and `diff` share.
 
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use regex::Regex;
 use stacktick_profile::Profile;
-use stacktick_profile::query::{NameFilter, Selection};
+use stacktick_profile::query::{NameFilter, Selection, Spelling};
+
+#[derive(clap::Args)]
+pub struct SpellingArgs {
+    /// Tell the lines of a function apart
+    #[arg(long)]
+    lines: bool,
+    /// Tell threads apart
+    #[arg(long)]
+    threads: bool,
+    /// Tell processes apart
+    #[arg(long)]
+    processes: bool,
+}
+
+impl From<SpellingArgs> for Spelling {
+    fn from(SpellingArgs { lines, threads, processes }: SpellingArgs) -> Self {
+        Self { lines, threads, processes }
+    }
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Choosing samples")]

@@ -24,4 +24,5 @@ export default [
       ],
     },
   },
+  { files: ["test/*"], languageOptions: { globals: globals.node } },
 ];

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use stacktick_profile::query::{Tally, process_name};
+use stacktick_profile::query::{Tally, counts_failures, process_name};
 use stacktick_profile::{Event, FrameKind, Marker, Profile, Sample, ThreadRole, Unit};
 
 use crate::words::{count, counted, measure, percent, time};
@@ -114,8 +114,8 @@ impl<'a> Facts<'a> {
         let has_vm = self.profile.processes.rows().iter().any(|p| !p.runtime.is_empty());
         let share = |role| format!("{role} {}", self.share(&tally_of(&roles, role)));
         // The JDK's own recorder samples no VM thread, so its zeros would mean nothing.
-        let is_known =
-            has_vm && self.is_our_recording() || roles.iter().any(|(role, _)| *role != APPLICATION);
+        let is_known = has_vm && counts_failures(self.profile)
+            || roles.iter().any(|(role, _)| *role != APPLICATION);
         is_known.then(|| [APPLICATION, "JIT", "GC", "VM"].map(share).join(", "))
     }
 
@@ -157,7 +157,7 @@ impl<'a> Facts<'a> {
             parts.push(format!("{} {}", marker.name(), count(tally.samples)));
         }
         if parts.is_empty() {
-            return self.is_our_recording().then(|| "none".into());
+            return counts_failures(self.profile).then(|| "none".into());
         }
         let (samples, share) = (counted(sum.samples, "sample"), self.share(&sum));
         Some(format!("{samples} ({share}) without a whole stack: {}", parts.join(", ")))
@@ -170,7 +170,7 @@ impl<'a> Facts<'a> {
             causes.map(|loss| format!("{} {}", loss.cause, count(loss.weight))).collect();
         let amount = format!("{} ({})", measure(lost.weight, self.event), self.share(&lost));
         match (lost.weight, causes.is_empty()) {
-            (0, true) => self.is_our_recording().then(|| "none".into()),
+            (0, true) => counts_failures(self.profile).then(|| "none".into()),
             (_, true) => Some(amount),
             (_, false) => Some(format!("{amount}; samples by cause: {}", causes.join(", "))),
         }
@@ -180,11 +180,6 @@ impl<'a> Facts<'a> {
         let names = self.profile.events.rows().iter().map(|event| event.name.as_str());
         let others: Vec<_> = names.filter(|name| *name != self.event.name).collect();
         (!others.is_empty()).then(|| format!("{} (choose with --event)", others.join(", ")))
-    }
-
-    /// Other tools drop failed samples without a trace, so "none" would be a guess.
-    fn is_our_recording(&self) -> bool {
-        self.profile.processes.rows().iter().any(|process| process.cpu_ns > 0)
     }
 
     fn share(&self, tally: &Tally) -> String {

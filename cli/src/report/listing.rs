@@ -115,7 +115,7 @@ fn why_missing(Function { name, file, .. }: &Function) -> String {
         );
     }
     format!(
-        "cannot find the source of {name} ({file}); give --source-path the folder or jar that \
+        "cannot find the source of {name} ({file}); give --source-path the folder, jar or JDK that \
          holds it, or see its lines' numbers with --lines"
     )
 }

@@ -17,7 +17,7 @@ use stacktick_profile::query::Spelling;
 use crate::input::InputArgs;
 use crate::output;
 use crate::progress::with_progress;
-use crate::selection::SelectionArgs;
+use crate::selection::{SelectionArgs, SpellingArgs};
 use crate::sources::SourceArgs;
 
 pub use format::Format;
@@ -46,15 +46,8 @@ pub struct Args {
     /// The format, whatever the extension [default: text]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
-    /// Tell the lines of a function apart
-    #[arg(long)]
-    lines: bool,
-    /// Tell threads apart
-    #[arg(long)]
-    threads: bool,
-    /// Tell processes apart
-    #[arg(long)]
-    processes: bool,
+    #[command(flatten)]
+    spelling: SpellingArgs,
     /// How many rows each table of a text report has; 0 for all
     #[arg(long, value_name = "N", default_value = "20", value_parser = parse_rows)]
     top: usize,
@@ -87,7 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         true => args.selection.apply(&whole)?,
         false => args.selection.apply_to_one_event(&whole)?,
     };
-    let spelling = Spelling { lines: args.lines, threads: args.threads, processes: args.processes };
+    let spelling = Spelling::from(args.spelling);
     let debug_dirs = &args.input.loader.debug_dirs;
     if format == Format::Text && args.source.is_none() {
         let layout = text::Layout { spelling, order: args.sort, rows: args.top };

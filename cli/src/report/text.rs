@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use anstyle::Style;
 use stacktick_profile::query::{CallTree, Selection, Spelling, Tally, Totals};
 use stacktick_profile::query::{escape_for_terminal, process_name, thread_name};
-use stacktick_profile::{Event, FrameKind, Line, Profile, Sample};
+use stacktick_profile::{Event, Frame, FrameKind, Line, Profile, Sample};
 
 use super::facts::{Fact, Facts};
 use crate::selection::first_event;
@@ -49,14 +49,20 @@ pub fn report(whole: &Profile, chosen: &Profile, layout: &Layout) -> String {
         text += &table.of_threads(chosen, "Thread", |s| thread_name(&chosen.threads[s.thread]));
     }
     let mut frames = chosen.locations.rows().iter().flat_map(|location| &location.frames);
-    let has_lines = frames.any(|frame| frame.line != Line::Unknown);
+    let has_line = |frame: Frame| frame.line != Line::Unknown;
+    let has_lines = frames.any(|frame| has_line(*frame));
     if !(layout.spelling.lines && has_lines) {
-        text += &table.of_frames(&functions, "Function");
+        text += &table.of_frames(&functions, functions.totals(), "Function");
     }
     drop(functions);
     if has_lines {
         let lines = CallTree::new(chosen, Spelling { lines: true, ..Spelling::default() });
-        text += &table.of_frames(&lines, "Line");
+        let mut rows = lines.totals();
+        // Below the table of functions, those without lines would only be repeated.
+        rows.retain(|row| {
+            layout.spelling.lines || lines.labels[row.label].frame.is_some_and(has_line)
+        });
+        text += &table.of_frames(&lines, rows, "Line");
     }
     text + &format!("\n{FAINT}{ERROR_LEGEND}{FAINT:#}\n")
 }
@@ -105,8 +111,7 @@ struct Table<'a> {
 }
 
 impl Table<'_> {
-    fn of_frames(&self, tree: &CallTree, title: &str) -> String {
-        let mut rows = tree.totals();
+    fn of_frames(&self, tree: &CallTree, mut rows: Vec<Totals>, title: &str) -> String {
         if self.layout.order == Order::Total {
             rows.sort_by_key(|row| Reverse(row.total.weight));
         }

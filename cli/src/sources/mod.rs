@@ -29,7 +29,7 @@ const EXTENSIONS: &str = "c h cc hh cpp hpp cxx hxx c++ inc inl ipp tcc s asm cu
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
-    /// A folder, source jar or zip to find sources in; may be repeated
+    /// A folder, source jar, zip or JDK to find sources in; may be repeated
     #[arg(long, value_name = "PATH")]
     source_path: Vec<PathBuf>,
 }

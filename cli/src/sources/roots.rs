@@ -32,6 +32,8 @@ impl Roots {
             };
             let path = fs::canonicalize(given).map_err(|error| unusable(&error))?;
             if path.is_dir() {
+                let jdk_sources = ["lib/src.zip", "src.zip"].map(|name| path.join(name));
+                roots.archives.extend(jdk_sources.into_iter().filter(|archive| archive.is_file()));
                 roots.folders.push(Folder { path, is_deep: true });
             } else {
                 let file = File::open(&path).map_err(|error| unusable(&error))?;

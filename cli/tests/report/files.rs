@@ -1,7 +1,7 @@
 //! Reading, merging and writing files, and refusing to.
 
 use std::fs::{self, File};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 
 use stacktick_testkit::text;
 
@@ -107,6 +107,17 @@ fn an_output_that_is_a_link_is_written_through() {
 }
 
 #[test]
+fn files_are_readable_by_their_owner_alone() {
+    let scene = scene();
+    scene.write("old.html", "readable by all");
+    for command in ["view -o new.html", "view -o old.html", "report -o new.svg"] {
+        scene.output(command);
+        let file = fs::metadata(scene.path(command.rsplit(' ').next().unwrap())).unwrap();
+        assert_eq!(format!("{:o}", file.mode() & 0o777), "600", "{command}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let scene = scene();
     let formats = ["text", "folded", "pprof", "svg", "html", "jfr", "speedscope", "json"];
@@ -142,7 +153,7 @@ fn bash_completes_options_and_help_has_examples() {
     let mut bash = std::process::Command::new("bash");
     let output = stacktick_testkit::run(bash.args(["-c", script]).current_dir(scene.path("")));
     assert_eq!(text(&output.stdout), "--fail-above\n");
-    for command in ["report", "diff"] {
+    for command in ["report", "view", "diff"] {
         assert!(
             scene
                 .output(&format!("{command} --help"))

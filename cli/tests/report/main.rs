@@ -1,9 +1,11 @@
-//! `stacktick report` and `stacktick diff`, run as their users run them.
+//! `stacktick report`, `stacktick view` and `stacktick diff`, run as their users run them.
 
+mod browser;
 mod diff;
 mod files;
 mod sources;
 mod text;
+mod view;
 
 use std::fs;
 use std::path::PathBuf;
@@ -54,10 +56,10 @@ impl Scene {
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_stacktick"));
         command.args(arguments.split(' ')).current_dir(self.path(""));
-        command
-            .env("HOME", self.path("../home"))
-            .env_remove("CLICOLOR_FORCE")
-            .env_remove("NO_COLOR");
+        command.env("HOME", self.path("../home"));
+        for name in ["CLICOLOR_FORCE", "NO_COLOR", "BROWSER", "DISPLAY", "WAYLAND_DISPLAY"] {
+            command.env_remove(name);
+        }
         command
     }
 

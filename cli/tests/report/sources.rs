@@ -160,6 +160,9 @@ fn the_jdk_that_ran_supplies_its_own_sources_and_another_does_not() {
         assert_line(&listing, "26 package java.util;");
         record_with(b"another build");
         assert_line(&scene.error("report --source HashMap.get"), "cannot find the source");
+        let mut named = scene.command("report --source HashMap.get --source-path");
+        let listing = stacktick_testkit::run(named.arg(Jdk::new(version).home)).stdout;
+        assert_line(&stacktick_testkit::text(&listing), "26 package java.util;");
     }
 }
 

@@ -22,6 +22,7 @@ fn functions_and_lines_have_self_total_and_sampling_error() {
     assert_line(&report, "- 100.0% ±2.6 1 s main");
     assert_line(&report, "75.0% ±8.4 750 ms 75.0% ±8.4 750 ms parse (table.c:88)");
     assert_line(&report, "- 25.0% ±8.4 250 ms parse (table.c:90)");
+    assert_eq!(report.matches("print\n").count(), 1, "it has no line to list:\n{report}");
 }
 
 #[test]

@@ -58,7 +58,14 @@ const MODULES: &[(&str, &str)] = files!("src":
 /// The browser is to refuse any request, whatever a profile holds.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:";
 
-pub(super) fn write_opening(out: &mut impl Write) -> io::Result<()> {
+/// They precede the profile, so that a page that was cut short can say so. Modules run only once
+/// the whole page is parsed.
+pub(super) fn write(out: &mut impl Write) -> io::Result<()> {
+    write_markup(out)?;
+    write_scripts(out)
+}
+
+fn write_markup(out: &mut impl Write) -> io::Result<()> {
     let styles: String = STYLES.iter().map(|(_, style)| *style).collect();
     let logo = data_url("image/svg+xml", include_str!("../../viewer/logo.svg"));
     let body = include_str!("../../viewer/page.html").replace("logo.svg", &logo);
@@ -76,7 +83,7 @@ pub(super) fn write_opening(out: &mut impl Write) -> io::Result<()> {
     )
 }
 
-pub(super) fn write_closing(out: &mut impl Write) -> io::Result<()> {
+fn write_scripts(out: &mut impl Write) -> io::Result<()> {
     let import = |(name, code): &(&str, &str)| {
         let url = data_url("text/javascript", &format!("{code}//# sourceURL={name}"));
         (format!("#viewer/{name}"), url.into())

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use stacktick_profile::query::{escape_for_terminal as text, process_name, thread_name};
+use stacktick_profile::query::{
+    counts_failures, escape_for_terminal as text, process_name, thread_name,
+};
 use stacktick_profile::{Frame, FrameKind, LabelSet, Marker, Profile, Unit};
 
 use super::HtmlOptions;
@@ -53,6 +55,7 @@ pub(super) fn write(
         "files": places.files.rows(),
         "colors": colors,
         "losses": list(&profile.losses, |loss| json!([text(&loss.cause), loss.weight])),
+        "countsFailures": counts_failures(profile),
         "warnings": list(&profile.warnings, |warning| json!(text(warning))),
         "opening": opening(profile, options),
     });

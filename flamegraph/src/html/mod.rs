@@ -45,12 +45,11 @@ pub fn write_html(
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "the profile has no samples"));
     }
     let out = &mut BufWriter::new(out);
-    assets::write_opening(out)?;
+    assets::write(out)?;
     let places = Places::new(profile, &mut find_source, |index, text| {
         packed::write(out, &format!("source-{index}"), |out| out.write_all(text.as_bytes()))
     })?;
     description::write(profile, options, &places, out)?;
     packed::write(out, "tables", |out| tables::write(profile, &places, out))?;
-    assets::write_closing(out)?;
     out.flush()
 }

@@ -30,3 +30,9 @@ pub use spelling::{Spelling, frame_name, process_name, thread_name};
 pub use tally::Tally;
 pub use totals::Totals;
 pub use tree::{CallNode, CallTree, Label};
+
+/// Whether stacktick recorded this. Other tools drop failed samples without a trace, so of their
+/// profiles "none failed" would be a guess.
+pub fn counts_failures(profile: &crate::Profile) -> bool {
+    profile.processes.rows().iter().any(|process| process.cpu_ns > 0)
+}

@@ -2,7 +2,7 @@
 
 import { STATES } from "#viewer/data/profile.js";
 
-/** @import { Profile } from "#viewer/data/profile.js" */
+/** @import { Profile, ProfileEvent } from "#viewer/data/profile.js" */
 
 /**
  * @typedef {object} Grouping Sample `i` is in group `groupOf[column[i]]`.
@@ -24,6 +24,20 @@ export function labelValues({ labelSets }) {
     values.set(key, (values.get(key) ?? new Set()).add(value));
   }
   return new Map([...values].map(([key, set]) => [key, [...set].sort()]));
+}
+
+/**
+ * The label keys that an event's samples have.
+ * @param {Profile} profile
+ * @param {ProfileEvent} shown
+ */
+export function labelKeys({ events, labelSets, samples }, shown) {
+  const event = events.indexOf(shown);
+  const used = new Uint8Array(labelSets.length);
+  for (let i = 0; i < samples.event.length; i++) {
+    if (samples.event[i] === event) used[samples.labels[i]] = 1;
+  }
+  return new Set(labelSets.flatMap((set, i) => (used[i] ? set.map(([key]) => key) : [])));
 }
 
 /** @param {Profile} profile */

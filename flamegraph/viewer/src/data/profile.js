@@ -36,6 +36,7 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {{path: string, source: number | null}[]} files
  * @property {{label: string, light: string, dark: string}[]} colors
  * @property {[cause: string, weight: number][]} losses
+ * @property {boolean} countsFailures
  * @property {string[]} warnings
  * @property {{event: string, lines: boolean, group: string}} opening
  *

@@ -8,9 +8,12 @@
  * @property {Uint8Array} stacks 1 for a node of the tree that is such a function, or under one.
  */
 
+// As a regular expression, `[lost]` would match nearly every name.
+const MARKER = /^\[[\w ]+\]$/;
+
 /**
- * Names are full of `$`, `(` and `[`, so a query matches either as it stands or as a regular
- * expression. Case matters only if it has a capital.
+ * Names are full of `$`, `(` and `[`, so a query is a regular expression only if no name holds it
+ * as it stands. Case matters only if it has a capital.
  * @param {Profile} profile
  * @param {string} search
  * @returns {Matches | null}
@@ -19,10 +22,13 @@ export function findMatches({ names: allNames, places, tree }, search) {
   const query = search.trim();
   if (query === "") return null;
   const anyCase = query === query.toLowerCase();
-  const pattern = regularExpression(query, anyCase ? "i" : "");
-  const names = Uint8Array.from(allNames, (name) =>
-    Number((anyCase ? name.toLowerCase() : name).includes(query) || Boolean(pattern?.test(name))),
+  let names = Uint8Array.from(allNames, (name) =>
+    Number((anyCase ? name.toLowerCase() : name).includes(query)),
   );
+  if (!names.includes(1) && !MARKER.test(query)) {
+    const pattern = regularExpression(query, anyCase ? "i" : "");
+    if (pattern) names = Uint8Array.from(allNames, (name) => Number(pattern.test(name)));
+  }
   const stacks = new Uint8Array(tree.place.length);
   for (let node = 1; node < stacks.length; node++) {
     stacks[node] = stacks[tree.parent[node]] | names[places.name[tree.place[node]]];

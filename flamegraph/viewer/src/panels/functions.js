@@ -69,10 +69,11 @@ export function startFunctionTable(analysis) {
  */
 export function functionRow(analysis, name, ...columns) {
   const { profile, event, totals } = analysis;
-  const cells = columns.map(({ [name]: weight }) => {
+  const cells = columns.map((column) => {
+    const weight = column[name];
     const text = weight > 0 ? percent(weight, totals.weight) : "";
     const cell = el("span", { className: "share", title: fullAmount(event, weight) }, text);
-    return withBar(cell, weight / totals.weight);
+    return withBar(cell, weight / peakOf(column));
   });
   const color = swatch(analysis.functionColors[name]);
   const row = el("div", "function", ...cells, color, nameElement(profile.names[name]));
@@ -80,6 +81,16 @@ export function functionRow(analysis, name, ...columns) {
   row.ariaSelected = String(name === analysis.selected);
   row.onclick = () => openFunction(analysis, name);
   return row;
+}
+
+/** @type {WeakMap<Float64Array, number>} */
+const peaks = new WeakMap();
+
+/** What fills a column's bar. In a flat profile no share is large. @param {Float64Array} column */
+function peakOf(column) {
+  const peak = peaks.get(column) ?? column.reduce((most, weight) => Math.max(most, weight), 1);
+  peaks.set(column, peak);
+  return peak;
 }
 
 /**

@@ -8,12 +8,13 @@ import * as format from "#viewer/ui/format.js";
 /** @import { Profile, ProfileEvent } from "#viewer/data/profile.js" */
 
 const LISTED_PROCESSES = 50;
+const KEPT_END = 70;
 
 /** @param {Analysis} analysis */
 export function startHeader(analysis) {
   const { profile, store } = analysis;
   document.title = `${profile.title} · stacktick`;
-  byId("command").textContent = byId("command").title = profile.title;
+  showCommand(profile.title);
   byId("health").onclick = () => /** @type {HTMLDialogElement} */ (byId("about")).showModal();
 
   const buttons = profile.events.map(({ name }) =>
@@ -28,10 +29,20 @@ export function startHeader(analysis) {
     buttons.forEach((button, i) => (button.ariaPressed = String(profile.events[i] === event)));
     byId("facts").replaceChildren(...facts(profile, event));
     const troubles = listTroubles(profile, event);
-    byId("health").textContent = troubles.join(", ") || "Nothing failed or lost";
-    byId("health").classList.toggle("troubled", troubles.length > 0);
+    const allWell = profile.countsFailures ? "Nothing failed or lost" : "Details";
+    byId("health").textContent = troubles.join(", ") || allWell;
+    byId("health").className =
+      troubles.length > 0 ? "troubled" : profile.countsFailures ? "sound" : "";
     byId("about-body").replaceChildren(...details(profile, event));
   });
+}
+
+/** A long command loses its middle, since a JVM's ends in what it ran. @param {string} command */
+function showCommand(command) {
+  const cut = command.indexOf(" ", Math.max(KEPT_END, command.length - KEPT_END));
+  const parts = cut < 0 ? [command] : [command.slice(0, cut), command.slice(cut)];
+  byId("command").title = command;
+  byId("command").replaceChildren(...parts.map((part) => el("span", "", part)));
 }
 
 /** @param {Profile} profile @param {ProfileEvent} event */

@@ -1,7 +1,8 @@
 // The controls above the flame graph: its shape, filters and the search box.
 
-import { groupChoices, hasStates, labelValues } from "#viewer/data/grouping.js";
+import { groupChoices, hasStates, labelKeys, labelValues } from "#viewer/data/grouping.js";
 import { STATES } from "#viewer/data/profile.js";
+import { memo } from "#viewer/memo.js";
 import { toggleSource } from "#viewer/panels/source.js";
 import { toggleShape } from "#viewer/state.js";
 import { byId, el, onKeys } from "#viewer/ui/dom.js";
@@ -46,7 +47,9 @@ function addGroupMenu({ profile, store }) {
 }
 
 /** @param {Analysis} analysis */
-function addFilterMenus({ profile, store }) {
+function addFilterMenus(analysis) {
+  const { profile, store } = analysis;
+  const keysOf = memo(labelKeys);
   if (hasStates(profile)) {
     addMenu(store, {
       title: "State",
@@ -57,7 +60,7 @@ function addFilterMenus({ profile, store }) {
     });
   }
   for (const [key, values] of labelValues(profile)) {
-    addMenu(store, {
+    const menu = addMenu(store, {
       title: key,
       blank: "Any",
       choices: values.map((value) => [value, value]),
@@ -68,6 +71,9 @@ function addFilterMenus({ profile, store }) {
         else labels.set(key, value);
         store.set({ labels: labels.toString() });
       },
+    });
+    store.subscribe(() => {
+      menu.hidden = !menu.classList.contains("active") && !keysOf(profile, analysis.event).has(key);
     });
   }
 }
@@ -99,6 +105,7 @@ function addMenu(store, { title, blank, choices, get, set }) {
     select.selectedIndex = index + 1;
     menu.classList.toggle("active", index >= 0);
   });
+  return menu;
 }
 
 /** @param {Analysis} analysis */

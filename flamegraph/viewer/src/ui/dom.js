@@ -75,10 +75,11 @@ export function onKeys(element, actions) {
   element.addEventListener("keydown", (event) => {
     const typing = event.target !== element && isField(event.target);
     if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (!Object.hasOwn(actions, event.key)) return;
+    const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+    if (!Object.hasOwn(actions, key)) return;
     event.preventDefault();
     event.stopPropagation();
-    actions[event.key]();
+    actions[key]();
   });
 }
 

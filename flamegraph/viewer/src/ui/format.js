@@ -22,7 +22,7 @@ export function percent(part, whole) {
   if (share < 0.005) return "<0.01%";
   // Only everything is 100%.
   if (part < whole && share >= 99.95) return ">99.9%";
-  return `${share.toFixed(share < 1 ? 2 : 1)}%`;
+  return `${share.toFixed(share < 0.995 ? 2 : 1)}%`;
 }
 
 /** @param {number} ns */

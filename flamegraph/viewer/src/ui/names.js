@@ -29,7 +29,7 @@ export function splitName(name) {
     method = before + method;
     last = before.replace(/(::|[./])$/, "");
   }
-  const owner = parts.pop() ?? "";
+  const owner = method.endsWith("init>") ? "" : (parts.pop() ?? "");
   return { scope: parts.join(""), owner, method };
 }
 
