@@ -48,7 +48,9 @@ fn the_viewer_passes_its_tests_in_chromium() {
     write_hostile(&scene);
     let deep: Vec<_> = (0..5000).map(|depth| format!("level{depth}")).collect();
     scene.write("deep.folded", deep.join(";") + " 1\n");
-    for name in ["shop.tick", "hostile.tick", "deep.folded"] {
+    let recursive = "main;walk;walk;walk 4\nmain 2\nmain;walk;walk;leaf(int) 3\nmain;walk 1\n";
+    scene.write("recursive.folded", recursive);
+    for name in ["shop.tick", "hostile.tick", "deep.folded", "recursive.folded"] {
         scene.output(&format!("view --no-open {name}"));
     }
     let viewer = repository().join("flamegraph/viewer");

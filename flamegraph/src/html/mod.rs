@@ -1,7 +1,7 @@
 //! The viewer as one self-contained page. Its own source is in the crate's `viewer` folder.
 //!
 //! The profile goes in as a description in JSON, and as tables and source files that are each
-//! gzipped and in base64. These are streamed, so the writer keeps nothing for each sample.
+//! gzipped and in base64.
 
 mod assets;
 mod description;

@@ -21,6 +21,8 @@ const BLANK = {
 /** @typedef {typeof BLANK} State */
 
 export class Store {
+  /** How long the latest rendering took. */
+  renderMs = 0;
   /** @type {(() => void)[]} */
   #listeners = [];
   #scheduled = false;
@@ -71,7 +73,9 @@ export class Store {
   }
 
   render() {
+    const start = performance.now();
     for (const render of this.#listeners) render();
+    this.renderMs = performance.now() - start;
   }
 
   #fromUrl() {

@@ -91,11 +91,33 @@ onPage("a thread and an event each filter everything", async (viewer) => {
     "90.0% main",
     "10.0% [broken]",
   ]);
+  assert.match(await viewer.text("#selection"), /^main tid=40: 100 samples, 1 s \(50.0%\)/);
   await viewer.click("#all-threads");
   await viewer.click("#events :text('alloc')");
   assert.deepEqual(await viewer.frames(), ["all 100", "main 100", "grow 100"]);
   assert.match(await viewer.text("#facts > *"), /1 KiB/);
 });
+
+onPage("threads can be the graph's first row", async (viewer) => {
+  await viewer.page.focus("select[name=Group]");
+  await viewer.page.selectOption("select[name=Group]", "Thread");
+  await viewer.settle();
+  const rows = ["[main tid=40] 50", "[printer tid=41] 50", "main 45", "[broken] 5", "main 48"];
+  assert.deepEqual((await viewer.frames()).slice(1, 6), rows);
+});
+
+onPage(
+  "a recursive function counts each sample once",
+  async (viewer) => {
+    await viewer.click("#functions :text-is('walk')");
+    assert.deepEqual(await viewer.texts(".function"), [
+      ...["50.0% 80.0% walk", "30.0% 30.0% leaf (int)", "20.0% 100% main"],
+      ...["80.0% main", "70.0% walk"],
+      ...["70.0% walk", "30.0% leaf (int)"],
+    ]);
+  },
+  "recursive.folded",
+);
 
 onPage("the table sorts, and lists a function's callers and callees", async (viewer) => {
   const first = async () => (await viewer.texts("#functions .method"))[0];

@@ -7,7 +7,7 @@ import { STATES } from "#viewer/data/profile.js";
 /**
  * @typedef {object} Grouping Sample `i` is in group `groupOf[column[i]]`.
  * @property {string[]} names
- * @property {Int32Array} column
+ * @property {Int32Array | Uint8Array} column
  * @property {Int32Array} groupOf
  */
 
@@ -86,7 +86,7 @@ export function grouping({ samples, threads, processes, labelSets }, group) {
 
 /**
  * @template Row
- * @param {Int32Array} column Each sample's index into `rows`.
+ * @param {Grouping["column"]} column Each sample's index into `rows`.
  * @param {Row[]} rows
  * @param {(row: Row) => string} nameOf
  * @returns {Grouping}

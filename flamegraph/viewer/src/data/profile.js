@@ -1,7 +1,6 @@
 // Reads the profile that flamegraph/src/html/ embedded in the page.
 
 import { buildTree } from "#viewer/data/tree.js";
-import { countingOrder } from "#viewer/data/sorting.js";
 import { byId } from "#viewer/ui/dom.js";
 
 /**
@@ -52,7 +51,7 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {Int32Array} thread
  * @property {Int32Array} node The innermost frame in the tree.
  * @property {Int32Array} labels
- * @property {Int32Array} state An index into STATES.
+ * @property {Uint8Array} state An index into STATES.
  *
  * @typedef {object} Tables
  * @property {Places} places
@@ -73,7 +72,7 @@ export async function loadProfile() {
   const input = new Varints(new Uint8Array(await unpack("tables").arrayBuffer()));
   const places = readPlaces(input);
   const { tree, nodeOfStack } = buildTree(readLocations(input), readStacks(input));
-  const samples = readSamples(input, nodeOfStack, tree.parent.length);
+  const samples = readSamples(input, nodeOfStack);
   const endUs = timelineEnd(samples, description.durationUs);
   return { ...description, places, tree, samples, endUs };
 }
@@ -99,8 +98,10 @@ class Varints {
   }
 
   unsigned() {
-    let value = 0;
-    for (let scale = 1; ; scale *= 128) {
+    let value = this.bytes[this.at++];
+    if (value < 128) return value;
+    value &= 127;
+    for (let scale = 128; ; scale *= 128) {
       const byte = this.bytes[this.at++];
       value += (byte & 127) * scale;
       if ((byte & 128) === 0) return value;
@@ -151,31 +152,20 @@ function readStacks(input) {
   return { caller, location };
 }
 
-/**
- * @param {Varints} input
- * @param {Int32Array} nodeOfStack
- * @param {number} nodeCount
- * @returns {Samples}
- */
-function readSamples(input, nodeOfStack, nodeCount) {
+/** @param {Varints} input @param {Int32Array} nodeOfStack @returns {Samples} */
+function readSamples(input, nodeOfStack) {
   const count = input.unsigned();
-  const stackNodes = new Int32Array(count);
-  for (let i = 0; i < count; i++) stackNodes[i] = nodeOfStack[input.unsigned()];
-  const { order } = countingOrder(stackNodes, nodeCount);
-  const slots = new Int32Array(count);
-  for (let slot = 0; slot < count; slot++) slots[order[slot]] = slot;
-
   const [timeUs, weight] = [0, 1].map(() => new Float64Array(count));
-  const [event, thread, node, labels, state] = [0, 1, 2, 3, 4].map(() => new Int32Array(count));
-  for (let i = 0, now = 0; i < count; i++) {
-    const slot = slots[i];
-    node[slot] = stackNodes[i];
-    timeUs[slot] = now += input.signed();
-    weight[slot] = input.unsigned();
-    event[slot] = input.unsigned();
-    thread[slot] = input.unsigned();
-    labels[slot] = input.unsigned();
-    state[slot] = input.unsigned();
+  const [event, thread, node, labels] = [0, 1, 2, 3].map(() => new Int32Array(count));
+  const state = new Uint8Array(count);
+  for (let i = 0, stack = 0, now = 0; i < count; i++) {
+    node[i] = nodeOfStack[(stack += input.unsigned())];
+    timeUs[i] = now += input.signed();
+    weight[i] = input.unsigned();
+    event[i] = input.unsigned();
+    thread[i] = input.unsigned();
+    labels[i] = input.unsigned();
+    state[i] = input.unsigned();
   }
   return { timeUs, weight, event, thread, node, labels, state };
 }

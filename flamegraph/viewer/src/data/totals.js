@@ -10,8 +10,10 @@ export class Totals {
     this.profile = profile;
     const { node } = profile.samples;
     const before = new Float64Array(profile.tree.end.length + 1);
-    for (let i = 0; i < weights.length; i++) before[node[i] + 1] += weights[i];
-    for (let n = 1; n < before.length; n++) before[n] += before[n - 1];
+    for (let n = 0, i = 0, sum = 0; n < before.length; n++) {
+      while (i < node.length && node[i] < n) sum += weights[i++];
+      before[n] = sum;
+    }
     /** The weight of the samples that end in an earlier node. */
     this.before = before;
     this.weight = before[before.length - 1];
@@ -19,49 +21,52 @@ export class Totals {
 
   byFunction() {
     const { names, places, tree } = this.profile;
-    return this.#tally(names.length, (node) => places.name[tree.place[node]]);
+    const { before } = this;
+    const functions = new Counter(this, names.length);
+    for (let node = 1; node < tree.end.length; node++) {
+      if (before[tree.end[node]] === before[node]) node = tree.end[node] - 1;
+      else functions.add(places.name[tree.place[node]], node);
+    }
+    return functions;
   }
 
   /** The direct callers and callees of a function, and its lines. @param {number} name */
   around(name) {
-    const { names, places, tree } = this.profile;
-    /** @param {number} node */
-    const nameOf = (node) => (node === 0 ? -1 : places.name[tree.place[node]]);
+    const { names, places: allPlaces, tree } = this.profile;
     const { parent, place } = tree;
-    return {
-      callers: this.#tally(names.length, (n) => (nameOf(n) === name ? nameOf(parent[n]) : -1)),
-      callees: this.#tally(names.length, (n) => (nameOf(parent[n]) === name ? nameOf(n) : -1)),
-      places: this.#tally(places.name.length, (n) => (nameOf(n) === name ? place[n] : -1)),
-    };
+    const [callers, callees] = [0, 1].map(() => new Counter(this, names.length));
+    const places = new Counter(this, allPlaces.name.length);
+    const nameOf = allPlaces.name;
+    for (let node = 1; node < place.length; node++) {
+      const own = nameOf[place[node]];
+      const caller = parent[node] === 0 ? -1 : nameOf[place[parent[node]]];
+      if (caller === name) callees.add(own, node);
+      if (own !== name) continue;
+      if (caller >= 0) callers.add(caller, node);
+      places.add(place[node], node);
+    }
+    return { callers, callees, places };
+  }
+}
+
+/** A tally, in which a sample adds to a key's total once however often the key is on its stack. */
+class Counter {
+  /** @param {Totals} totals @param {number} keyCount */
+  constructor({ before, profile }, keyCount) {
+    this.before = before;
+    this.end = profile.tree.end;
+    this.self = new Float64Array(keyCount);
+    this.total = new Float64Array(keyCount);
+    this.countedUntil = new Int32Array(keyCount);
   }
 
-  /**
-   * A sample adds to a key's total once, however often the key is on its stack.
-   * @param {number} keyCount
-   * @param {(node: number) => number} keyOf Negative for a node that does not count.
-   * @returns {Tally}
-   */
-  #tally(keyCount, keyOf) {
-    const { before } = this;
-    const { end } = this.profile.tree;
-    const self = new Float64Array(keyCount);
-    const total = new Float64Array(keyCount);
-    const countedUntil = new Int32Array(keyCount);
-    for (let node = 1; node < end.length; node++) {
-      const weight = before[end[node]] - before[node];
-      if (weight === 0) {
-        node = end[node] - 1;
-        continue;
-      }
-      const key = keyOf(node);
-      if (key < 0) continue;
-      self[key] += before[node + 1] - before[node];
-      if (node >= countedUntil[key]) {
-        total[key] += weight;
-        countedUntil[key] = end[node];
-      }
-    }
-    return { self, total };
+  /** Nodes must come in rising order. @param {number} key @param {number} node */
+  add(key, node) {
+    const { before, end } = this;
+    this.self[key] += before[node + 1] - before[node];
+    if (node < this.countedUntil[key]) return;
+    this.total[key] += before[end[node]] - before[node];
+    this.countedUntil[key] = end[node];
   }
 }
 

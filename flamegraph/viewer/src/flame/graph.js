@@ -67,11 +67,7 @@ export class FlameGraph {
     this.inverted = inverted;
     this.byLine = byLine;
 
-    const groupOf = new Int32Array(weights.length);
-    for (let i = 0; i < weights.length; i++) {
-      groupOf[i] = weights[i] === 0 ? -1 : groups ? groups.groupOf[groups.column[i]] : 0;
-    }
-    const { order, first } = countingOrder(groupOf, groups?.names.length ?? 1);
+    const { order, first } = selectedByGroup(weights, groups);
     /** The innermost node of each selected sample. They are sorted by group, then by this. */
     this.nodes = new Int32Array(order.length);
     /** The weight of the samples before each. */
@@ -215,6 +211,20 @@ export class FlameGraph {
       visit(this.profile.tree.parent[node], low, high);
     }
   };
+}
+
+/** @param {Float64Array} weights @param {Grouping | null} groups */
+function selectedByGroup(weights, groups) {
+  const numbers = new Int32Array(weights.length);
+  if (groups === null) {
+    let count = 0;
+    for (let i = 0; i < weights.length; i++) if (weights[i] > 0) numbers[count++] = i;
+    return { order: numbers.subarray(0, count), first: Int32Array.of(0, count) };
+  }
+  for (let i = 0; i < weights.length; i++) {
+    numbers[i] = weights[i] > 0 ? groups.groupOf[groups.column[i]] : -1;
+  }
+  return countingOrder(numbers, groups.names.length);
 }
 
 /** @param {Frame} frame @param {Frame[]} children */

@@ -3,9 +3,10 @@
 import { parseRange, parseTracks } from "#viewer/data/filter.js";
 import { changeDetector } from "#viewer/memo.js";
 import { byId, el, swatch } from "#viewer/ui/dom.js";
-import { counted, fullAmount, percent } from "#viewer/ui/format.js";
+import { counted, fullAmount, fullName, percent } from "#viewer/ui/format.js";
 
 /** @import { Analysis } from "#viewer/data/analysis.js" */
+/** @import { Profile } from "#viewer/data/profile.js" */
 
 /** @param {Analysis} analysis */
 export function startFooter(analysis) {
@@ -24,7 +25,7 @@ export function startFooter(analysis) {
     const seconds = parseRange(range)?.map((us) => `${us / 1e6} s`);
     const filters = [
       seconds?.join(" to "),
-      threads && counted(parseTracks(threads).size, "track"),
+      threads && nameTracks(profile, [...parseTracks(threads)]),
       state,
       ...[...new URLSearchParams(labels)].map((label) => label.join("=")),
     ].filter(Boolean);
@@ -33,4 +34,11 @@ export function startFooter(analysis) {
     byId("selection-text").textContent =
       `${filters.join(", ")}: ${fullAmount(event, weight)} (${percent(weight, event.weight)})`;
   });
+}
+
+/** @param {Profile} profile @param {string[]} tracks */
+function nameTracks({ threads, processes }, tracks) {
+  const [first = ""] = tracks;
+  const subject = (first.startsWith("p") ? processes : threads)[Number(first.slice(1))];
+  return tracks.length === 1 && subject ? fullName(subject) : counted(tracks.length, "row");
 }

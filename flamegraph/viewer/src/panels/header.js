@@ -8,7 +8,7 @@ import * as format from "#viewer/ui/format.js";
 /** @import { Profile, ProfileEvent } from "#viewer/data/profile.js" */
 
 const LISTED_PROCESSES = 50;
-const KEPT_END = 70;
+const KEPT_END = 90;
 
 /** @param {Analysis} analysis */
 export function startHeader(analysis) {

@@ -7,6 +7,8 @@ import { byId, drag, onKeys } from "#viewer/ui/dom.js";
 
 const LEAST_DRAG = 3;
 const EDGE_REACH = 5;
+const SLOW_RENDER_MS = 30;
+const REST_MS = 120;
 
 /** @param {Analysis} analysis */
 export function startRangeSelection({ profile: { endUs }, store }) {
@@ -35,11 +37,17 @@ export function startRangeSelection({ profile: { endUs }, store }) {
       store.state.range !== "" && Math.abs(edge - timeAt(press)) <= (EDGE_REACH / width) * endUs;
     const anchor = grabs(from) ? to : grabs(to) ? from : timeAt(press);
     let moved = false;
+    let resting = 0;
     drag(timeline, press, (pointer, released) => {
       moved ||= Math.abs(pointer.clientX - press.clientX) >= LEAST_DRAG;
       const range = moved ? spell(anchor, timeAt(pointer)) : "";
+      clearTimeout(resting);
       if (released) store.set({ range });
-      else if (moved) store.preview({ range });
+      if (released || !moved) return;
+      // The shade always follows at once. In a large profile the rest waits for a pause.
+      drawShade(range);
+      if (store.renderMs < SLOW_RENDER_MS) store.preview({ range });
+      else resting = setTimeout(() => store.preview({ range }), REST_MS);
     });
   };
 
@@ -57,11 +65,13 @@ export function startRangeSelection({ profile: { endUs }, store }) {
     ArrowDown: () => adjust(0, 0.5),
   });
 
-  store.subscribe(() => {
-    const [from, to] = current();
-    shade.hidden = parseRange(store.state.range) === null;
+  /** @param {string} range */
+  function drawShade(range) {
+    const [from, to] = parseRange(range) ?? [0, endUs];
+    shade.hidden = parseRange(range) === null;
     shade.style.width = `${overview.clientWidth}px`;
     shade.style.setProperty("--from", `${(100 * from) / endUs}%`);
     shade.style.setProperty("--to", `${(100 * to) / endUs}%`);
-  });
+  }
+  store.subscribe(() => drawShade(store.state.range));
 }

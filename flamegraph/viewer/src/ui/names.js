@@ -52,16 +52,19 @@ function withoutArguments(name) {
 }
 
 /**
- * A name for a list: the class and method, then the package in what room is left.
+ * A name for a list: the class and method, then in what room is left the parameters, which tell
+ * overloads apart, and the package.
  * @param {string} name
  */
 export function nameElement(name) {
   const { scope, owner, method } = splitName(name);
+  const parameters = /(?<=[\w>])\([^()]*\)( const)?$/.exec(name)?.[0] ?? "";
   return el(
     "span",
     { className: "name", title: name },
     el("span", "owner", owner),
     el("span", "method", method),
+    el("span", "parameters", method.endsWith(parameters) ? "" : parameters),
     el("span", "scope", scope.replace(/(::|[./])$/, "")),
   );
 }
