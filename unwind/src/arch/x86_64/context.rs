@@ -1,0 +1,96 @@
+//! The registers that the kernel saves for a signal handler.
+
+use core::ffi::c_void;
+use core::mem::offset_of;
+use core::ops::Range;
+
+use libc::ucontext_t;
+
+use super::{WORD, guarded};
+
+/// Numbered as instructions encode them, and then the pc.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Register(pub(super) u8);
+
+impl Register {
+    pub const RAX: Self = Self(0);
+    pub const RBX: Self = Self(3);
+    pub const SP: Self = Self(4);
+    pub const FP: Self = Self(5);
+    pub const R13: Self = Self(13);
+    pub const R14: Self = Self(14);
+    pub const R15: Self = Self(15);
+    pub const PC: Self = Self(16);
+    /// What code that realigns its stack addresses its frame from, when not the frame pointer.
+    pub const BASE: Self = Self::RBX;
+
+    pub(crate) fn from_dwarf(number: usize) -> Option<Self> {
+        [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15, 16].get(number).copied().map(Self)
+    }
+
+    #[inline(always)]
+    fn index_in_context(self) -> usize {
+        const INDEXES: [u8; 17] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7, 16];
+        INDEXES.get(usize::from(self.0)).map_or(0, |&index| index.into())
+    }
+}
+
+/// The kernel's `ucontext`, which ends sooner than the C library's.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Context {
+    flags: usize,
+    link: usize,
+    stack: libc::stack_t,
+    registers: [usize; 32],
+    blocked: u64,
+}
+
+const _: () = assert!(offset_of!(Context, registers) == offset_of!(ucontext_t, uc_mcontext));
+const _: () = assert!(offset_of!(Context, blocked) == offset_of!(ucontext_t, uc_sigmask));
+
+impl Context {
+    /// # Safety
+    /// `raw` must be the third argument of a signal handler that is still running.
+    pub unsafe fn from_raw<'a>(raw: *mut c_void) -> &'a mut Self {
+        // SAFETY: the caller's promise; the layout is asserted above.
+        unsafe { &mut *raw.cast() }
+    }
+
+    pub fn address(&self) -> usize {
+        core::ptr::from_ref(self) as usize
+    }
+
+    /// Where the context at `address` keeps a register.
+    pub(crate) fn slot(address: usize, register: Register) -> usize {
+        address.wrapping_add(offset_of!(Self, registers) + register.index_in_context() * WORD)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, register: Register) -> usize {
+        self.registers.get(register.index_in_context()).copied().unwrap_or(0)
+    }
+
+    pub fn set(&mut self, register: Register, value: usize) {
+        if let Some(slot) = self.registers.get_mut(register.index_in_context()) {
+            *slot = value;
+        }
+    }
+
+    /// The signal mask of the interrupted code, with signal 1 in bit 0.
+    pub fn blocked(&self) -> u64 {
+        self.blocked
+    }
+
+    /// The thread's alternate signal stack, which is empty if it has none.
+    pub fn signal_stack(&self) -> Range<usize> {
+        let start = self.stack.ss_sp as usize;
+        start..start.wrapping_add(self.stack.ss_size)
+    }
+
+    /// If a guarded read has faulted, makes it fail when the handler returns.
+    pub fn recover(&mut self) -> bool {
+        let landing = guarded::landing_for(self.get(Register::PC));
+        landing.map(|landing| self.set(Register::PC, landing)).is_some()
+    }
+}

@@ -1,0 +1,75 @@
+//! Loads that a fault handler can make fail. Each is listed, with the place to go on from, in a
+//! table that the linker gathers, so a load that succeeds costs one extra instruction.
+
+use core::arch::asm;
+
+/// Each field is an address, relative to itself.
+#[repr(C)]
+struct Entry {
+    load: i32,
+    landing: i32,
+}
+
+unsafe extern "C" {
+    static __start_stacktick_guarded: Entry;
+    static __stop_stacktick_guarded: Entry;
+}
+
+macro_rules! guarded {
+    ($instruction:literal, $($operands:tt)*) => {{
+        let succeeded: u32;
+        asm!(
+            concat!("2: ", $instruction),
+            "3:",
+            ".pushsection .text.stacktick_landings, \"ax\", @progbits",
+            "4: xor {succeeded:e}, {succeeded:e}",
+            "jmp 3b",
+            ".popsection",
+            ".pushsection stacktick_guarded, \"aR\", @progbits",
+            ".balign 4",
+            ".long 2b - .",
+            ".long 4b - .",
+            ".popsection",
+            succeeded = inout(reg) 1u32 => succeeded,
+            $($operands)*
+        );
+        succeeded != 0
+    }};
+}
+
+macro_rules! load {
+    ($name:ident, $instruction:literal) => {
+        #[inline(always)]
+        pub fn $name(address: usize) -> Option<u64> {
+            let value;
+            // SAFETY: the load is invisible to the compiler and writes no memory. If it faults,
+            // either the handler resumes at its landing or the process ends.
+            let succeeded = unsafe {
+                guarded!($instruction, address = in(reg) address, value = lateout(reg) value,
+                    options(nostack, readonly))
+            };
+            succeeded.then_some(value)
+        }
+    };
+}
+load!(load_8, "movzx {value:e}, byte ptr [{address}]");
+load!(load_16, "movzx {value:e}, word ptr [{address}]");
+load!(load_32, "mov {value:e}, dword ptr [{address}]");
+load!(load_64, "mov {value}, qword ptr [{address}]");
+
+pub fn copy(address: usize, into: &mut [u8]) -> bool {
+    // SAFETY: it writes only to `into`, and a fault ends as for a load.
+    unsafe {
+        guarded!("rep movsb", inout("rsi") address => _, inout("rdi") into.as_mut_ptr() => _,
+            inout("rcx") into.len() => _, options(nostack))
+    }
+}
+
+pub(super) fn landing_for(pc: usize) -> Option<usize> {
+    let (start, end) = (&raw const __start_stacktick_guarded, &raw const __stop_stacktick_guarded);
+    let count = (end as usize - start as usize) / size_of::<Entry>();
+    // SAFETY: the linker puts these symbols at the ends of a constant section of entries.
+    let entries = unsafe { core::slice::from_raw_parts(core::hint::black_box(start), count) };
+    let resolve = |field: &i32| (core::ptr::from_ref(field) as usize).wrapping_add(*field as usize);
+    entries.iter().find(|entry| resolve(&entry.load) == pc).map(|entry| resolve(&entry.landing))
+}

@@ -1,0 +1,43 @@
+mod calls;
+mod context;
+mod decode;
+mod guarded;
+mod lookahead;
+
+use core::arch::asm;
+use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _rdtsc};
+
+pub use calls::{call_on_stack, syscall};
+pub use context::{Context, Register};
+pub use decode::{call_target, follows_call};
+pub(crate) use guarded::{copy, load_8, load_16, load_32, load_64};
+pub use lookahead::{Branches, Lookahead, Stop};
+
+pub const WORD: usize = 8;
+/// The ELF relocations that fill in the address of an imported function.
+pub const IMPORT_RELOCATIONS: [u32; 2] = [6, 7];
+
+/// A counter that rises at a steady rate, and that is read without a system call.
+#[inline(always)]
+pub fn ticks() -> u64 {
+    // SAFETY: every x86-64 CPU has the instruction.
+    unsafe { _rdtsc() }
+}
+
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    // SAFETY: a prefetch never faults, whatever its address.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
+}
+
+/// The pc, stack pointer and frame pointer of the calling function.
+#[inline(always)]
+pub(crate) fn here() -> (usize, usize, usize) {
+    let (pc, sp, fp);
+    // SAFETY: it only copies registers.
+    unsafe {
+        asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+            out("rax") pc, out("rcx") sp, out("rdx") fp, options(nomem, preserves_flags));
+    }
+    (pc, sp, fp)
+}

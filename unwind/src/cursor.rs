@@ -1,0 +1,255 @@
+//! A position in a stack, and the step from it to its caller.
+
+use crate::PcCache;
+use crate::arch::{self, Branches, Context, Lookahead, Register, Stop, WORD};
+use crate::eh_frame::{FrameAddress, Saved};
+use crate::memory::read;
+use crate::modules::{self, ModuleId};
+use crate::rule::{self, Rule, Way};
+
+/// A return address is met again and again, so those get a cache that the far more varied
+/// interrupted addresses cannot flush.
+static CALLER_RULES: PcCache<1024> = PcCache::new();
+static TOP_RULES: PcCache<256> = PcCache::new();
+
+/// A frame pointer further than this above the stack pointer is taken for something else.
+const LARGEST_UNCOVERED_FRAME: usize = 1 << 20;
+const LOOKAHEAD_STEPS: u32 = 48;
+const NO_MODULE: ModuleId = ModuleId(u16::MAX);
+
+/// Not for a handler.
+pub fn prefault_rules() {
+    CALLER_RULES.prefault();
+    TOP_RULES.prefault();
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cursor {
+    pub pc: usize,
+    pub sp: usize,
+    pub fp: usize,
+    /// Where [`Register::BASE`] is saved, or 0. It is hardly ever needed, so it is read late.
+    base_at: usize,
+    /// Where the kernel saved all registers, or 0 if `pc` is a return address.
+    context: usize,
+    /// A module that was seen to be loaded during this walk.
+    verified: ModuleId,
+    came_by_frame_pointer: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NativeFrame {
+    /// `None` for generated code.
+    pub module: Option<ModuleId>,
+    /// Inside the instruction that runs: for a caller, its call.
+    pub address: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The cursor has moved to the caller.
+    Caller,
+    Root,
+    Failed,
+}
+
+impl Cursor {
+    pub fn at_signal(context: &Context) -> Self {
+        let [pc, sp, fp] = [Register::PC, Register::SP, Register::FP].map(|r| context.get(r));
+        Self::interrupted(pc, sp, fp, context.address())
+    }
+
+    /// The frame that a call returns to.
+    #[inline(always)]
+    pub fn at_return(pc: usize, sp: usize, fp: usize) -> Self {
+        Self {
+            pc,
+            sp,
+            fp,
+            base_at: 0,
+            context: 0,
+            verified: NO_MODULE,
+            came_by_frame_pointer: false,
+        }
+    }
+
+    /// The calling function's own frame, which must outlive the cursor.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let (pc, sp, fp) = arch::here();
+        Self::at_return(pc, sp, fp)
+    }
+
+    fn interrupted(pc: usize, sp: usize, fp: usize, context: usize) -> Self {
+        let base_at = Context::slot(context, Register::BASE);
+        Self { base_at, context, ..Self::at_return(pc, sp, fp) }
+    }
+
+    /// Whether a signal stopped this frame, at any instruction, rather than a call.
+    #[inline(always)]
+    pub fn is_interrupted(&self) -> bool {
+        self.context != 0
+    }
+
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        self.pc.wrapping_sub((!self.is_interrupted()).into())
+    }
+
+    pub fn register(&self, register: Register) -> Option<usize> {
+        match register {
+            Register::PC => Some(self.pc),
+            Register::SP => Some(self.sp),
+            Register::FP => Some(self.fp),
+            Register::BASE => read(self.base_at),
+            _ if self.is_interrupted() => read(Context::slot(self.context, register)),
+            _ => None,
+        }
+    }
+
+    /// Describes the present frame, and moves to its caller. There is no frame where the cursor
+    /// turns out not to point at code.
+    #[inline(always)]
+    pub fn step(&mut self) -> (Option<NativeFrame>, Step) {
+        let address = self.address();
+        let Some(rule) = self.rule(address) else {
+            let is_code = self.is_interrupted() || arch::follows_call(self.pc);
+            if !is_code {
+                return (None, if self.pc == 0 { Step::Root } else { Step::Failed });
+            }
+            return (Some(NativeFrame { module: None, address }), self.leave_uncovered());
+        };
+        let mut frame = NativeFrame { module: Some(rule.module()), address };
+        let moved = |moved: Option<()>| moved.map_or(Step::Failed, |()| Step::Caller);
+        let step = match rule.way() {
+            Way::FromSp => moved(self.leave(self.sp, rule)),
+            Way::FromFp => moved(self.leave(self.fp, rule)),
+            Way::Complex => moved(self.leave_by_row(rule.module())),
+            Way::Root => Step::Root,
+            Way::Uncovered => self.leave_uncovered(),
+            way @ (Way::SignalReturn | Way::PlantedRoot) => {
+                frame.address = self.pc;
+                if way == Way::PlantedRoot { Step::Root } else { moved(self.leave_signal()) }
+            }
+        };
+        (Some(frame), step)
+    }
+
+    #[inline(always)]
+    fn rule(&mut self, address: usize) -> Option<Rule> {
+        let (key, is_caller) = (address as u64, !self.is_interrupted());
+        let cached = if is_caller { CALLER_RULES.get(key) } else { TOP_RULES.get(key) };
+        if let Some(rule) = cached.map(Rule).filter(|&rule| self.still_holds(rule)) {
+            return Some(rule);
+        }
+        let rule = Rule::find(address, is_caller)?;
+        if is_caller {
+            CALLER_RULES.insert(key, rule.0)
+        } else {
+            TOP_RULES.insert(key, rule.0)
+        }
+        Some(rule)
+    }
+
+    #[inline(always)]
+    fn still_holds(&mut self, rule: Rule) -> bool {
+        if rule.may_be_unloaded() && rule.module() != self.verified {
+            if !modules::get(rule.module()).is_some_and(modules::Module::is_current) {
+                return false;
+            }
+            self.verified = rule.module();
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, from: usize, rule: Rule) -> Option<()> {
+        let frame = from.checked_add(rule.offset()).filter(|&frame| frame > self.sp)?;
+        let pc = read(frame.wrapping_sub(WORD))?;
+        if rule.fp_below() != 0 {
+            self.fp = read(frame.wrapping_sub(rule.fp_below()))?;
+        }
+        if rule.base_below() != 0 {
+            self.base_at = frame.wrapping_sub(rule.base_below());
+        }
+        (self.pc, self.sp, self.context, self.came_by_frame_pointer) = (pc, frame, 0, false);
+        Some(())
+    }
+
+    #[cold]
+    fn leave_by_row(&mut self, module: ModuleId) -> Option<()> {
+        let row = rule::row_in(modules::get(module)?, self.address())?.row;
+        let register = |register| self.register(register);
+        let frame = match row.frame_address {
+            FrameAddress::Register(from, by) => register(from)?.wrapping_add(by as usize),
+            FrameAddress::Expression(expression) => expression.evaluate(None, register)?,
+        };
+        let place = |saved| match saved {
+            Saved::At(offset) => Some(frame.wrapping_add(offset as usize)),
+            Saved::AtExpression(expression) => expression.evaluate(Some(frame), register),
+            _ => None,
+        };
+        let value = |saved| match saved {
+            Saved::Is(offset) => Some(frame.wrapping_add(offset as usize)),
+            Saved::IsExpression(expression) => expression.evaluate(Some(frame), register),
+            Saved::InRegister(other) => register(other),
+            _ => read(place(saved)?),
+        };
+        let fp = if row.fp == Saved::Unchanged { self.fp } else { value(row.fp).unwrap_or(0) };
+        let base_at =
+            if row.base == Saved::Unchanged { Some(self.base_at) } else { place(row.base) };
+        let pc = value(row.return_address).filter(|&pc| (pc, frame) != (self.pc, self.sp))?;
+        *self = Self { base_at: base_at.unwrap_or(0), ..Self::at_return(pc, frame, fp) };
+        Some(())
+    }
+
+    #[cold]
+    fn leave_signal(&mut self) -> Option<()> {
+        let saved = |register| read(Context::slot(self.sp, register));
+        let (pc, sp, fp) = (saved(Register::PC)?, saved(Register::SP)?, saved(Register::FP)?);
+        *self = Self::interrupted(pc, sp, fp, self.sp);
+        Some(())
+    }
+
+    /// Leaves code that has no unwind rules.
+    #[cold]
+    pub fn leave_uncovered(&mut self) -> Step {
+        if self.fp == 0 && self.came_by_frame_pointer {
+            return Step::Root;
+        }
+        let ahead = if self.is_interrupted() { self.caller_ahead() } else { None };
+        let Some(caller) = ahead.or_else(|| self.by_frame_pointer()) else { return Step::Failed };
+        *self = caller;
+        Step::Caller
+    }
+
+    /// In a prologue, an epilogue or a frameless leaf the frame pointer is still the caller's,
+    /// and following it would skip the caller.
+    fn caller_ahead(&self) -> Option<Self> {
+        [Branches::FallThrough, Branches::TakeForward].into_iter().find_map(|branches| {
+            let mut ahead = Lookahead::new(self, 0..usize::MAX, branches);
+            let caller = match ahead.run(&mut { LOOKAHEAD_STEPS }) {
+                Stop::Return | Stop::ImportJump => ahead.caller(),
+                Stop::Entered => ahead.caller_of_entered(),
+                _ => None,
+            };
+            caller.filter(|caller| caller.sp > self.sp && arch::follows_call(caller.pc))
+        })
+    }
+
+    /// The caller, if the frame pointer leads up the stack to a return address.
+    pub fn by_frame_pointer(&self) -> Option<Self> {
+        let size = self.fp.checked_sub(self.sp)?;
+        (self.fp.is_multiple_of(WORD) && size < LARGEST_UNCOVERED_FRAME).then_some(())?;
+        let (fp, pc) = (read(self.fp)?, read::<usize>(self.fp + WORD)?);
+        // Go ends a goroutine's chain with a null frame pointer and a planted return address.
+        let is_planted = || {
+            let way = Rule::find(pc.wrapping_sub(1), true).map(Rule::way);
+            matches!(way, Some(Way::SignalReturn | Way::PlantedRoot))
+                || fp == 0 && way == Some(Way::Uncovered)
+        };
+        let caller = Self::at_return(pc, self.fp + 2 * WORD, fp);
+        (arch::follows_call(pc) || is_planted())
+            .then_some(Self { came_by_frame_pointer: true, ..caller })
+    }
+}

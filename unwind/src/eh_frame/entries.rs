@@ -1,0 +1,104 @@
+//! The search table, and the entries that it leads to.
+
+use core::ops::Range;
+
+use super::reader::Reader;
+use crate::arch::prefetch;
+use crate::memory::read;
+
+/// Pairs of 32-bit offsets from the header, which is what every linker writes.
+const TABLE_ENCODING: u8 = 0x3b;
+const TABLE_ROW: usize = 8;
+const LONGEST_AUGMENTATION: usize = 8;
+
+/// The address of the entry for the last function that starts at or before `address`.
+pub fn search(header: usize, bounds: &Range<usize>, address: usize) -> Option<usize> {
+    let mut reader = Reader::new(header, bounds)?;
+    let [version, frames_encoding, count_encoding, encoding] = reader.next::<u32>()?.to_le_bytes();
+    (version == 1 && encoding == TABLE_ENCODING).then_some(())?;
+    reader.number(frames_encoding)?;
+    let mut count = reader.number(count_encoding).filter(|&count| count > 0)?;
+    let mut row = reader.take(count.checked_mul(TABLE_ROW)?)?.at;
+    let field = |at: usize| Some(header.wrapping_add(read::<i32>(at)? as usize));
+    while count > 1 {
+        let half = count / 2;
+        // Each probe misses the cache, so both of the possible next ones are fetched meanwhile.
+        prefetch(row + half / 2 * TABLE_ROW);
+        prefetch(row + (half + half / 2) * TABLE_ROW);
+        if field(row + half * TABLE_ROW)? <= address {
+            row += half * TABLE_ROW;
+        }
+        count -= half;
+    }
+    field(row + 4)
+}
+
+/// A common information entry.
+pub struct Common {
+    pub code_unit: usize,
+    pub data_unit: isize,
+    pub pointer_encoding: u8,
+    pub is_signal_frame: bool,
+    has_extra_data: bool,
+    pub program: Reader,
+}
+
+/// A frame description entry.
+pub struct Function {
+    pub common: Common,
+    pub code: Range<usize>,
+    pub program: Reader,
+}
+
+fn body(entry: usize, bounds: &Range<usize>) -> Option<Reader> {
+    let mut reader = Reader::new(entry, bounds)?;
+    let length = reader.next::<u32>()?;
+    reader.take(length as usize)
+}
+
+impl Function {
+    pub fn parse(entry: usize, bounds: &Range<usize>) -> Option<Self> {
+        let mut reader = body(entry, bounds)?;
+        let common = reader.at.checked_sub(reader.next::<u32>()? as usize)?;
+        let common = Common::parse(body(common, bounds)?)?;
+        let start = reader.pointer(common.pointer_encoding)?;
+        let code = start..start.checked_add(reader.number(common.pointer_encoding)?)?;
+        if common.has_extra_data {
+            reader.block()?;
+        }
+        Some(Self { common, code, program: reader })
+    }
+}
+
+impl Common {
+    fn parse(mut reader: Reader) -> Option<Self> {
+        (reader.next::<u32>()? == 0 && matches!(reader.next::<u8>()?, 1 | 3)).then_some(())?;
+        let mut letters = reader.clone();
+        (0..LONGEST_AUGMENTATION).find(|_| reader.next::<u8>() == Some(0))?;
+        let (code_unit, data_unit) = (reader.unsigned()?, reader.signed()?);
+        let _return_address_column = reader.unsigned()?;
+        let (mut pointer_encoding, mut is_signal_frame) = (0, false);
+        let has_extra_data = letters.next::<u8>()? == b'z';
+        if has_extra_data {
+            let mut data = reader.block()?;
+            loop {
+                match letters.next::<u8>()? {
+                    b'R' => pointer_encoding = data.next()?,
+                    b'S' => is_signal_frame = true,
+                    b'L' => _ = data.next::<u8>()?,
+                    b'P' => _ = data.next().and_then(|encoding| data.number(encoding))?,
+                    _ => break,
+                }
+            }
+        }
+        let program = reader;
+        Some(Self {
+            code_unit,
+            data_unit,
+            pointer_encoding,
+            is_signal_frame,
+            has_extra_data,
+            program,
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! Call frame information: finds the row that says how to leave the frame at one address.
+//!
+//! Every read is guarded and bounded, since a wild pc may lead into a library that another thread
+//! is unloading. The format is that of DWARF 5, section 6.4, with the LSB's `.eh_frame` changes.
+
+mod entries;
+mod expression;
+mod program;
+mod reader;
+
+use core::ops::Range;
+
+pub use expression::Expression;
+
+use crate::arch::Register;
+
+/// How to find the canonical frame address: the stack pointer before the call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FrameAddress {
+    Register(Register, i32),
+    Expression(Expression),
+}
+
+/// Where the caller's value of a register is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Saved {
+    Unchanged,
+    Undefined,
+    At(i32),
+    Is(i32),
+    InRegister(Register),
+    AtExpression(Expression),
+    IsExpression(Expression),
+}
+
+/// Only the registers that frames are ever addressed from are followed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Row {
+    pub frame_address: FrameAddress,
+    pub return_address: Saved,
+    pub fp: Saved,
+    pub base: Saved,
+}
+
+pub struct Found {
+    pub row: Row,
+    pub function_start: usize,
+    pub is_signal_frame: bool,
+}
+
+/// `header` is the address of `.eh_frame_hdr`, in the module that spans `bounds`.
+pub fn find_row(header: usize, bounds: Range<usize>, address: usize) -> Option<Found> {
+    let entry = entries::search(header, &bounds, address)?;
+    let function = entries::Function::parse(entry, &bounds)?;
+    function.code.contains(&address).then_some(())?;
+    Some(Found {
+        row: program::run(&function, address)?,
+        function_start: function.code.start,
+        is_signal_frame: function.common.is_signal_frame,
+    })
+}

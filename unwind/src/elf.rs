@@ -1,0 +1,37 @@
+//! What a loaded ELF object says of itself, read from its memory.
+
+use core::ops::Range;
+
+use crate::memory::read;
+
+const MAGIC: u32 = u32::from_le_bytes(*b"\x7fELF");
+const PROGRAM_HEADERS_AT: usize = 32;
+const PROGRAM_HEADER_COUNT_AT: usize = 56;
+const PROGRAM_HEADER_SIZE: usize = 56;
+const GNU_BUILD_ID: u32 = 3;
+const GNU: u32 = u32::from_le_bytes(*b"GNU\0");
+
+/// Where the build id lies in the object whose ELF header is at `start`.
+pub fn build_id(start: usize, bias: usize) -> Option<Range<usize>> {
+    (read::<u32>(start)? == MAGIC).then_some(())?;
+    let headers = start.wrapping_add(read(start + PROGRAM_HEADERS_AT)?);
+    (0..usize::from(read::<u16>(start + PROGRAM_HEADER_COUNT_AT)?)).find_map(|index| {
+        let header = headers.wrapping_add(index * PROGRAM_HEADER_SIZE);
+        (read::<u32>(header)? == libc::PT_NOTE).then_some(())?;
+        let notes = bias.wrapping_add(read(header + 16)?);
+        find_build_id(notes..notes.checked_add(read(header + 32)?)?)
+    })
+}
+
+fn find_build_id(mut notes: Range<usize>) -> Option<Range<usize>> {
+    while !notes.is_empty() {
+        let field = |index: usize| read::<u32>(notes.start + 4 * index);
+        let content = notes.start + 12 + (field(0)? as usize).next_multiple_of(4);
+        let content = content..content + field(1)? as usize;
+        if (field(2)?, field(3)?) == (GNU_BUILD_ID, GNU) {
+            return Some(content);
+        }
+        notes.start = content.end.next_multiple_of(4);
+    }
+    None
+}

@@ -1,0 +1,30 @@
+//! One native frame step from `.eh_frame`, reads that survive a fault, and all that is
+//! CPU-specific.
+//!
+//! All of it runs in a signal handler. The crate has neither `std` nor `alloc`, so it cannot
+//! allocate or lock, and the lints below keep out the usual ways to panic.
+
+#![cfg_attr(not(test), no_std)]
+#![cfg_attr(not(test), deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used))]
+#![cfg_attr(not(test), deny(clippy::panic, clippy::unreachable))]
+
+pub mod arch;
+mod cache;
+mod cursor;
+mod eh_frame;
+mod elf;
+pub mod memory;
+pub mod modules;
+mod rule;
+
+pub use cache::PcCache;
+pub use cursor::{Cursor, NativeFrame, Step, prefault_rules};
+
+/// Reads any bytes as call frame information.
+#[cfg(fuzzing)]
+pub fn fuzz_call_frame_information(bytes: &[u8], offset: usize) {
+    let range = bytes.as_ptr_range();
+    let bounds = range.start as usize..range.end as usize;
+    let address = bounds.start.wrapping_add(offset);
+    core::hint::black_box(eh_frame::find_row(bounds.start, bounds, address).is_some());
+}

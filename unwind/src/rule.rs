@@ -1,0 +1,103 @@
+//! How to leave the frame at one pc, packed into a word for the cache.
+
+use crate::arch::{self, Register, WORD};
+use crate::eh_frame::{self, FrameAddress, Row, Saved};
+use crate::modules::{self, Module, ModuleId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// The frame address is the stack pointer plus an offset.
+    FromSp,
+    FromFp,
+    /// The row does not fit in a word, and is worked out again each time.
+    Complex,
+    /// The kernel's saved registers follow.
+    SignalReturn,
+    Root,
+    /// A root whose address was planted as a return address, as `makecontext` does.
+    PlantedRoot,
+    Uncovered,
+}
+
+/// From the low end: the way (3 bits), a flag, the module (16), the two saved registers as words
+/// below the frame address or 0 if unchanged (8 each), and the offset (28).
+#[derive(Clone, Copy)]
+pub struct Rule(pub u64);
+
+const MAY_BE_UNLOADED: u64 = 8;
+const OFFSET_LIMIT: i32 = 1 << 28;
+
+impl Rule {
+    /// `address` lies in the instruction at which the frame stands.
+    #[cold]
+    pub fn find(address: usize, is_caller: bool) -> Option<Self> {
+        let modules::Found { id, module, is_pinned } = modules::containing(address)?;
+        let next = address + 1;
+        let is_planted = is_caller && !arch::follows_call(next);
+        let bits = match row_in(module, address) {
+            Some(found) if found.is_signal_frame => Way::SignalReturn as u64,
+            _ if is_planted && row_in(module, next).is_some_and(|f| f.function_start == next) => {
+                Way::PlantedRoot as u64
+            }
+            Some(found) if found.row.return_address == Saved::Undefined => Way::Root as u64,
+            Some(found) => pack(&found.row).unwrap_or(Way::Complex as u64),
+            // The loader's entry point, which runs constructors, is all that it leaves uncovered.
+            None if module.is_loader() && is_caller => Way::Root as u64,
+            None => Way::Uncovered as u64,
+        };
+        Some(Self(bits | if is_pinned { 0 } else { MAY_BE_UNLOADED } | u64::from(id.0) << 4))
+    }
+
+    #[inline(always)]
+    pub fn way(self) -> Way {
+        match self.0 & 7 {
+            0 => Way::FromSp,
+            1 => Way::FromFp,
+            2 => Way::Complex,
+            3 => Way::SignalReturn,
+            4 => Way::Root,
+            5 => Way::PlantedRoot,
+            _ => Way::Uncovered,
+        }
+    }
+
+    pub fn may_be_unloaded(self) -> bool {
+        self.0 & MAY_BE_UNLOADED != 0
+    }
+
+    pub fn module(self) -> ModuleId {
+        ModuleId((self.0 >> 4) as u16)
+    }
+
+    pub fn fp_below(self) -> usize {
+        usize::from((self.0 >> 20) as u8) * WORD
+    }
+
+    pub fn base_below(self) -> usize {
+        usize::from((self.0 >> 28) as u8) * WORD
+    }
+
+    pub fn offset(self) -> usize {
+        (self.0 >> 36) as usize
+    }
+}
+
+pub fn row_in(module: &Module, address: usize) -> Option<eh_frame::Found> {
+    eh_frame::find_row(module.eh_frame_header, module.range(), address)
+}
+
+fn pack(row: &Row) -> Option<u64> {
+    let (way, offset) = match row.frame_address {
+        FrameAddress::Register(Register::SP, offset @ 1..OFFSET_LIMIT) => (Way::FromSp, offset),
+        FrameAddress::Register(Register::FP, offset @ 1..OFFSET_LIMIT) => (Way::FromFp, offset),
+        _ => return None,
+    };
+    let words_below = |saved| match saved {
+        Saved::Unchanged | Saved::Undefined => Some(0),
+        Saved::At(at @ ..0) if at % WORD as i32 == 0 => u8::try_from(at / -(WORD as i32)).ok(),
+        _ => None,
+    };
+    (words_below(row.return_address)? == 1).then_some(())?;
+    let (fp, base) = (words_below(row.fp)?, words_below(row.base)?);
+    Some(way as u64 | u64::from(fp) << 20 | u64::from(base) << 28 | (offset as u64) << 36)
+}
