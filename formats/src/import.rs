@@ -1,4 +1,4 @@
-//! A profile that grows from a foreign file, within a memory budget that follows the file's size.
+//! A profile that grows from a foreign file, within budgets that follow the file's size.
 
 use std::cell::Cell;
 
@@ -12,17 +12,28 @@ const BUDGET_PER_STORED_BYTE: u64 = 200;
 /// A row, its entry in an interner, and the slack of both.
 const ROW_BYTES: usize = 192;
 const NODE_BYTES: usize = 40;
+/// A step is about one hash look-up. No file that is stored unpacked can use these up.
+const BASE_STEPS: u64 = 4 << 20;
+const STEPS_PER_STORED_BYTE: u64 = 64;
 
 pub struct Import<'a> {
     pub builder: ProfileBuilder,
     /// How much of the file, as it is stored, has been read.
     stored: &'a Cell<u64>,
     spent: u64,
+    steps: u64,
 }
 
 impl<'a> Import<'a> {
     pub fn new(stored: &'a Cell<u64>) -> Self {
-        Self { builder: ProfileBuilder::default(), stored, spent: 0 }
+        Self { builder: ProfileBuilder::default(), stored, spent: 0, steps: 0 }
+    }
+
+    /// Accounts for work that takes no memory, such as a line that repeats an earlier one.
+    pub fn work(&mut self, steps: usize) -> Result<()> {
+        self.steps += steps as u64;
+        let budget = BASE_STEPS + STEPS_PER_STORED_BYTE * self.stored.get();
+        if self.steps > budget { Err(Error::Bomb) } else { Ok(()) }
     }
 
     /// Accounts for `bytes` more, and for the stacks and samples that were added meanwhile.

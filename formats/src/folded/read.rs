@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 use crate::import::{Import, UNKNOWN, is_marker};
 
 const MAX_LINE_BYTES: usize = 16 << 20;
+/// What a line costs beside its frames, in the steps of [`Import::work`].
+const LINE_STEPS: usize = 16;
 const EXAMPLE: &str = "each line must look like `main;parse 12`";
 
 /// The endings with which async-profiler and FlameGraph's scripts tell a frame's kind.
@@ -40,6 +42,7 @@ pub fn read(input: &mut dyn Read, mut import: Import) -> Result<Profile> {
 
     let mut bytes = Vec::new();
     while lines.next(&mut bytes)? {
+        stacks.import.work(LINE_STEPS)?;
         let line = std::str::from_utf8(&bytes).map(Cow::from).unwrap_or_else(|_| {
             if stacks.import.builder.profile.warnings.is_empty() {
                 let line = lines.number;
@@ -160,6 +163,7 @@ impl Stacks<'_> {
         let last = self.previous_nodes.last().copied();
         let (mut start, mut node) = last.map_or((0, None), |(end, node)| (end + 1, Some(node)));
         for field in text[start..].split(';') {
+            self.import.work(1)?;
             let end = start + field.len();
             start = end + 1;
             if !field.trim().is_empty() {

@@ -1,30 +1,41 @@
 use std::io::{self, BufWriter, Write};
 
-use stacktick_profile::query::{CallNode, CallTree, Spelling, escape_for_terminal};
-use stacktick_profile::{Id, Profile};
+use stacktick_profile::Profile;
+use stacktick_profile::query::{CallTree, Spelling, escape_for_terminal};
+
+use crate::numbering::Numbering;
 
 /// Writes all samples, whatever their event, as lines in byte order.
 pub fn write_folded(profile: &Profile, spelling: Spelling, out: impl Write) -> io::Result<()> {
     let tree = CallTree::new(profile, spelling);
-    let names: Vec<String> = tree.labels.rows().iter().map(|label| field(&label.text)).collect();
-    let name = |node: Id<CallNode>| names[tree.nodes[node].label.index()].as_bytes();
+    let mut names = Numbering::default();
+    let labels: Vec<_> = tree.labels.rows().iter().map(|l| names.number(field(&l.text))).collect();
+
+    // Names that differ only in what `field` changes share their lines.
+    let mut paths = Numbering::<(Option<u64>, u64)>::default();
+    let mut path_of_node = Vec::new();
+    let mut counts = Vec::<u64>::new();
+    for node in tree.nodes.rows() {
+        let parent = node.parent.map(|parent| path_of_node[parent.index()]);
+        let path = paths.number((parent, labels[node.label.index()]));
+        path_of_node.push(path);
+        counts.resize(paths.values().len(), 0);
+        counts[path as usize] = counts[path as usize].saturating_add(node.own.weight);
+    }
+    let name = |path: u64| names.values()[paths.values()[path as usize].1 as usize].as_bytes();
 
     // A node's own line and the lines below it need not be neighbours: `f 1`, `f2 1`, `f;g 1`.
     let mut entries = Vec::new();
-    for (id, node) in tree.nodes.iter() {
-        if node.own.weight > 0 {
-            entries.push(Entry { parent: node.parent, node: id, count: Some(node.own.weight) });
-        }
-        if node.total.weight > node.own.weight || node.own.weight == u64::MAX {
-            entries.push(Entry { parent: node.parent, node: id, count: None });
-        }
+    for ((node, &(parent, _)), count) in (0..).zip(paths.values()).zip(counts) {
+        entries.extend((count > 0).then_some(Entry { parent, node, count: Some(count) }));
+        entries.push(Entry { parent, node, count: None });
     }
     let text = |entry: &Entry| [name(entry.node), entry.ending().as_bytes()].concat();
     entries.sort_unstable_by_key(|entry| entry.parent);
     for siblings in entries.chunk_by_mut(|a, b| a.parent == b.parent) {
         siblings.sort_by_cached_key(text);
     }
-    let below = |parent: Option<Id<CallNode>>| {
+    let below = |parent: Option<u64>| {
         let start = entries.partition_point(|entry| entry.parent < parent);
         entries[start..].iter().take_while(move |entry| entry.parent == parent)
     };
@@ -50,8 +61,8 @@ pub fn write_folded(profile: &Profile, spelling: Spelling, out: impl Write) -> i
 
 /// A node's own line if it has a `count`, or else all the lines of its callees.
 struct Entry {
-    parent: Option<Id<CallNode>>,
-    node: Id<CallNode>,
+    parent: Option<u64>,
+    node: u64,
     count: Option<u64>,
 }
 
@@ -63,8 +74,16 @@ impl Entry {
 
 /// The format has no escapes, and Rust has names such as `[u8; 2]`.
 fn field(name: &str) -> String {
-    match name.trim() {
+    match name.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}') {
         "" => crate::import::UNKNOWN.into(),
-        name => escape_for_terminal(name).replace(';', ":"),
+        // At the start of a line, this would make a comment of it.
+        name if name == "#" || name.starts_with("# ") => {
+            format!("\\u{{23}}{}", spelled(&name[1..]))
+        }
+        name => spelled(name),
     }
+}
+
+fn spelled(name: &str) -> String {
+    escape_for_terminal(name).replace(';', ":")
 }

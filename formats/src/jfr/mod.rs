@@ -3,6 +3,7 @@
 //! A file is a series of chunks. Each holds events, of which two kinds are special: metadata
 //! describes the fields of every type, and checkpoints hold the constants that events refer to.
 
+mod class_name;
 mod header;
 mod read;
 mod write;

@@ -13,6 +13,9 @@ use crate::import::{Import, UNKNOWN, is_marker};
 
 const MAX_BYTES: u64 = 1 << 30;
 const MAX_SAMPLE_TYPES: usize = 256;
+/// Each field is passed over several times, and a sample is decoded twice.
+const FIELD_STEPS: usize = 8;
+const BYTES_PER_STEP: usize = 4;
 const JVM_SOURCES: [&str; 5] = [".java", ".kt", ".scala", ".groovy", ".clj"];
 
 pub fn read(input: &mut dyn Read, import: Import) -> Result<Profile> {
@@ -58,6 +61,7 @@ impl Reader<'_> {
         let mut header = wire::Profile::default();
         for field in fields::all(self.bytes) {
             let field = field?;
+            self.import.work(FIELD_STEPS + field.whole.len() / BYTES_PER_STEP)?;
             match field.tag {
                 fields::SAMPLE | fields::MAPPING | fields::LOCATION | fields::FUNCTION => {}
                 fields::STRING => {

@@ -7,7 +7,7 @@ use stacktick_profile::{Process, StackNode, Thread, ThreadRole};
 use super::chunk::{Chunk, Value};
 use crate::error::Result;
 use crate::import::{Import, UNKNOWN, is_marker};
-use crate::jfr::{CLASS_LABEL, NATIVE_DESCRIPTOR, NATIVE_MODIFIER, frame_type};
+use crate::jfr::{CLASS_LABEL, NATIVE_DESCRIPTOR, NATIVE_MODIFIER, class_name, frame_type};
 
 /// A frame's method, line, bytecode index and type.
 type FrameKey = [u64; 4];
@@ -132,7 +132,7 @@ impl<'a> Constants<'a> {
 
     fn class_name(&self, class: Value<'a>) -> Result<String> {
         let [name] = self.chunk.fields(class, ["name"])?;
-        Ok(self.chunk.text(name)?.replace('/', "."))
+        Ok(class_name::readable(&self.chunk.text(name)?))
     }
 
     pub fn class_label(

@@ -146,12 +146,11 @@ impl Samples<'_, '_> {
             TypeId::AllocationSample => emit(&[time, thread, stack, class(), amount]),
             TypeId::MonitorEnter => emit(&[time, amount, thread, stack, class(), 0, 0]),
             _ => {
-                // Beside wall-clock samples, async-profiler's converter knows CPU time by this state.
-                let state = if self.types.contains(&TypeId::WallClockSample) {
-                    DEFAULT_STATE
-                } else {
-                    state
-                };
+                // async-profiler's converter tells CPU time from wall time by this state.
+                let is_wall = self.profile.events[sample.event].name == "wall";
+                let is_cpu = self.types.contains(&TypeId::WallClockSample)
+                    || (state == RUNNABLE && !is_wall);
+                let state = if is_cpu { DEFAULT_STATE } else { state };
                 (0..sample.weight).for_each(|_| emit(&[time, thread, stack, state]));
             }
         }

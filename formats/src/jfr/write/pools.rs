@@ -8,7 +8,7 @@ use stacktick_profile::{Frame, FrameKind, Id, Line, Location, Profile, StackNode
 use super::buffer::Buffer;
 use super::schema::TypeId;
 use crate::FramesByLocation;
-use crate::jfr::{CHECKPOINT_EVENT, NATIVE_DESCRIPTOR, NATIVE_MODIFIER, frame_type};
+use crate::jfr::{CHECKPOINT_EVENT, NATIVE_DESCRIPTOR, NATIVE_MODIFIER, class_name, frame_type};
 use crate::numbering::Numbering;
 
 /// Keyed by position, from 0: async-profiler's converter knows these by their keys.
@@ -45,7 +45,7 @@ impl<'a> Pools<'a> {
     }
 
     pub fn java_class(&mut self, name: &str) -> u64 {
-        let name = name.replace('.', "/");
+        let name = class_name::internal(name);
         let package =
             name.trim_start_matches('[').rsplit_once('/').map_or("", |(package, _)| package);
         let package =
