@@ -14,6 +14,7 @@ mod input;
 mod jfr;
 mod json;
 mod numbering;
+mod otlp;
 mod pprof;
 mod sequence;
 mod speedscope;
@@ -23,18 +24,24 @@ pub use folded::write_folded;
 pub use input::read;
 pub use jfr::write_jfr;
 pub use json::write_json;
+pub use otlp::write_otlp;
 pub use pprof::write_pprof;
 pub use speedscope::write_speedscope;
 
 use stacktick_profile::{Frame, Id, Location, Profile, StackNode, Unit};
 
-/// pprof and our JSON agree on these.
+/// pprof, OTLP and our JSON agree on these.
 fn unit_name(unit: Unit) -> &'static str {
     match unit {
         Unit::Count => "count",
         Unit::Nanoseconds => "nanoseconds",
         Unit::Bytes => "bytes",
     }
+}
+
+/// Protobuf formats keep their values in signed numbers.
+fn signed(value: u64) -> i64 {
+    value.try_into().unwrap_or(i64::MAX)
 }
 
 /// For each location, what `convert` makes of its frames.

@@ -24,6 +24,10 @@ impl<T: Clone + Eq + Hash> Numbering<T> {
         })
     }
 
+    pub fn into_values(self) -> Vec<T> {
+        self.values
+    }
+
     pub fn values(&self) -> &[T] {
         &self.values
     }

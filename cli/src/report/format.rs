@@ -13,12 +13,13 @@ pub enum Format {
     Svg,
     Html,
     Jfr,
+    Otlp,
     Speedscope,
     Json,
 }
 
 /// An ending comes before any that is a part of it.
-const ENDINGS: [(&str, Format); 11] = [
+const ENDINGS: [(&str, Format); 12] = [
     (".txt", Format::Text),
     (".folded", Format::Folded),
     (".collapsed", Format::Folded),
@@ -28,6 +29,7 @@ const ENDINGS: [(&str, Format); 11] = [
     (".html", Format::Html),
     (".htm", Format::Html),
     (".jfr", Format::Jfr),
+    (".otlp", Format::Otlp),
     (".speedscope.json", Format::Speedscope),
     (".json", Format::Json),
 ];
@@ -52,10 +54,10 @@ impl Format {
     }
 
     pub fn holds_several_events(self) -> bool {
-        matches!(self, Self::Html | Self::Jfr | Self::Json)
+        matches!(self, Self::Html | Self::Jfr | Self::Otlp | Self::Json)
     }
 
     pub fn is_binary(self) -> bool {
-        matches!(self, Self::Pprof | Self::Jfr)
+        matches!(self, Self::Pprof | Self::Jfr | Self::Otlp)
     }
 }

@@ -106,6 +106,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::Folded => export(&|out| formats::write_folded(&chosen, spelling, out)),
         Format::Pprof => export(&|out| formats::write_pprof(&chosen, out)),
         Format::Jfr => export(&|out| formats::write_jfr(&chosen, out)),
+        Format::Otlp => export(&|out| formats::write_otlp(&chosen, &Default::default(), out)),
         Format::Speedscope => export(&|out| formats::write_speedscope(&chosen, spelling, out)),
         Format::Json => export(&|out| formats::write_json(&chosen, out)),
     }?;

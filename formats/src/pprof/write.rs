@@ -9,6 +9,7 @@ use stacktick_profile::{Event, Id, LabelSet, Profile, StackNode, Thread, ThreadS
 
 use super::{RUNNING, SLEEPING, WARNING, key, wire};
 use crate::numbering::Numbering;
+use crate::signed;
 
 /// Writes a gzipped profile in which samples that differ only in their time are added up.
 pub fn write_pprof(profile: &Profile, out: impl Write) -> io::Result<()> {
@@ -205,8 +206,4 @@ fn empty() -> wire::Profile {
 
 fn number<T>(id: Id<T>) -> u64 {
     id.index() as u64 + 1
-}
-
-fn signed(value: u64) -> i64 {
-    value.try_into().unwrap_or(i64::MAX)
 }
