@@ -82,6 +82,11 @@ impl Context {
         self.blocked
     }
 
+    /// Adds to the mask that the interrupted code goes on with.
+    pub fn block(&mut self, signals: u64) {
+        self.blocked |= signals;
+    }
+
     /// The thread's alternate signal stack, which is empty if it has none.
     pub fn signal_stack(&self) -> Range<usize> {
         let start = self.stack.ss_sp as usize;

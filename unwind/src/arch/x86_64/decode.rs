@@ -180,7 +180,7 @@ impl Decoder {
             }
             (0x8b, Memory(place)) if is_wide => Effect::Load(register, place),
             (0x8d, Memory(place)) if is_wide => Effect::Address(register, place),
-            (..0x40 | 0x88..0x8c, _) if opcode & 2 == 0 || is_byte => written,
+            (..0x40 | 0x88..=0x8b, _) if opcode & 2 == 0 || is_byte => written,
             (..0x40 | 0x63 | 0x87 | 0x8b | 0x8d, _) => Effect::Clobber(register),
             (0x69, _) => self.then(full, Effect::Clobber(register))?,
             (0x6b, _) => self.then(1, Effect::Clobber(register))?,
@@ -220,10 +220,10 @@ impl Decoder {
             0x77 => Some(Effect::None),
             0x80..0x90 => self.target(4).map(Effect::Branch),
             0xc8..0xd0 => Some(Effect::Clobber(self.extend(opcode, 1))),
-            0x40..0x50 | 0xaf | 0xb6..0xb9 | 0xbc..0xc0 => {
+            0x40..0x50 | 0xaf | 0xb6..=0xb8 | 0xbc..0xc0 => {
                 Some(Effect::Clobber(self.operands()?.0))
             }
-            0x70..0x74 | 0xa4 | 0xac | 0xba | 0xc2 | 0xc4..0xc7 => {
+            0x70..0x74 | 0xa4 | 0xac | 0xba | 0xc2 | 0xc4..=0xc6 => {
                 self.operands().and_then(|_| self.then(1, Effect::None))
             }
             _ => self.operands().map(|_| Effect::None),
@@ -244,7 +244,7 @@ impl Decoder {
             self.operands()?;
         }
         let has_immediate =
-            map == 3 || map == 1 && matches!(opcode, 0x70..0x74 | 0xc2 | 0xc4..0xc7);
+            map == 3 || map == 1 && matches!(opcode, 0x70..0x74 | 0xc2 | 0xc4..=0xc6);
         self.then(has_immediate.into(), Effect::None)
     }
 }

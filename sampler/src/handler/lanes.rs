@@ -1,0 +1,158 @@
+//! The memory that samples wait in. A lane is a ring and a spare stack. Lanes belong to no
+//! thread, so their size depends on the number of CPUs alone: a handler takes the first free one.
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::{mem, slice};
+
+use stacktick_unwind::arch;
+
+use super::ring::Ring;
+use super::stack::{RawFrame, STACK_SLOTS};
+use crate::sys;
+
+const UNITS: usize = (512 << 10) / size_of::<RawFrame>();
+const HEADER_UNITS: usize = size_of::<Header>() / size_of::<RawFrame>();
+const SPARE_STACK: usize = 128 << 10;
+const MOST_LANES: usize = 256;
+
+const _: () = assert!(size_of::<Header>().is_multiple_of(size_of::<RawFrame>()));
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Header {
+    /// See [`arch::ticks`].
+    pub ticks: u64,
+    pub weight: u64,
+    /// See [`crate::Stack::vm_thread`].
+    pub vm_thread: u64,
+    pub tid: u32,
+    pub slot: u16,
+    pub frames: u16,
+}
+
+pub struct Record<'a> {
+    pub header: &'a Header,
+    /// Innermost first.
+    pub frames: &'a [RawFrame],
+}
+
+#[repr(C, align(4096))]
+struct Lane {
+    ring: Ring,
+    units: UnsafeCell<[RawFrame; UNITS]>,
+    stack: UnsafeCell<[u8; SPARE_STACK]>,
+}
+
+static START: AtomicUsize = AtomicUsize::new(0);
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+pub fn allocate() -> Option<()> {
+    // SAFETY: an empty set is all zeros, and the call is told the set's size.
+    let cpus = unsafe {
+        let mut set = mem::zeroed();
+        libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut set);
+        libc::CPU_COUNT(&set) as usize
+    };
+    // Ticks fall at the same time on all CPUs, and a handler may be preempted.
+    let count = if cpus == 0 { MOST_LANES } else { (8 + 2 * cpus).min(MOST_LANES) };
+    START.store(sys::map(count * size_of::<Lane>())?, Relaxed);
+    COUNT.store(count, Release);
+    Some(())
+}
+
+/// Only for the child of a `fork`.
+pub fn clear() {
+    // SAFETY: the lanes come from `map`, zeros are empty lanes, and no other thread exists.
+    unsafe { sys::advise(START.load(Relaxed), size_of_val(all()), libc::MADV_DONTNEED) }
+}
+
+#[inline(always)]
+fn all() -> &'static [Lane] {
+    match COUNT.load(Acquire) {
+        0 => &[],
+        // SAFETY: `allocate` mapped that many for good, and all zeros is a valid lane.
+        count => unsafe { slice::from_raw_parts(START.load(Relaxed) as *const Lane, count) },
+    }
+}
+
+#[inline(always)]
+pub fn prefetch() {
+    arch::prefetch(START.load(Relaxed));
+}
+
+#[repr(C)]
+pub struct Room {
+    pub header: Header,
+    pub frames: [RawFrame; STACK_SLOTS],
+}
+
+/// A claimed lane, with room for one sample.
+pub struct Claim {
+    lane: &'static Lane,
+    end: usize,
+}
+
+#[inline(always)]
+pub fn claim() -> Option<Claim> {
+    let limit = UNITS - HEADER_UNITS - STACK_SLOTS;
+    all().iter().find_map(|lane| Some(Claim { lane, end: lane.ring.claim(limit)? }))
+}
+
+impl Lane {
+    fn unit(&self, index: usize) -> *mut RawFrame {
+        self.units.get().cast::<RawFrame>().wrapping_add(index)
+    }
+}
+
+impl Claim {
+    pub fn spare_stack(&self) -> usize {
+        self.lane.stack.get() as usize + SPARE_STACK
+    }
+
+    #[inline(always)]
+    pub fn room(&mut self) -> &mut Room {
+        // SAFETY: the claim left this much past `end`, where the reader does not look, and any
+        // bytes are a valid `Room`.
+        unsafe { &mut *self.lane.unit(self.end).cast() }
+    }
+
+    /// Hands the sample in the room to the reader.
+    #[inline(always)]
+    pub fn keep(mut self) {
+        self.end += HEADER_UNITS + usize::from(self.room().header.frames);
+    }
+}
+
+impl Drop for Claim {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.lane.ring.release(self.end);
+    }
+}
+
+pub fn has_records() -> bool {
+    all().iter().any(|lane| lane.ring.has_unread())
+}
+
+/// Hands over every sample that is complete.
+///
+/// # Safety
+/// Only one thread may drain at a time.
+pub unsafe fn drain(mut reader: impl FnMut(Record)) {
+    for lane in all() {
+        lane.ring.take(|mut unread| {
+            while !unread.is_empty() {
+                // SAFETY: the range holds whole records, which nobody writes until the rewind.
+                let record = unsafe {
+                    let header = &*lane.unit(unread.start).cast::<Header>();
+                    let frames = lane.unit(unread.start + HEADER_UNITS);
+                    Record { header, frames: slice::from_raw_parts(frames, header.frames.into()) }
+                };
+                unread.start += HEADER_UNITS + record.frames.len();
+                reader(record);
+            }
+        });
+    }
+}

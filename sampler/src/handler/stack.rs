@@ -1,0 +1,170 @@
+//! The raw frames of one sample.
+
+use stacktick_unwind::NativeFrame;
+use stacktick_unwind::modules::ModuleId;
+
+/// A deeper stack keeps half of this at each end, with `[truncated]` between them.
+pub const MAX_FRAMES: usize = 4096;
+pub(super) const STACK_SLOTS: usize = MAX_FRAMES + 1;
+const HALF: usize = MAX_FRAMES / 2;
+/// A walk gives up here, in case it is going round in a circle.
+const MAX_DEPTH: usize = 1 << 20;
+const KIND_SHIFT: u32 = 56;
+
+/// A kind, a subject of 56 bits such as an address, and a word of detail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct RawFrame(u64, u64);
+
+/// The number of a `stacktick_profile::Marker`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Marker(pub u8);
+
+impl Marker {
+    pub const GC_ACTIVE: Self = Self(2);
+    pub const UNKNOWN_STATE: Self = Self(7);
+    pub const DEOPT: Self = Self(9);
+    pub const TRUNCATED: Self = Self(32);
+    pub const BROKEN: Self = Self(33);
+}
+
+impl RawFrame {
+    const NATIVE: u8 = 0;
+    const MARKER: u8 = 1;
+    /// Kinds from here on mean what a VM's walker and resolver agree on.
+    pub const FIRST_VM_KIND: u8 = 16;
+
+    #[inline(always)]
+    pub fn new(kind: u8, subject: usize, detail: u64) -> Self {
+        Self(u64::from(kind) << KIND_SHIFT | subject as u64 & ((1 << KIND_SHIFT) - 1), detail)
+    }
+
+    pub fn kind(self) -> u8 {
+        (self.0 >> KIND_SHIFT) as u8
+    }
+
+    pub fn subject(self) -> usize {
+        (self.0 & ((1 << KIND_SHIFT) - 1)) as usize
+    }
+
+    pub fn detail(self) -> u64 {
+        self.1
+    }
+
+    pub fn as_native(self) -> Option<NativeFrame> {
+        let module = self.1.checked_sub(1).map(|id| ModuleId(id as u16));
+        (self.kind() == Self::NATIVE).then_some(NativeFrame { module, address: self.subject() })
+    }
+
+    pub fn as_marker(self) -> Option<Marker> {
+        (self.kind() == Self::MARKER).then_some(Marker(self.1 as u8))
+    }
+}
+
+impl From<NativeFrame> for RawFrame {
+    #[inline(always)]
+    fn from(frame: NativeFrame) -> Self {
+        Self::new(Self::NATIVE, frame.address, frame.module.map_or(0, |id| u64::from(id.0) + 1))
+    }
+}
+
+impl From<Marker> for RawFrame {
+    fn from(marker: Marker) -> Self {
+        Self::new(Self::MARKER, 0, marker.0.into())
+    }
+}
+
+/// Takes frames innermost first.
+pub struct Stack<'a> {
+    slots: &'a mut [RawFrame; STACK_SLOTS],
+    depth: usize,
+    /// Tells a VM's resolver which of the VM's threads ran, such as a virtual one. 0 for none.
+    pub vm_thread: u64,
+}
+
+impl<'a> Stack<'a> {
+    #[inline(always)]
+    pub(super) fn new(slots: &'a mut [RawFrame; STACK_SLOTS]) -> Self {
+        Self { slots, depth: 0, vm_thread: 0 }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, frame: impl Into<RawFrame>) {
+        // Past the limit, the outer half goes round, so that it ends up holding the root.
+        let index = if self.depth < MAX_FRAMES { self.depth } else { HALF + self.depth % HALF };
+        if let Some(slot) = self.slots.get_mut(index) {
+            *slot = frame.into();
+        }
+        self.depth += 1;
+    }
+
+    /// How many frames were pushed.
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    #[inline(always)]
+    pub fn is_endless(&self) -> bool {
+        self.depth >= MAX_DEPTH
+    }
+
+    /// Takes back the frames from `depth` on, unless earlier ones have been overwritten since.
+    pub fn rewind(&mut self, depth: usize) {
+        if self.depth <= MAX_FRAMES || depth <= HALF {
+            self.depth = self.depth.min(depth);
+        }
+    }
+
+    /// Lends the free slots to `fill`, which returns how many it used.
+    pub fn extend_with(&mut self, fill: impl FnOnce(&mut [RawFrame]) -> usize) {
+        let free = self.slots.get_mut(self.depth..MAX_FRAMES).unwrap_or_default();
+        self.depth += free.len().min(fill(free));
+    }
+
+    /// Puts the frames in order, and counts them.
+    #[inline(always)]
+    pub(super) fn finish(self) -> u16 {
+        if self.depth <= MAX_FRAMES { self.depth as u16 } else { self.truncate() }
+    }
+
+    #[cold]
+    fn truncate(self) -> u16 {
+        let (_, outer) = self.slots.split_at_mut(HALF);
+        outer.split_at_mut(HALF).0.rotate_left(self.depth % HALF);
+        outer.copy_within(..HALF, 1);
+        self.slots[HALF] = Marker::TRUNCATED.into();
+        STACK_SLOTS as u16
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(depth: usize) -> Vec<RawFrame> {
+        let mut slots = [RawFrame::default(); STACK_SLOTS];
+        let mut stack = Stack::new(&mut slots);
+        frames(0..depth).for_each(|frame| stack.push(frame));
+        let count = stack.finish();
+        slots[..count.into()].to_vec()
+    }
+
+    fn frames(numbers: core::ops::Range<usize>) -> impl Iterator<Item = RawFrame> {
+        numbers.map(|number| RawFrame::new(RawFrame::FIRST_VM_KIND, number, 0))
+    }
+
+    #[test]
+    fn a_stack_at_the_limit_is_whole() {
+        assert!(kept(MAX_FRAMES).into_iter().eq(frames(0..MAX_FRAMES)));
+    }
+
+    #[test]
+    fn a_deeper_stack_keeps_both_ends() {
+        for depth in [MAX_FRAMES + 1, 5000, 3 * HALF, 100_001] {
+            let ends = frames(0..HALF)
+                .chain([Marker::TRUNCATED.into()])
+                .chain(frames(depth - HALF..depth));
+            assert!(kept(depth).into_iter().eq(ends), "at depth {depth}");
+        }
+    }
+}

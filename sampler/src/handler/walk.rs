@@ -1,0 +1,57 @@
+//! Walking a stack: natively, or by the VM that the process runs.
+
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use stacktick_unwind::arch::Context;
+use stacktick_unwind::{Cursor, Step};
+
+use super::stack::{Marker, Stack};
+
+/// A VM's half of the signal handler. It must not allocate, lock, panic or use `thread_local!`,
+/// and must read the VM's memory through `stacktick_unwind::memory`.
+pub trait Walker: Sync {
+    /// Pushes all frames of the calling thread, native ones too, from `top` outwards. A stack
+    /// that cannot be finished ends with a [`Marker`].
+    fn walk(&self, top: Cursor, context: Option<&Context>, stack: &mut Stack);
+}
+
+static WALKER: AtomicPtr<&'static dyn Walker> = AtomicPtr::new(ptr::null_mut());
+
+pub fn set_walker(walker: &'static &'static dyn Walker) {
+    WALKER.store(ptr::from_ref(walker).cast_mut(), Release);
+}
+
+#[inline(always)]
+pub(super) fn walk(mut top: Cursor, context: Option<&Context>, stack: &mut Stack) {
+    // SAFETY: the pointer is null or was made from a static reference.
+    if let Some(walker) = unsafe { WALKER.load(Acquire).as_ref() } {
+        walker.walk(top, context, stack);
+    } else if walk_native(&mut top, stack, |_| false) == Step::Failed {
+        stack.push(Marker::BROKEN);
+    }
+}
+
+/// Pushes native frames until the root, a failure, or a pc that `is_foreign`, which gives
+/// [`Step::Caller`] and leaves the cursor there.
+#[inline(always)]
+pub fn walk_native(
+    cursor: &mut Cursor,
+    stack: &mut Stack,
+    is_foreign: impl Fn(usize) -> bool,
+) -> Step {
+    while !is_foreign(cursor.pc) {
+        let (frame, step) = cursor.step();
+        if let Some(frame) = frame {
+            stack.push(frame);
+        }
+        if step != Step::Caller {
+            return step;
+        }
+        if stack.is_endless() {
+            return Step::Failed;
+        }
+    }
+    Step::Caller
+}

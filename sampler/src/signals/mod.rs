@@ -1,0 +1,202 @@
+//! Sharing signals with the host, which must get its own and only those.
+//!
+//! We stand in front of four signals: the two faults, the sampling signal and a spare. The host's
+//! actions for them are kept here, shown to it on request, and carried out by `front`. As soon as
+//! the host handles, ignores or blocks the sampling signal, the timers move to the spare.
+
+mod action;
+mod front;
+mod masks;
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
+
+pub use action::Action;
+use action::SharedAction;
+pub(crate) use masks::open_inherited_mask;
+pub use masks::{around_exec, change_mask_for_host};
+
+use crate::sys::{self, bit};
+use crate::{Error, doorbell};
+
+pub(crate) const FAULTS: u64 = bit(libc::SIGSEGV) | bit(libc::SIGBUS);
+/// Programs count their real-time signals from either end of the range, and seldom get this far.
+const USUAL_SPARE: c_int = 60;
+const SIGNALS: usize = 64;
+/// A host's signal stack smaller than this may not hold our signal frame above its own.
+const SMALL_SIGNAL_STACK: usize = 24 << 10;
+
+static FIRST_CHOICE: AtomicI32 = AtomicI32::new(0);
+static SPARE: AtomicI32 = AtomicI32::new(0);
+static HOST_WANTS_FIRST_CHOICE: AtomicBool = AtomicBool::new(false);
+/// The signal of the timers that run now.
+static SAMPLING: AtomicI32 = AtomicI32::new(0);
+static HAS_SMALL_STACKS: AtomicBool = AtomicBool::new(false);
+static IS_LOCKED: AtomicBool = AtomicBool::new(false);
+
+/// What the host believes to be installed, for the signals in `KNOWN`.
+static HOST_ACTIONS: [SharedAction; SIGNALS] = [const { SharedAction::new() }; SIGNALS];
+static KNOWN: AtomicU64 = AtomicU64::new(0);
+
+fn host_action(signal: c_int) -> Option<&'static SharedAction> {
+    HOST_ACTIONS.get((signal as usize).wrapping_sub(1))
+}
+
+fn fronted() -> u64 {
+    FAULTS | bit(FIRST_CHOICE.load(Relaxed)) | bit(SPARE.load(Relaxed))
+}
+
+/// The signal that timers should use.
+pub(crate) fn wanted() -> c_int {
+    if HOST_WANTS_FIRST_CHOICE.load(Relaxed) { &SPARE } else { &FIRST_CHOICE }.load(Relaxed)
+}
+
+pub(crate) fn sampling() -> c_int {
+    SAMPLING.load(Relaxed)
+}
+
+pub(crate) fn install(signal: c_int) -> Result<(), Error> {
+    let spare = if signal == USUAL_SPARE { USUAL_SPARE - 1 } else { USUAL_SPARE };
+    FIRST_CHOICE.store(signal, Relaxed);
+    SPARE.store(spare, Relaxed);
+    SAMPLING.store(signal, Relaxed);
+    for signal in [libc::SIGSEGV, libc::SIGBUS, signal, spare] {
+        let found = action::swap(signal, None).map_err(|_| Error::Signal(signal))?;
+        set(signal, found).map_err(|_| Error::Signal(signal))?;
+    }
+    Ok(())
+}
+
+/// Stands in for `sigaction`. An error is an `errno`.
+pub fn swap_for_host(signal: c_int, new: Option<Action>) -> Result<Action, c_int> {
+    locked(|| {
+        let installed = action::swap(signal, None)?;
+        let believed = host_action(signal).filter(|_| KNOWN.load(Relaxed) & bit(signal) != 0);
+        // The kernel may have reset a one-shot action, or the host have gone round the C library.
+        let believed = believed.map(SharedAction::get).filter(|&believed| {
+            front::is_front(installed.handler) || believed.handler == installed.handler
+        });
+        if let Some(new) = new.filter(|new| !front::is_front(new.handler)) {
+            set(signal, new)?;
+        }
+        Ok(believed.unwrap_or(installed))
+    })
+}
+
+/// As [`swap_for_host`], in a child that shares our memory and so must leave it alone.
+pub fn swap_in_borrowed_process(signal: c_int, new: Option<Action>) -> Result<Action, c_int> {
+    let old = action::swap(signal, new.as_ref())?;
+    let believed = host_action(signal).filter(|_| front::is_front(old.handler));
+    Ok(believed.map_or(old, SharedAction::get))
+}
+
+fn set(signal: c_int, host: Action) -> Result<(), c_int> {
+    let shared = host_action(signal).ok_or(libc::EINVAL)?;
+    if signal == FIRST_CHOICE.load(Relaxed) && host.handler != libc::SIG_DFL {
+        give_up_first_choice();
+    }
+    shared.set(host);
+    action::swap(signal, Some(&for_kernel(signal, host)))?;
+    KNOWN.fetch_or(bit(signal), Relaxed);
+    Ok(())
+}
+
+fn for_kernel(signal: c_int, mut host: Action) -> Action {
+    let is_sampling = signal == sampling() || signal == SPARE.load(Relaxed);
+    if is_sampling {
+        let restart =
+            if host.has_handler() { host.flags & libc::SA_RESTART } else { libc::SA_RESTART };
+        return front::action(signal, libc::SA_ONSTACK | restart, !FAULTS);
+    }
+    if !host.has_handler() {
+        let is_ignored = host.handler == libc::SIG_IGN && bit(signal) & FAULTS == 0;
+        let is_fronted = fronted() & bit(signal) != 0 && !is_ignored;
+        return if is_fronted {
+            front::action(signal, libc::SA_ONSTACK | libc::SA_RESTART, 0)
+        } else {
+            host
+        };
+    }
+    // The host's handlers are sampled like other code, unless their stack could overflow.
+    let ours = bit(wanted()) | bit(SPARE.load(Relaxed));
+    let may_overflow = host.flags & libc::SA_ONSTACK != 0 && HAS_SMALL_STACKS.load(Relaxed);
+    host.mask = if may_overflow { host.mask | ours } else { host.mask & !ours };
+    if fronted() & bit(signal) == 0 { host } else { front::action(signal, host.flags, host.mask) }
+}
+
+/// Installs again what depends on the sampling signal or on the size of signal stacks.
+fn refresh() {
+    locked(|| {
+        for signal in
+            (1..=SIGNALS as c_int).filter(|&signal| KNOWN.load(Relaxed) & bit(signal) != 0)
+        {
+            let Some(host) = host_action(signal).map(SharedAction::get) else { continue };
+            let is_intact =
+                |now: Action| front::is_front(now.handler) || now.handler == host.handler;
+            if action::swap(signal, None).is_ok_and(is_intact) {
+                let _ = action::swap(signal, Some(&for_kernel(signal, host)));
+            }
+        }
+    });
+}
+
+/// Called once every timer uses `signal`.
+pub(crate) fn finish_move(signal: c_int) {
+    SAMPLING.store(signal, Relaxed);
+    refresh();
+}
+
+fn give_up_first_choice() {
+    if !HOST_WANTS_FIRST_CHOICE.swap(true, Relaxed) {
+        doorbell::ring();
+    }
+}
+
+/// For hooks that see the host arrange to be sent `signal`.
+pub fn note_host_expects(signal: c_int) {
+    if signal == FIRST_CHOICE.load(Relaxed) {
+        give_up_first_choice();
+    }
+}
+
+pub(crate) fn note_host_stack(size: usize) {
+    if size < SMALL_SIGNAL_STACK && !HAS_SMALL_STACKS.swap(true, Relaxed) {
+        refresh();
+    }
+}
+
+/// Whether faults still reach us. The host can take them with a system call of its own, or from
+/// a library that is not hooked yet.
+pub fn is_in_front_of_faults() -> bool {
+    let is_ours = |signal| action::swap(signal, None).is_ok_and(|now| front::is_front(now.handler));
+    is_ours(libc::SIGSEGV) && is_ours(libc::SIGBUS)
+}
+
+/// Steps in front of a handler that has taken our place. Returns false if that has been done too
+/// often.
+pub fn regain_faults() -> bool {
+    locked(|| {
+        [libc::SIGSEGV, libc::SIGBUS].into_iter().all(|signal| {
+            let Ok(usurper) = action::swap(signal, None) else { return false };
+            front::is_front(usurper.handler)
+                || front::retire(signal) && set(signal, usurper).is_ok()
+        })
+    })
+}
+
+/// `sigaction` may be called from a handler, so signals stay blocked while the lock is held.
+fn locked<T>(work: impl FnOnce() -> T) -> T {
+    let mask = sys::change_mask(libc::SIG_BLOCK, !FAULTS);
+    while IS_LOCKED.swap(true, Acquire) {
+        sys::wait(&0.into(), 0, core::time::Duration::from_micros(20));
+    }
+    let result = work();
+    IS_LOCKED.store(false, Release);
+    sys::change_mask(libc::SIG_SETMASK, mask);
+    result
+}
+
+pub(crate) fn unlock_after_fork() {
+    IS_LOCKED.store(false, Release);
+}

@@ -1,0 +1,197 @@
+//! The threads that are sampled. Nothing here runs in the handler but [`Slot::at`] and [`Tag`].
+
+mod registry;
+mod signal_stack;
+mod slot;
+mod timer;
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+use registry::State;
+pub use signal_stack::swap_signal_stack_for_host;
+pub use slot::MAX_THREADS;
+pub(crate) use slot::{Slot, Tag};
+
+use crate::handler::weight;
+use crate::{signals, sys};
+
+/// After this many ticks a thread has outlived the bias that young timers are there to avoid.
+const TICKS_OF_YOUTH: u32 = 8;
+
+/// A thread's name in the kernel, padded with zeros.
+pub type KernelName = [u8; 16];
+
+pub(crate) fn initialize() -> Option<()> {
+    slot::create_key(on_thread_exit)
+}
+
+/// What a new thread inherits from the calling one, for [`enter`].
+pub fn inheritance() -> bool {
+    Slot::current().is_some_and(|slot| slot.blocks_spare.load(Relaxed))
+}
+
+/// Takes in the calling thread until it ends.
+pub fn enter(inheritance: bool) {
+    if !crate::is_installed() || Slot::current().is_some() {
+        return;
+    }
+    let tid = sys::thread_id();
+    registry::with(|threads| {
+        let index = threads.adopt(tid).or_else(|| threads.add(tid, State::Entered))?;
+        let slot = Slot::at(index)?;
+        slot.blocks_spare.store(inheritance, Relaxed);
+        if !slot.make_current() {
+            threads.free(index);
+            return None;
+        }
+        signal_stack::set_up(&mut threads.entry(index)?.signal_stack);
+        threads.arm(index, true);
+        Some(())
+    });
+}
+
+/// As [`enter`], for a thread whose mask was not inherited from one of ours.
+pub fn enter_with_own_mask() {
+    if crate::is_installed() {
+        enter(signals::open_inherited_mask());
+    }
+}
+
+/// Keeps the calling thread, which is one of our own, from being sampled.
+pub fn exclude_current() {
+    let tid = sys::thread_id();
+    registry::with(|threads| {
+        threads.adopt(tid).inspect(|&index| threads.free(index));
+        threads.add(tid, State::Excluded)
+    });
+}
+
+unsafe extern "C" fn on_thread_exit(slot: *mut c_void) {
+    // A child that copied us without `fork` has neither our timers nor a usable lock.
+    let Some((index, slot)) = Slot::from_key_value(slot).filter(|_| crate::is_own_process()) else {
+        return;
+    };
+    registry::with(|threads| {
+        threads.disarm(index);
+        let entry = threads.entry(index)?;
+        signal_stack::tear_down(&mut entry.signal_stack);
+        if slot.has_samples.load(Relaxed) {
+            // SAFETY: the kernel writes at most 16 bytes.
+            unsafe { libc::prctl(libc::PR_GET_NAME, entry.name.as_mut_ptr()) };
+            entry.state = State::Ended { rounds: 0 };
+        } else {
+            threads.free(index);
+        }
+        Some(())
+    });
+}
+
+/// Whether a sample of the calling thread has been or may have been taken.
+pub fn current_may_have_samples() -> bool {
+    Slot::current().is_none_or(|slot| slot.has_samples.load(Relaxed))
+}
+
+/// Starts every thread's timer, or with `None` deletes them all.
+pub fn set_interval(interval: Option<Duration>) {
+    if let Some(interval) = interval {
+        weight::start(interval.as_nanos() as u64);
+    }
+    registry::with(|threads| {
+        threads.interval = interval;
+        threads.rearm_all();
+    });
+}
+
+/// The name of a sample's thread, if it has ended.
+pub fn last_name(slot: u16, tid: u32) -> Option<KernelName> {
+    registry::with(|threads| {
+        let entry = threads.entry(slot).filter(|entry| entry.tid == tid)?;
+        matches!(entry.state, State::Ended { .. }).then_some(entry.name)
+    })
+}
+
+/// What the collector must know of the threads.
+#[derive(Clone, Copy, Default)]
+pub struct Census {
+    pub living: usize,
+    /// Those that were found running, and that end without telling us.
+    pub found: usize,
+    /// How many have no timer, and the last `errno` that was the reason.
+    pub unsampled: usize,
+    pub error: c_int,
+}
+
+/// The collector's part, after each drain.
+pub fn tend() -> Census {
+    let must_move = signals::wanted() != signals::sampling();
+    registry::with(|threads| {
+        if must_move {
+            threads.rearm_all();
+        }
+        let mut census = Census { unsampled: threads.refused, ..Census::default() };
+        for index in threads.indexes() {
+            let is_grown = Slot::at(index)
+                .is_some_and(|slot| slot.young_ticks.load(Relaxed) >= TICKS_OF_YOUTH);
+            let Some(entry) = threads.entry(index) else { continue };
+            match entry.state {
+                State::Free => continue,
+                // It may have ended after the drain, with samples that the next one will find.
+                State::Ended { rounds: 0 } => entry.state = State::Ended { rounds: 1 },
+                State::Ended { .. } => threads.free(index),
+                State::Excluded => census.living += 1,
+                State::Entered | State::Found => {
+                    census.living += 1;
+                    census.found += usize::from(entry.state == State::Found);
+                    if entry.timer.as_ref().is_none_or(|timer| timer.is_young && is_grown) {
+                        census.unsampled += usize::from(!threads.arm(index, false));
+                    }
+                }
+            }
+        }
+        Census { error: threads.error, ..census }
+    })
+}
+
+/// Takes in threads that were started behind our back, and lets go of those that have ended.
+/// `tids` are all of the process's threads, sorted, and `is_known` is as long and all false.
+pub fn reconcile(tids: &[u32], is_known: &mut [bool]) {
+    registry::with(|threads| {
+        for index in threads.indexes() {
+            let Some(entry) = threads.entry(index).filter(|entry| entry.state != State::Free)
+            else {
+                continue;
+            };
+            match tids.binary_search(&entry.tid).ok().and_then(|at| is_known.get_mut(at)) {
+                Some(is_known) => *is_known = true,
+                None if matches!(entry.state, State::Found | State::Excluded) => {
+                    threads.free(index)
+                }
+                None => {}
+            }
+        }
+        for (&tid, _) in tids.iter().zip(is_known).filter(|(_, is_known)| !**is_known) {
+            if let Some(index) = threads.add(tid, State::Found) {
+                threads.arm(index, false);
+            }
+        }
+    });
+}
+
+pub(crate) fn restart_after_fork() {
+    let own = Slot::current().map(Slot::index);
+    registry::restart_after_fork(own, sys::thread_id());
+    if own.is_none() {
+        enter_with_own_mask();
+    }
+}
+
+/// Holds the registry still for a `fork`. The parent must call [`release_after_fork`].
+pub fn hold_for_fork() {
+    registry::lock();
+}
+
+pub fn release_after_fork() {
+    registry::unlock();
+}

@@ -1,0 +1,207 @@
+//! Which thread has which slot, timer and signal stack. The handler never looks here.
+
+use core::cell::UnsafeCell;
+use core::ffi::c_int;
+use core::mem::{self, MaybeUninit};
+use core::ops::Range;
+use core::time::Duration;
+
+use super::timer::Timer;
+use super::{KernelName, MAX_THREADS, Slot, Tag};
+use crate::signals;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Free,
+    /// It told us of its start, and will tell of its end.
+    Entered,
+    Found,
+    Excluded,
+    /// Kept for its name until its samples are drained.
+    Ended {
+        rounds: u8,
+    },
+}
+
+pub struct Entry {
+    pub state: State,
+    pub tid: u32,
+    pub timer: Option<Timer>,
+    /// Stays with the entry for the next thread.
+    pub signal_stack: Option<usize>,
+    pub name: KernelName,
+    next_free: Option<u16>,
+}
+
+pub struct Registry {
+    pub interval: Option<Duration>,
+    /// Threads that found no entry, and the last reason why one got no timer.
+    pub refused: usize,
+    pub error: c_int,
+    used: u16,
+    found: usize,
+    first_free: Option<u16>,
+}
+
+struct Shared {
+    mutex: UnsafeCell<libc::pthread_mutex_t>,
+    registry: UnsafeCell<Registry>,
+}
+
+struct Entries(UnsafeCell<[MaybeUninit<Entry>; MAX_THREADS]>);
+
+// SAFETY: the mutex guards the registry.
+unsafe impl Sync for Shared {}
+// SAFETY: entries are reached only through the registry, under its mutex.
+unsafe impl Sync for Entries {}
+
+static SHARED: Shared = Shared {
+    mutex: UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER),
+    registry: UnsafeCell::new(Registry {
+        interval: None,
+        refused: 0,
+        error: 0,
+        used: 0,
+        found: 0,
+        first_free: None,
+    }),
+};
+static ENTRIES: Entries = Entries(UnsafeCell::new([const { MaybeUninit::uninit() }; MAX_THREADS]));
+
+pub fn lock() {
+    // SAFETY: the mutex is static and initialized.
+    unsafe { libc::pthread_mutex_lock(SHARED.mutex.get()) };
+}
+
+pub fn unlock() {
+    // SAFETY: as in `lock`; a default mutex may be released by the child of its holder.
+    unsafe { libc::pthread_mutex_unlock(SHARED.mutex.get()) };
+}
+
+pub fn with<T>(work: impl FnOnce(&mut Registry) -> T) -> T {
+    lock();
+    // SAFETY: the mutex is held, and is not recursive.
+    let result = work(unsafe { &mut *SHARED.registry.get() });
+    unlock();
+    result
+}
+
+pub fn restart_after_fork(own: Option<u16>, tid: u32) {
+    unlock();
+    with(|threads| {
+        (threads.interval, threads.refused) = (None, 0);
+        for index in threads.indexes() {
+            let Some(entry) = threads.entry(index).filter(|entry| entry.state != State::Free)
+            else {
+                continue;
+            };
+            // Timers are not inherited, and their ids will be given out again.
+            mem::forget(entry.timer.take());
+            if own == Some(index) {
+                entry.tid = tid;
+                Slot::at(index).map(Slot::reset);
+            } else {
+                threads.free(index);
+            }
+        }
+    });
+}
+
+impl Registry {
+    pub fn indexes(&self) -> Range<u16> {
+        0..self.used
+    }
+
+    fn place(&mut self, index: u16) -> Option<&mut MaybeUninit<Entry>> {
+        // SAFETY: there is one registry, and it is borrowed for as long as the entry is.
+        unsafe { &mut *ENTRIES.0.get() }.get_mut(usize::from(index))
+    }
+
+    pub fn entry(&mut self, index: u16) -> Option<&mut Entry> {
+        (index < self.used).then_some(())?;
+        // SAFETY: `add` initializes an entry before it counts it as used.
+        Some(unsafe { self.place(index)?.assume_init_mut() })
+    }
+
+    pub fn add(&mut self, tid: u32, state: State) -> Option<u16> {
+        let index = self.first_free.unwrap_or(self.used);
+        let old = self.entry(index).map(|old| (old.signal_stack, old.next_free));
+        let (signal_stack, next_free) = old.unwrap_or_default();
+        let Some(place) = self.place(index) else {
+            (self.refused, self.error) = (self.refused + 1, libc::EAGAIN);
+            return None;
+        };
+        place.write(Entry {
+            state,
+            tid,
+            timer: None,
+            signal_stack,
+            name: [0; 16],
+            next_free: None,
+        });
+        (self.first_free, self.used) = (next_free, self.used.max(index + 1));
+        self.found += usize::from(state == State::Found);
+        Slot::at(index)?.reset();
+        Some(index)
+    }
+
+    /// The entry of a thread that was found before it could tell us of its start.
+    pub fn adopt(&mut self, tid: u32) -> Option<u16> {
+        (self.found > 0).then_some(())?;
+        let index = self.indexes().find(|&index| {
+            self.entry(index).is_some_and(|entry| (entry.tid, entry.state) == (tid, State::Found))
+        })?;
+        self.entry(index)?.state = State::Entered;
+        self.found -= 1;
+        Some(index)
+    }
+
+    pub fn free(&mut self, index: u16) {
+        let next_free = self.first_free.replace(index);
+        let Some(entry) = self.entry(index) else { return };
+        let was_found = entry.state == State::Found;
+        (entry.state, entry.timer, entry.next_free) = (State::Free, None, next_free);
+        self.found -= usize::from(was_found);
+    }
+
+    /// Gives the thread the timer that it should have now. Returns false if it cannot.
+    pub fn arm(&mut self, index: u16, is_young: bool) -> bool {
+        let interval = self.interval;
+        let Some(entry) = self.entry(index) else { return false };
+        entry.timer = None;
+        let Some(interval) = interval else { return true };
+        match Timer::start(Tag::new(index, entry.tid, is_young), signals::wanted(), interval) {
+            Ok(timer) => entry.timer = Some(timer),
+            // The thread has ended.
+            Err(libc::EINVAL | libc::ESRCH) => {}
+            Err(error) => {
+                self.error = error;
+                return false;
+            }
+        }
+        true
+    }
+
+    pub fn disarm(&mut self, index: u16) {
+        if let Some(entry) = self.entry(index) {
+            entry.timer = None;
+        }
+    }
+
+    pub fn rearm_all(&mut self) {
+        let signal = signals::wanted();
+        for index in self.indexes() {
+            let Some(entry) = self.entry(index) else { continue };
+            if matches!(entry.state, State::Entered | State::Found) {
+                let is_young = entry
+                    .timer
+                    .as_ref()
+                    .map_or(entry.state == State::Entered, |timer| timer.is_young);
+                self.arm(index, is_young);
+            }
+        }
+        if signal != signals::sampling() {
+            signals::finish_move(signal);
+        }
+    }
+}
