@@ -3,14 +3,20 @@
 use std::borrow::Cow;
 
 use addr2line::Context;
-use addr2line::gimli::{self, AbbreviationsCacheStrategy, DwarfSections, EndianSlice, SectionId};
+use addr2line::gimli::{AbbreviationsCacheStrategy, DwarfSections, SectionId};
 use stacktick_profile::Line;
 
 use crate::elf::Elf;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::metered::{Meter, Metered};
 use crate::names;
 
-type Reader<'a> = EndianSlice<'a, gimli::LittleEndian>;
+/// To look up every address of a real file takes about half a step for each byte of its sections.
+const STEPS_PER_BYTE: usize = 4;
+/// The limit for a file that is packed better than any real one.
+const STEPS_PER_STORED_BYTE: usize = 32;
+const BASE_STEPS: usize = 1 << 20;
+const MAX_INLINED_DEPTH: usize = 1000;
 
 #[derive(Default)]
 pub struct SourceFrame {
@@ -27,26 +33,37 @@ pub fn frames(
     offsets: &[u64],
     mut found: impl FnMut(usize, Vec<SourceFrame>),
 ) -> Result<()> {
-    let sections = load(file)?;
-    let shared = supplement.map(load).transpose()?;
+    let mut size = 0;
+    let sections = load(file, &mut size)?;
+    let shared = supplement.map(|file| load(file, &mut size)).transpose()?;
+    let stored = file.bytes().len() + supplement.map_or(0, |file| file.bytes().len());
+    let meter =
+        Meter::new(BASE_STEPS + (STEPS_PER_BYTE * size).min(STEPS_PER_STORED_BYTE * stored));
     let mut dwarf =
-        sections.borrow_with_sup(shared.as_ref(), |bytes| Reader::new(bytes, gimli::LittleEndian));
+        sections.borrow_with_sup(shared.as_ref(), |(id, bytes)| Metered::new(bytes, &meter, *id));
     dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
-    let context = Context::from_dwarf(dwarf)?;
+    let within_budget = || if meter.is_overdrawn() { Err(Error::TooMuchWork) } else { Ok(()) };
+    let context = Context::from_dwarf(dwarf);
+    within_budget()?;
+    let context = context?;
+    meter.units_are_read();
 
     let mut demangler = names::Cache::default();
     let mut outcome = Ok(());
     for (index, &offset) in offsets.iter().enumerate() {
-        match frames_at(&context, offset, &mut demangler) {
+        let frames = frames_at(&context, offset, &mut demangler);
+        within_budget()?;
+        match frames {
             Ok(frames) if frames.iter().any(|frame| !frame.file.is_empty()) => found(index, frames),
             Ok(_) => {}
-            Err(error) => outcome = Err(error.into()),
+            Err(error) => outcome = Err(error),
         }
     }
     outcome
 }
 
-fn load(file: &Elf) -> Result<DwarfSections<Cow<'_, [u8]>>> {
+/// Adds the bytes that it loads to `size`.
+fn load<'a>(file: &'a Elf, size: &mut usize) -> Result<DwarfSections<(SectionId, Cow<'a, [u8]>)>> {
     DwarfSections::load(|id| match id {
         SectionId::DebugAbbrev
         | SectionId::DebugAddr
@@ -57,17 +74,21 @@ fn load(file: &Elf) -> Result<DwarfSections<Cow<'_, [u8]>>> {
         | SectionId::DebugRanges
         | SectionId::DebugRngLists
         | SectionId::DebugStr
-        | SectionId::DebugStrOffsets => file.contents(id.name()),
+        | SectionId::DebugStrOffsets => {
+            let bytes = file.contents(id.name())?;
+            *size += bytes.len();
+            Ok((id, bytes))
+        }
         // The rest describe variables, types and macros, and are slow to expand.
-        _ => Ok(Cow::default()),
+        _ => Ok((id, Cow::default())),
     })
 }
 
 fn frames_at<'a>(
-    context: &Context<Reader<'a>>,
+    context: &Context<Metered<'a>>,
     offset: u64,
     demangler: &mut names::Cache<'a>,
-) -> gimli::Result<Vec<SourceFrame>> {
+) -> Result<Vec<SourceFrame>> {
     let mut frames = Vec::new();
     // The lookup works on the range that ends one past the address.
     if offset == u64::MAX {
@@ -75,10 +96,16 @@ fn frames_at<'a>(
     }
     let mut innermost_first = context.find_frames(offset).skip_all_loads()?;
     while let Some(frame) = innermost_first.next()? {
+        if frames.len() > MAX_INLINED_DEPTH {
+            return Err(Error::TooMuchWork);
+        }
         let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
         frames.push(SourceFrame {
             name: frame.function.map(|function| demangler.readable(function.name.slice())),
-            file: file.unwrap_or_default().into(),
+            file: file
+                .filter(|file| file.len() < libc::PATH_MAX as usize)
+                .unwrap_or_default()
+                .into(),
             line: Line::from_code(line.unwrap_or(0).into()),
         });
     }

@@ -14,6 +14,8 @@ pub enum Error {
     OtherBuild,
     #[error("has damaged debug information ({0})")]
     Dwarf(#[from] addr2line::gimli::Error),
+    #[error("has debug information that needs far more work than its size explains")]
+    TooMuchWork,
     #[error("has a damaged compressed section ({0})")]
     Compression(String),
     #[error("has a section that expands past the limit of {} MiB", .0 >> 20)]

@@ -10,6 +10,7 @@ mod elf;
 mod error;
 mod expand;
 mod locate;
+mod metered;
 mod module;
 mod names;
 mod plt;
