@@ -5,6 +5,7 @@ mod diff;
 mod input;
 mod output;
 mod progress;
+mod push;
 mod report;
 mod selection;
 mod sources;
@@ -41,6 +42,7 @@ enum Command {
     Report(report::Args),
     View(view::Args),
     Diff(diff::Args),
+    Push(push::Args),
     Completions(completions::Args),
 }
 
@@ -49,6 +51,7 @@ fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::View(args) => view::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Push(args) => push::run(args),
         Command::Completions(args) => completions::run(args),
     };
     match result {

@@ -40,7 +40,7 @@ impl Header {
         bytes
     }
 
-    pub(super) fn decode(file: &[u8]) -> Option<Self> {
+    pub fn decode(file: &[u8]) -> Option<Self> {
         let bytes = file.first_chunk::<LEN>()?;
         let header = Self {
             run: u64::from_le_bytes(*bytes[RUN_AT..].first_chunk()?),

@@ -1,0 +1,201 @@
+//! One HTTP request, and what its answer means by the rules of OTLP/HTTP.
+
+use std::fmt;
+use std::io::Write;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+use ureq::http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use ureq::http::{HeaderMap, HeaderValue, Request, Response, Uri};
+use ureq::{Agent, Body, Proxy};
+
+use super::retry::parse_retry_after;
+use super::settings::{Protocol, Settings};
+use crate::output::note;
+
+const MAX_ANSWER_BYTES: u64 = 4 << 20;
+const MAX_QUOTED_CHARS: usize = 500;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The same request may succeed later.
+    Unavailable {
+        cause: String,
+        retry_after: Option<Duration>,
+    },
+    TooLarge,
+    /// The server will never take this request, but may take others.
+    Rejected(String),
+    /// No request will succeed until someone changes something.
+    Misconfigured(String),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TooLarge => "the server finds a single sample too large; raise its size limit",
+            Self::Unavailable { cause, .. }
+            | Self::Rejected(cause)
+            | Self::Misconfigured(cause) => cause,
+        })
+    }
+}
+
+impl std::error::Error for Failure {}
+
+pub struct Client {
+    agent: Agent,
+    protocol: Protocol,
+    uri: Uri,
+    headers: HeaderMap,
+    gzip: bool,
+}
+
+impl Client {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let Settings { protocol, ref endpoint, gzip, .. } = *settings;
+        let may_use_proxy = endpoint.uses_tls() && !endpoint.is_loopback();
+        let mut config = Agent::config_builder()
+            .user_agent(concat!("stacktick/", env!("CARGO_PKG_VERSION")))
+            .timeout_global(settings.timeout)
+            .http_status_as_error(false)
+            // Profiles and credentials go only where the user said.
+            .max_redirects(0)
+            .proxy(Proxy::try_from_env().filter(|_| may_use_proxy));
+        if endpoint.uses_tls() {
+            config = config.tls_config(settings.tls.load()?);
+        }
+        let mut headers = settings.headers.clone();
+        let content_type = match protocol {
+            Protocol::Otlp => "application/x-protobuf",
+            Protocol::Pyroscope => "application/proto",
+        };
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        if gzip {
+            headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        Ok(Self {
+            agent: config.build().into(),
+            protocol,
+            uri: endpoint.uri.clone(),
+            headers,
+            gzip,
+        })
+    }
+
+    pub fn post(&self, body: &[u8]) -> Result<(), Failure> {
+        let packed = self.gzip.then(|| {
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            encoder.write_all(body).and_then(|()| encoder.finish()).expect("it writes to memory")
+        });
+        let mut request = Request::new(packed.as_deref().unwrap_or(body));
+        *request.method_mut() = ureq::http::Method::POST;
+        (*request.uri_mut(), *request.headers_mut()) = (self.uri.clone(), self.headers.clone());
+        self.judge(self.agent.run(request).map_err(without_answer)?)
+    }
+
+    fn judge(&self, mut answer: Response<Body>) -> Result<(), Failure> {
+        // The status stands even if the rest of the answer is lost.
+        let body = answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec();
+        let body = body.unwrap_or_default();
+        let header = |name| answer.headers().get(name).and_then(|value| value.to_str().ok());
+        let content_type = header(CONTENT_TYPE).unwrap_or_default();
+        let is_page = content_type.contains("html");
+        let explanation = match Status::decode(&body[..]) {
+            Ok(status) if content_type.contains("proto") => quoted(&status.message),
+            _ if is_page => String::new(),
+            _ => quoted(&String::from_utf8_lossy(&body)),
+        };
+        let cause = format!("the server answered {}{explanation}", answer.status());
+        let misconfigured = |cure| Err(Failure::Misconfigured(format!("{cause}; {cure}")));
+        match answer.status().as_u16() {
+            200..300 if is_page => misconfigured("that was a web page, so check the URL"),
+            200..300 if self.protocol == Protocol::Otlp => partial_success(&body),
+            200..300 => Ok(()),
+            429 | 502 | 503 | 504 => {
+                let retry_after =
+                    header(RETRY_AFTER).and_then(|text| parse_retry_after(text, SystemTime::now()));
+                Err(Failure::Unavailable { cause, retry_after })
+            }
+            413 => Err(Failure::TooLarge),
+            // The Collector's way of saying the same.
+            400 if explanation.contains("body too large") => Err(Failure::TooLarge),
+            // Go's servers say this to plain HTTP on a port for TLS.
+            400 if explanation.contains("HTTPS") => misconfigured("start the URL with https://"),
+            300..400 => misconfigured("redirects are not followed, so give the final URL"),
+            401 | 403 | 407 => misconfigured("check the credentials in --header"),
+            404 | 405 | 415 if self.protocol == Protocol::Otlp => misconfigured(
+                "check the URL, and that the collector has a profiles pipeline and the feature gate service.profilesSupport",
+            ),
+            404 | 405 | 415 => misconfigured("check the URL"),
+            _ => Err(Failure::Rejected(cause)),
+        }
+    }
+}
+
+fn without_answer(error: ureq::Error) -> Failure {
+    let tls = match &error {
+        ureq::Error::Rustls(error) => Some(error),
+        ureq::Error::Io(error) => error.get_ref().and_then(|inner| inner.downcast_ref()),
+        _ => None,
+    };
+    let cause = match &error {
+        ureq::Error::Io(error) => error.to_string(),
+        ureq::Error::Timeout(_) => "the server did not answer in time".into(),
+        other => other.to_string(),
+    };
+    let cure = match (tls, &error) {
+        (Some(rustls::Error::InvalidCertificate(_)), _) => "check the host's name and --ca-cert",
+        (Some(_), _) => "check that the port speaks TLS, and whether it wants --client-cert",
+        (None, ureq::Error::Protocol(_)) => {
+            "check that the port speaks HTTP, as 4318 does, not gRPC"
+        }
+        _ => return Failure::Unavailable { cause, retry_after: None },
+    };
+    Failure::Misconfigured(format!("{cause}; {cure}"))
+}
+
+fn partial_success(body: &[u8]) -> Result<(), Failure> {
+    let answer = ExportResponse::decode(body).unwrap_or_default();
+    let PartialSuccess { rejected, message } = answer.partial_success.unwrap_or_default();
+    if rejected > 0 {
+        let cause =
+            format!("the server rejected {rejected} of a request's profiles{}", quoted(&message));
+        return Err(Failure::Rejected(cause));
+    }
+    if !message.is_empty() {
+        note(&format!("warning from the server{}", quoted(&message)));
+    }
+    Ok(())
+}
+
+/// A server's words, on one line and in brackets.
+fn quoted(text: &str) -> String {
+    let start: String = text.chars().take(MAX_QUOTED_CHARS).collect();
+    let words: Vec<_> = start.split_whitespace().collect();
+    if words.is_empty() { String::new() } else { format!(" ({})", words.join(" ")) }
+}
+
+/// `google.rpc.Status`.
+#[derive(Message)]
+struct Status {
+    #[prost(string, tag = "2")]
+    message: String,
+}
+
+#[derive(Message)]
+struct ExportResponse {
+    #[prost(message, optional, tag = "1")]
+    partial_success: Option<PartialSuccess>,
+}
+
+#[derive(Message)]
+struct PartialSuccess {
+    #[prost(int64, tag = "1")]
+    rejected: i64,
+    #[prost(string, tag = "2")]
+    message: String,
+}
