@@ -12,7 +12,7 @@ const GNU_BUILD_ID: u32 = 3;
 const GNU: u32 = u32::from_le_bytes(*b"GNU\0");
 
 /// Where the build id lies in the object whose ELF header is at `start`.
-pub fn build_id(start: usize, bias: usize) -> Option<Range<usize>> {
+pub(crate) fn build_id(start: usize, bias: usize) -> Option<Range<usize>> {
     (read::<u32>(start)? == MAGIC).then_some(())?;
     let headers = start.wrapping_add(read(start + PROGRAM_HEADERS_AT)?);
     (0..usize::from(read::<u16>(start + PROGRAM_HEADER_COUNT_AT)?)).find_map(|index| {
@@ -34,4 +34,25 @@ fn find_build_id(mut notes: Range<usize>) -> Option<Range<usize>> {
         notes.start = content.end.next_multiple_of(4);
     }
     None
+}
+
+/// A loaded object's dynamic section.
+#[derive(Clone, Copy)]
+pub struct Dynamic {
+    pub address: usize,
+    pub bias: usize,
+}
+
+impl Dynamic {
+    pub fn value(self, tag: u32) -> Option<usize> {
+        let entries = (self.address..).step_by(2 * size_of::<usize>());
+        let mut tags =
+            entries.map_while(|at| Some((at, read::<usize>(at).filter(|&tag| tag != 0)?)));
+        read(tags.find(|entry| entry.1 == tag as usize)?.0 + size_of::<usize>())
+    }
+
+    /// The loader adds the bias to these in place, except where the section is read-only.
+    pub fn pointer(self, tag: u32) -> Option<usize> {
+        self.value(tag).map(|value| if value < self.bias { value + self.bias } else { value })
+    }
 }

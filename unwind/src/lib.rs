@@ -12,7 +12,7 @@ pub mod arch;
 mod cache;
 mod cursor;
 mod eh_frame;
-mod elf;
+pub mod elf;
 pub mod memory;
 pub mod modules;
 mod rule;

@@ -15,11 +15,12 @@ use crate::{PcCache, elf};
 
 pub const MAX_MODULES: usize = 1 << 14;
 const MAX_PINNED: usize = 64;
-const MAX_PATH: usize = 928;
+const MAX_PATH: usize = 912;
 const MAX_BUILD_ID: usize = 32;
 
 /// Offsets in glibc's public `struct link_map` and `struct r_debug`.
 const LINK_NAME: usize = 8;
+const LINK_DYNAMIC: usize = 16;
 const LINK_NEXT: usize = 24;
 const DEBUG_MAP: usize = 8;
 const DEBUG_LOADER_BASE: usize = 32;
@@ -34,6 +35,8 @@ pub struct Module {
     start: usize,
     end: usize,
     pub bias: usize,
+    /// The address of the dynamic section.
+    pub dynamic: usize,
     pub(crate) eh_frame_header: usize,
     build_id_length: usize,
     path_length: usize,
@@ -73,6 +76,9 @@ struct Object {
 
 /// Not for a handler. Returns false if the C library is older than glibc 2.35.
 pub fn initialize() -> bool {
+    if FIND_OBJECT.load(Relaxed) != 0 {
+        return true;
+    }
     // SAFETY: both names are C strings.
     let [find_object, debug] = [c"_dl_find_object", c"_r_debug"]
         .map(|name| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize);
@@ -158,6 +164,7 @@ fn add(object: &Object) -> Option<(ModuleId, &'static Module)> {
     let module = unsafe { &mut *slot.module.get() };
     (module.start, module.end, module.bias) = (object.start, object.end, bias);
     module.eh_frame_header = object.eh_frame_header;
+    module.dynamic = read(object.link_map + LINK_DYNAMIC).unwrap_or(0);
     module.path_length = crate::memory::c_string(name, &mut module.path).map_or(0, <[u8]>::len);
     if let Some(id) = elf::build_id(object.start, bias).filter(|id| id.len() >= 8)
         && let Some(word) = read(id.start)

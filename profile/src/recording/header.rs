@@ -110,6 +110,13 @@ impl RunFile {
         self.overwrite(WRITE_ERROR_AT, errno.unwrap_or(EIO))
     }
 
+    /// As [`Self::note_write_error`], for a process that has no memory left.
+    pub fn note_error_at(path: &Path, errno: u8) {
+        if let Ok(file) = File::options().write(true).open(path) {
+            let _ = file.write_all_at(&[errno], WRITE_ERROR_AT as u64);
+        }
+    }
+
     // Linux ignores the position of a write to a file that is open for appending.
     fn overwrite(&self, position: usize, byte: u8) -> io::Result<()> {
         let other = Self {

@@ -7,7 +7,9 @@ use core::ptr;
 use stacktick_unwind::arch::{self, Context, Register};
 
 /// For the walk, and for the kernel's frame and the handler of a fault within it.
-const ENOUGH: usize = 48 << 10;
+const ENOUGH: usize = 24 << 10;
+/// What will do for a native walk, when there is no other way.
+const BARELY_ENOUGH: usize = 10 << 10;
 /// More than the kernel's largest signal frame, with AMX state, and our entry's frames.
 const LARGEST_SAVED: usize = 16 << 10;
 
@@ -40,7 +42,8 @@ fn switch<W: FnOnce(&Context)>(
 ) -> bool {
     if signal_stack.contains(&context.get(Register::SP)) {
         // The host's own handler is running there, and a fault would overwrite its frames.
-        return false;
+        let has_room = context.address() - signal_stack.start > BARELY_ENOUGH;
+        return has_room.then(|| work(context)).is_some();
     }
     let exposed_end = signal_stack.contains(&context.address()).then_some(signal_stack.end);
     let mut job = Job { work: ManuallyDrop::new(work), context, exposed_end };

@@ -13,7 +13,8 @@ use crate::handler;
 use crate::sys::{self, bit};
 use crate::threads::{Slot, Tag};
 
-type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+/// A host's handler may throw, or end its thread.
+type Handler = extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
 
 /// A handler that took our place may pass faults back to the entry that it found. So each time
 /// that we step in front again we use a new entry, and the old one goes on leading to the host's
@@ -72,7 +73,7 @@ struct TimerInfo {
     value: u64,
 }
 
-extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: these are a handler's arguments, and every `siginfo_t` is at least this long.
     let (timer, registers) = unsafe { (&*info.cast::<TimerInfo>(), Context::from_raw(context)) };
     match Tag::from_value(timer.value).filter(|_| timer.code == libc::SI_TIMER) {
@@ -101,7 +102,7 @@ fn on_foreign_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) 
     deliver(host, signal, info, context);
 }
 
-extern "C" fn on_fault<const GENERATION: usize>(
+extern "C-unwind" fn on_fault<const GENERATION: usize>(
     signal: c_int,
     info: *mut siginfo_t,
     context: *mut c_void,

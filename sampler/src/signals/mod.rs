@@ -68,27 +68,54 @@ pub(crate) fn install(signal: c_int) -> Result<(), Error> {
     Ok(())
 }
 
-/// Stands in for `sigaction`. An error is an `errno`.
+pub fn is_fronted(signal: c_int) -> bool {
+    crate::is_installed() && host_action(signal).is_some() && fronted() & bit(signal) != 0
+}
+
+/// Stands in for `sigaction` on a signal that [`is_fronted`]. An error is an `errno`.
 pub fn swap_for_host(signal: c_int, new: Option<Action>) -> Result<Action, c_int> {
     locked(|| {
-        let installed = action::swap(signal, None)?;
-        let believed = host_action(signal).filter(|_| KNOWN.load(Relaxed) & bit(signal) != 0);
-        // The kernel may have reset a one-shot action, or the host have gone round the C library.
-        let believed = believed.map(SharedAction::get).filter(|&believed| {
-            front::is_front(installed.handler) || believed.handler == installed.handler
-        });
+        let believed = as_believed(signal, action::swap(signal, None)?);
         if let Some(new) = new.filter(|new| !front::is_front(new.handler)) {
             set(signal, new)?;
         }
-        Ok(believed.unwrap_or(installed))
+        Ok(believed)
     })
+}
+
+/// For any other signal, of which we only adjust the mask. `swap` makes the real call.
+pub fn swap_unfronted_for_host(
+    signal: c_int,
+    new: Option<Action>,
+    swap: impl FnOnce(Option<Action>) -> Result<Action, c_int>,
+) -> Result<Action, c_int> {
+    let Some((new, shared)) = new.zip(host_action(signal)).filter(|_| crate::is_own_process())
+    else {
+        return swap(new).map(|installed| as_believed(signal, installed));
+    };
+    let believed = as_believed(signal, swap(Some(for_kernel(signal, new)))?);
+    shared.set(new);
+    KNOWN.fetch_or(bit(signal), Relaxed);
+    Ok(believed)
+}
+
+/// The kernel may have reset a one-shot action, or the host have gone round the C library.
+fn as_believed(signal: c_int, installed: Action) -> Action {
+    match host_action(signal)
+        .filter(|_| KNOWN.load(Relaxed) & bit(signal) != 0)
+        .map(SharedAction::get)
+    {
+        Some(host) if front::is_front(installed.handler) => host,
+        Some(host) if host.has_handler() && host.handler == installed.handler => {
+            Action { mask: host.mask, ..installed }
+        }
+        _ => installed,
+    }
 }
 
 /// As [`swap_for_host`], in a child that shares our memory and so must leave it alone.
 pub fn swap_in_borrowed_process(signal: c_int, new: Option<Action>) -> Result<Action, c_int> {
-    let old = action::swap(signal, new.as_ref())?;
-    let believed = host_action(signal).filter(|_| front::is_front(old.handler));
-    Ok(believed.map_or(old, SharedAction::get))
+    action::swap(signal, new.as_ref()).map(|installed| as_believed(signal, installed))
 }
 
 fn set(signal: c_int, host: Action) -> Result<(), c_int> {
@@ -153,13 +180,6 @@ fn give_up_first_choice() {
     }
 }
 
-/// For hooks that see the host arrange to be sent `signal`.
-pub fn note_host_expects(signal: c_int) {
-    if signal == FIRST_CHOICE.load(Relaxed) {
-        give_up_first_choice();
-    }
-}
-
 pub(crate) fn note_host_stack(size: usize) {
     if size < SMALL_SIGNAL_STACK && !HAS_SMALL_STACKS.swap(true, Relaxed) {
         refresh();
@@ -185,16 +205,24 @@ pub fn regain_faults() -> bool {
     })
 }
 
-/// `sigaction` may be called from a handler, so signals stay blocked while the lock is held.
-fn locked<T>(work: impl FnOnce() -> T) -> T {
-    let mask = sys::change_mask(libc::SIG_BLOCK, !FAULTS);
-    while IS_LOCKED.swap(true, Acquire) {
-        sys::wait(&0.into(), 0, core::time::Duration::from_micros(20));
-    }
+/// Blocks all but the faults, and the two signals by which glibc cancels threads and changes ids.
+pub fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let mask = sys::change_mask(libc::SIG_BLOCK, !(FAULTS | bit(32) | bit(33)));
     let result = work();
-    IS_LOCKED.store(false, Release);
     sys::change_mask(libc::SIG_SETMASK, mask);
     result
+}
+
+/// `sigaction` may be called from a handler, so signals stay blocked while the lock is held.
+fn locked<T>(work: impl FnOnce() -> T) -> T {
+    with_all_blocked(|| {
+        while IS_LOCKED.swap(true, Acquire) {
+            sys::wait(&0.into(), 0, core::time::Duration::from_micros(20));
+        }
+        let result = work();
+        IS_LOCKED.store(false, Release);
+        result
+    })
 }
 
 pub(crate) fn unlock_after_fork() {

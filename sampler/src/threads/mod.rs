@@ -28,8 +28,8 @@ pub(crate) fn initialize() -> Option<()> {
 }
 
 /// What a new thread inherits from the calling one, for [`enter`].
-pub fn inheritance() -> bool {
-    Slot::current().is_some_and(|slot| slot.blocks_spare.load(Relaxed))
+pub fn inheritance() -> Option<bool> {
+    Slot::current().map(|slot| slot.blocks_spare.load(Relaxed))
 }
 
 /// Takes in the calling thread until it ends.
@@ -59,9 +59,11 @@ pub fn enter_with_own_mask() {
     }
 }
 
-/// Keeps the calling thread, which is one of our own, from being sampled.
+/// Keeps the calling thread, which is one of our own, from being sampled, and lets it make guarded
+/// reads.
 pub fn exclude_current() {
     let tid = sys::thread_id();
+    sys::change_mask(libc::SIG_UNBLOCK, signals::FAULTS);
     registry::with(|threads| {
         threads.adopt(tid).inspect(|&index| threads.free(index));
         threads.add(tid, State::Excluded)
@@ -180,18 +182,5 @@ pub fn reconcile(tids: &[u32], is_known: &mut [bool]) {
 }
 
 pub(crate) fn restart_after_fork() {
-    let own = Slot::current().map(Slot::index);
-    registry::restart_after_fork(own, sys::thread_id());
-    if own.is_none() {
-        enter_with_own_mask();
-    }
-}
-
-/// Holds the registry still for a `fork`. The parent must call [`release_after_fork`].
-pub fn hold_for_fork() {
-    registry::lock();
-}
-
-pub fn release_after_fork() {
-    registry::unlock();
+    registry::restart_after_fork(Slot::current().map(Slot::index), sys::thread_id());
 }

@@ -2,8 +2,9 @@
 
 use core::cell::UnsafeCell;
 use core::ffi::c_int;
-use core::mem::{self, MaybeUninit};
+use core::mem::MaybeUninit;
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use super::timer::Timer;
@@ -57,57 +58,42 @@ unsafe impl Sync for Entries {}
 
 static SHARED: Shared = Shared {
     mutex: UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER),
-    registry: UnsafeCell::new(Registry {
-        interval: None,
-        refused: 0,
-        error: 0,
-        used: 0,
-        found: 0,
-        first_free: None,
-    }),
+    registry: UnsafeCell::new(Registry::EMPTY),
 };
 static ENTRIES: Entries = Entries(UnsafeCell::new([const { MaybeUninit::uninit() }; MAX_THREADS]));
 
-pub fn lock() {
-    // SAFETY: the mutex is static and initialized.
-    unsafe { libc::pthread_mutex_lock(SHARED.mutex.get()) };
-}
-
-pub fn unlock() {
-    // SAFETY: as in `lock`; a default mutex may be released by the child of its holder.
-    unsafe { libc::pthread_mutex_unlock(SHARED.mutex.get()) };
-}
-
 pub fn with<T>(work: impl FnOnce(&mut Registry) -> T) -> T {
-    lock();
-    // SAFETY: the mutex is held, and is not recursive.
-    let result = work(unsafe { &mut *SHARED.registry.get() });
-    unlock();
-    result
+    // SAFETY: the mutex is static and not recursive, and is held while the registry is borrowed.
+    unsafe {
+        libc::pthread_mutex_lock(SHARED.mutex.get());
+        let result = work(&mut *SHARED.registry.get());
+        libc::pthread_mutex_unlock(SHARED.mutex.get());
+        result
+    }
 }
 
+/// The lock is not held across a `fork`, since the host's own fork handlers may join threads. So
+/// the child trusts nothing but the entry of its one thread.
 pub fn restart_after_fork(own: Option<u16>, tid: u32) {
-    unlock();
+    // SAFETY: no other thread exists.
+    unsafe { SHARED.mutex.get().write(libc::PTHREAD_MUTEX_INITIALIZER) };
     with(|threads| {
-        (threads.interval, threads.refused) = (None, 0);
-        for index in threads.indexes() {
-            let Some(entry) = threads.entry(index).filter(|entry| entry.state != State::Free)
-            else {
-                continue;
-            };
-            // Timers are not inherited, and their ids will be given out again.
-            mem::forget(entry.timer.take());
-            if own == Some(index) {
-                entry.tid = tid;
-                Slot::at(index).map(Slot::reset);
-            } else {
-                threads.free(index);
-            }
-        }
+        let signal_stack = own.and_then(|own| threads.entry(own)?.signal_stack);
+        let blocks_spare = super::inheritance().unwrap_or_else(signals::open_inherited_mask);
+        // Timers are not inherited, so they are overwritten and not dropped.
+        *threads = Registry::EMPTY;
+        let index = threads.add(tid, State::Entered)?;
+        threads.entry(index)?.signal_stack = signal_stack;
+        let slot = Slot::at(index)?;
+        slot.blocks_spare.store(blocks_spare, Relaxed);
+        Some(slot.make_current())
     });
 }
 
 impl Registry {
+    const EMPTY: Self =
+        Self { interval: None, refused: 0, error: 0, used: 0, found: 0, first_free: None };
+
     pub fn indexes(&self) -> Range<u16> {
         0..self.used
     }

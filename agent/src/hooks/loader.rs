@@ -1,0 +1,52 @@
+//! The loader's functions decide by their caller's address, so these hooks leave no frame.
+
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::{imports, jvm, shield};
+
+type Opaque = unsafe extern "C" fn();
+
+hooks! {
+    dlopen: Opaque,
+    dlsym: Opaque,
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlopen() {
+    stacktick_unwind::detour!(before_dlopen)
+}
+
+/// Programs unpack a library, load it and delete it at once.
+unsafe extern "C" fn before_dlopen(path: *const c_char) -> Opaque {
+    // SAFETY: the hook's contract.
+    let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) }.to_bytes());
+    if let Some(path) =
+        path.filter(|path| path.contains(&b'/')).map(|path| Path::new(OsStr::from_bytes(path)))
+        && !["/usr", "/lib", "/lib64"].iter().any(|system| path.starts_with(system))
+    {
+        shield(|| stacktick_collector::hold_library(path));
+    }
+    real::dlopen()
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlsym() {
+    stacktick_unwind::detour!(before_dlsym)
+}
+
+unsafe extern "C" fn before_dlsym(handle: *mut c_void, name: *const c_char) -> usize {
+    // SAFETY: the hook's contract.
+    if handle != libc::RTLD_NEXT
+        && !name.is_null()
+        && unsafe { CStr::from_ptr(name) } == jvm::CREATE
+    {
+        return jvm::look_up_create as *const () as usize;
+    }
+    // Whoever loads a library looks up a function in it before calling any.
+    shield(imports::patch_new_objects);
+    super::real_dlsym() as usize
+}

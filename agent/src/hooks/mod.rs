@@ -1,0 +1,109 @@
+//! The C library functions that we stand in for. docs/safety.md says why each is needed.
+//!
+//! A hook has the contract of the function whose name it bears: that is what makes it sound to
+//! pass its arguments on, and to follow those that are pointers.
+
+/// Declares the real functions behind a module's hooks, and lists the hooks.
+macro_rules! hooks {
+    ($($name:ident: $signature:ty),* $(,)?) => {
+        #[allow(non_snake_case, non_upper_case_globals, dead_code)]
+        mod real {
+            #[allow(unused_imports)]
+            use super::*;
+            pub mod address {
+                $(pub static $name: crate::hooks::Real =
+                    crate::hooks::Real::new(concat!(stringify!($name), "\0"));)*
+            }
+            $(pub fn $name() -> $signature {
+                // SAFETY: every glibc that we load with has this function, with this signature.
+                unsafe { std::mem::transmute::<usize, $signature>(address::$name.get()) }
+            })*
+        }
+
+        pub fn list() -> impl Iterator<Item = (&'static crate::hooks::Real, usize)> {
+            [$((&real::address::$name, $name as *const () as usize)),*].into_iter()
+        }
+    };
+}
+
+mod exec;
+mod loader;
+mod processes;
+mod signals;
+mod threads;
+
+use std::ffi::{c_char, c_int, c_void};
+use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+/// Hooks that run before the constructor can only have been preloaded.
+static IS_PRELOADED: AtomicBool = AtomicBool::new(true);
+
+pub struct Real {
+    /// With its terminator.
+    name: &'static str,
+    address: AtomicUsize,
+}
+
+impl Real {
+    const fn new(name: &'static str) -> Self {
+        Self { name, address: AtomicUsize::new(0) }
+    }
+
+    fn get(&self) -> usize {
+        if self.address.load(Relaxed) == 0 {
+            // Either way, this finds what the host would have called without us.
+            let scope =
+                if IS_PRELOADED.load(Relaxed) { libc::RTLD_NEXT } else { libc::RTLD_DEFAULT };
+            // SAFETY: the name is terminated.
+            self.address
+                .store(unsafe { real_dlsym()(scope, self.name.as_ptr().cast()) } as usize, Relaxed);
+        }
+        self.address.load(Relaxed)
+    }
+}
+
+type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+pub fn real_dlsym() -> Dlsym {
+    static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+    if ADDRESS.load(Relaxed) == 0 {
+        // SAFETY: the names are C strings.
+        let address =
+            unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) };
+        ADDRESS.store(address as usize, Relaxed);
+    }
+    // SAFETY: every glibc has this version of `dlsym`.
+    unsafe { mem::transmute::<usize, Dlsym>(ADDRESS.load(Relaxed)) }
+}
+
+fn all() -> impl Iterator<Item = (&'static Real, usize)> {
+    exec::list()
+        .chain(loader::list())
+        .chain(processes::list())
+        .chain(signals::list())
+        .chain(threads::list())
+}
+
+/// Looking a function up is not safe in a signal handler, and many of these are called there.
+pub fn find_real_functions(is_preloaded: bool) {
+    IS_PRELOADED.store(is_preloaded, Relaxed);
+    all().for_each(|(real, _)| _ = real.get());
+}
+
+pub fn named(name: &[u8]) -> Option<usize> {
+    all()
+        .find(|(real, _)| real.name.as_bytes().strip_suffix(b"\0") == Some(name))
+        .map(|(_, hook)| hook)
+}
+
+pub fn errno() -> c_int {
+    // SAFETY: the location is the calling thread's own.
+    unsafe { *libc::__errno_location() }
+}
+
+pub fn set_errno(value: c_int) {
+    // SAFETY: as above.
+    unsafe { *libc::__errno_location() = value }
+}

@@ -1,0 +1,78 @@
+//! A new thread gets its timer and signal stack before its first instruction.
+
+use std::alloc::{self, Layout};
+use std::ffi::{c_int, c_void};
+
+use libc::{pthread_attr_t, pthread_t};
+use stacktick_sampler::threads;
+
+type Routine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
+
+hooks! {
+    pthread_create: unsafe extern "C" fn(*mut pthread_t, *const pthread_attr_t, Routine, *mut c_void) -> c_int,
+}
+
+#[repr(C)]
+struct Call {
+    routine: Routine,
+    argument: *mut c_void,
+}
+
+struct Start {
+    call: Call,
+    inheritance: Option<bool>,
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_create(
+    thread: *mut pthread_t,
+    attributes: *const pthread_attr_t,
+    routine: Routine,
+    argument: *mut c_void,
+) -> c_int {
+    // SAFETY: the layout has a size. Unlike `Box::new`, this may fail without an abort.
+    let allocate = || unsafe { alloc::alloc(Layout::new::<Start>()) }.cast::<Start>();
+    let Some(start) =
+        stacktick_sampler::is_own_process().then(allocate).filter(|start| !start.is_null())
+    else {
+        // SAFETY: the hook's contract.
+        return unsafe { real::pthread_create()(thread, attributes, routine, argument) };
+    };
+    // SAFETY: the hook's contract. The block fits a `Start`, and exactly one thread frees it.
+    unsafe {
+        let inheritance = threads::inheritance().filter(|_| !has_own_mask(attributes));
+        start.write(Start { call: Call { routine, argument }, inheritance });
+        let status = real::pthread_create()(thread, attributes, begin, start.cast());
+        if status != 0 {
+            drop(Box::from_raw(start));
+        }
+        status
+    }
+}
+
+/// # Safety
+/// `attributes` must be null or initialized.
+unsafe fn has_own_mask(attributes: *const pthread_attr_t) -> bool {
+    unsafe extern "C" {
+        fn pthread_attr_getsigmask_np(
+            attributes: *const pthread_attr_t,
+            mask: *mut libc::sigset_t,
+        ) -> c_int;
+    }
+    // SAFETY: the caller's promise; the mask is writable.
+    !attributes.is_null()
+        && unsafe { pthread_attr_getsigmask_np(attributes, &mut std::mem::zeroed()) } == 0
+}
+
+/// Leaves no frame, so the thread's stack is as deep, and looks the same, as without us.
+#[unsafe(naked)]
+unsafe extern "C" fn begin(start: *mut c_void) -> *mut c_void {
+    stacktick_unwind::become_call!(prepare)
+}
+
+unsafe extern "C" fn prepare(start: *mut Start) -> Call {
+    // SAFETY: `pthread_create` allocated it as a box would, for this thread alone.
+    let Start { call, inheritance } = *unsafe { Box::from_raw(start) };
+    crate::shield(|| inheritance.map_or_else(threads::enter_with_own_mask, threads::enter));
+    call
+}

@@ -1,0 +1,98 @@
+//! Noticing a JVM: it loads us by `-agentpath`, or somebody creates it after we were preloaded.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, path};
+
+use jni_sys::{JNI_ERR, JNI_OK, JavaVM, jint};
+use stacktick_collector::{self as collector, Options};
+use stacktick_sampler::threads;
+use stacktick_vm_shim::java;
+
+use crate::{environment, imports, messages, shield};
+
+pub const CREATE: &CStr = c"JNI_CreateJavaVM";
+
+type Create = unsafe extern "C-unwind" fn(*mut *mut JavaVM, *mut *mut c_void, *mut c_void) -> jint;
+
+static REAL_CREATE: AtomicUsize = AtomicUsize::new(0);
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *mut c_void) -> jint {
+    // SAFETY: the JVM passes null or a C string.
+    let options = (!options.is_null()).then(|| unsafe { CStr::from_ptr(options) }.to_bytes());
+    // A JVM refuses to start on an error, which is right only for a mistake on its command line.
+    let status = shield(|| {
+        if collector::options().is_none() {
+            match options_for_jvm(options) {
+                Ok(options) if crate::start(options.clone()) => imports::start_patching(),
+                Ok(_) => return JNI_OK,
+                Err(error) => {
+                    messages::say(&format!("in the options of -agentpath, {error}"));
+                    return JNI_ERR;
+                }
+            }
+        }
+        threads::enter_with_own_mask();
+        // SAFETY: the JVM passed itself, on its own thread.
+        collector::options().inspect(|options| unsafe { java::on_load(vm, options.walker) });
+        JNI_OK
+    });
+    status.unwrap_or(JNI_OK)
+}
+
+/// A JVM that an ancestor's `JAVA_TOOL_OPTIONS` gave the same output joins the ancestor's run.
+fn options_for_jvm(given: Option<&[u8]>) -> Result<Options, collector::OptionError> {
+    let inherited = environment::options();
+    let mut options = Options::parse(given.or(inherited).unwrap_or_default())?;
+    if let Some(ancestors) = inherited.and_then(|text| Options::parse(text).ok())
+        && (ancestors.output.ends_with(&options.output)
+            || path::absolute(&options.output).is_ok_and(|output| output == ancestors.output))
+    {
+        (options.output, options.run) = (ancestors.output, ancestors.run);
+    }
+    Ok(options)
+}
+
+/// Stands in for `dlsym(handle, "JNI_CreateJavaVM")`, which is how launchers find the JVM.
+pub unsafe extern "C" fn look_up_create(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    // A program without a JVM must not find ours.
+    let handle = if handle == libc::RTLD_DEFAULT { libc::RTLD_NEXT } else { handle };
+    // SAFETY: these are the host's arguments to `dlsym`.
+    let real = unsafe { crate::hooks::real_dlsym()(handle, name) };
+    let ours = JNI_CreateJavaVM as *mut c_void;
+    if real.is_null() || real == ours {
+        return real;
+    }
+    REAL_CREATE.store(real as usize, Relaxed);
+    ours
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn JNI_CreateJavaVM(
+    vm: *mut *mut JavaVM,
+    env: *mut *mut c_void,
+    arguments: *mut c_void,
+) -> jint {
+    if REAL_CREATE.load(Relaxed) == 0 {
+        // SAFETY: the name is a C string.
+        unsafe { look_up_create(libc::RTLD_NEXT, CREATE.as_ptr()) };
+    }
+    let address = REAL_CREATE.load(Relaxed);
+    // SAFETY: the address is null or that of the function which this one stands in for.
+    let Some(create) = (unsafe { mem::transmute::<usize, Option<Create>>(address) }) else {
+        return JNI_ERR;
+    };
+    let options = collector::options().filter(|_| stacktick_sampler::is_own_process());
+    if let Some(options) = options {
+        shield(|| java::before_creation(address, options.walker));
+    }
+    // SAFETY: these are the host's own arguments.
+    let status = unsafe { create(vm, env, arguments) };
+    if status == JNI_OK && options.is_some() {
+        // SAFETY: the JVM has just been created, and this thread is attached to it.
+        shield(|| unsafe { java::after_creation(*vm) });
+    }
+    status
+}

@@ -1,0 +1,147 @@
+//! What the host's threads call to start the collector and to keep it informed.
+
+use std::io;
+use std::path::{self, Path, PathBuf};
+use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use stacktick_profile::recording::RunFile;
+use stacktick_sampler::{self as sampler, doorbell};
+
+use crate::Options;
+use crate::recorder::Recorder;
+use crate::thread::CollectorThread;
+
+/// The longest that a host's thread waits for the collector, which may be stuck on a slow disk.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// All that the collector shares with the host's threads. It is never freed, and the child of a
+/// `fork` makes a new one, since any lock in it may have been held at the time.
+pub(crate) struct Session {
+    pub options: Options,
+    /// Libraries that are about to be loaded.
+    pub arriving: Mutex<Vec<PathBuf>>,
+    /// Why the recording could not be written, which it therefore cannot say itself.
+    pub failure: OnceLock<String>,
+    thread: Mutex<Option<CollectorThread>>,
+}
+
+static SESSION: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
+
+fn session() -> Option<&'static Session> {
+    // SAFETY: the pointer is null or to a leaked session.
+    unsafe { SESSION.load(Acquire).as_ref() }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot write {}: {}; choose another output", .0.display(), .1)]
+    Output(PathBuf, io::Error),
+    #[error(transparent)]
+    Sampler(#[from] sampler::Error),
+    #[error("cannot start a thread: {0}")]
+    Thread(io::Error),
+}
+
+/// Starts to record this process, once. Unless it joins a run, the output is begun anew; the
+/// result is then the new name of a file that was there.
+pub fn start(mut options: Options) -> Result<Option<PathBuf>, StartError> {
+    let given = options.output.clone();
+    let output_error = |error| StartError::Output(given.clone(), error);
+    options.output = path::absolute(&given).map_err(output_error)?;
+    let mut moved = None;
+    if options.run.is_none() {
+        let (run, old) = RunFile::create(&options.output).map_err(output_error)?;
+        (options.run, moved) = (Some(run), old);
+    }
+    sampler::install(options.signal)?;
+    launch(options).map_err(StartError::Thread)?;
+    Ok(moved)
+}
+
+fn launch(options: Options) -> io::Result<()> {
+    let (arriving, failure, thread) = Default::default();
+    let session: &Session = Box::leak(Box::new(Session { options, arriving, failure, thread }));
+    SESSION.store(ptr::from_ref(session).cast_mut(), Release);
+    resume(session, Box::new(Recorder::new(session)))
+}
+
+fn resume(session: &Session, recorder: Box<Recorder>) -> io::Result<()> {
+    let thread = CollectorThread::spawn(recorder).inspect_err(|_| give_up())?;
+    session
+        .thread
+        .lock()
+        .map(|mut slot| *slot = Some(thread))
+        .map_err(|_| io::ErrorKind::Other.into())
+}
+
+/// The options in force, with the run's id and an absolute path.
+pub fn options() -> Option<&'static Options> {
+    session().map(|session| &session.options)
+}
+
+pub fn failure() -> Option<&'static str> {
+    session()?.failure.get().map(String::as_str)
+}
+
+fn is_running() -> bool {
+    doorbell::is_open() && sampler::is_own_process()
+}
+
+/// Waits until every sample so far is in the file. It may be called from a signal handler.
+pub fn flush() {
+    if is_running() {
+        doorbell::ring().wait(PATIENCE);
+    }
+}
+
+/// Stops sampling for good.
+pub(crate) fn give_up() {
+    sampler::threads::set_interval(None);
+    doorbell::close();
+}
+
+/// Makes do without allocating.
+pub(crate) fn note_lack_of_memory() {
+    if let Some(options) = options() {
+        RunFile::note_error_at(&options.output, libc::ENOMEM as u8);
+    }
+}
+
+/// Has the collector open a library before the host can delete it.
+pub fn hold_library(path: &Path) {
+    if let Some(session) = session().filter(|_| is_running())
+        && let Ok(path) = path::absolute(path)
+        && session.arriving.lock().map(|mut arriving| arriving.push(path)).is_ok()
+    {
+        flush();
+    }
+}
+
+/// For the child of a `fork`, once the C library and the host's fork handlers are done.
+pub fn restart_after_fork() {
+    let was_running = doorbell::is_open();
+    if let Some(options) = options() {
+        sampler::restart_after_fork();
+        if was_running {
+            // A child that cannot have a thread goes unsampled, which is no reason to harm it.
+            let _ = launch(options.clone());
+        }
+    }
+}
+
+/// Runs what the kernel allows only to a process of one thread.
+pub fn without_collector<T>(work: impl FnOnce() -> T) -> T {
+    let session = session().filter(|_| is_running());
+    let recorder = session.and_then(|session| session.thread.lock().ok()?.take()?.stop());
+    let result = work();
+    if let Some((session, recorder)) = session.zip(recorder)
+        && let Err(error) = resume(session, recorder)
+    {
+        let _ = session.failure.set(format!("its thread could not start again: {error}"));
+    }
+    result
+}

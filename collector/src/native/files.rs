@@ -1,0 +1,83 @@
+//! Finds the very file that a module was loaded from.
+
+use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{self, Path, PathBuf};
+
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{LittleEndian as LE, ReadCache, elf};
+use stacktick_profile::Module;
+use stacktick_unwind::modules;
+
+use crate::process;
+
+const MOST_HELD: usize = 128;
+
+/// Libraries that were opened as they were loaded, the latest first.
+#[derive(Default)]
+pub struct Files(VecDeque<(PathBuf, File)>);
+
+fn open(path: &Path) -> Option<File> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    file.metadata().ok()?.is_file().then_some(file)
+}
+
+fn identity(file: &File) -> Option<(u64, u64)> {
+    file.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+impl Files {
+    pub fn hold(&mut self, path: PathBuf) {
+        let Some(file) = open(&path) else { return };
+        let same = identity(&file);
+        self.0.retain(|(held_path, held)| *held_path != path || identity(held) != same);
+        self.0.truncate(MOST_HELD - 1);
+        self.0.push_front((path, file));
+    }
+
+    pub fn find(&self, loaded: &modules::Module) -> (Module, Option<File>) {
+        let path = path_of(loaded);
+        let held =
+            self.0.iter().filter(|held| held.0 == path).filter_map(|held| held.1.try_clone().ok());
+        let executable = loaded.path().is_empty().then(|| open(process::EXECUTABLE.as_ref()));
+        let mut candidates = executable.flatten().into_iter().chain(held).chain(open(&path));
+        let file = candidates.find(|file| build_id(file).unwrap_or_default() == loaded.build_id());
+        let stamp = |file: &File| {
+            let file = file.metadata().ok().filter(|_| loaded.build_id().is_empty())?;
+            Some((
+                file.size(),
+                file.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?.as_nanos() as u64,
+            ))
+        };
+        let module = Module {
+            path: path.to_string_lossy().into_owned(),
+            build_id: loaded.build_id().to_vec(),
+            file_stamp: file.as_ref().and_then(stamp),
+        };
+        (module, file)
+    }
+}
+
+fn path_of(loaded: &modules::Module) -> PathBuf {
+    let given = Path::new(OsStr::from_bytes(loaded.path()));
+    // SAFETY: `getauxval` has no preconditions.
+    if loaded.range().start as u64 == unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } {
+        return "[vdso]".into();
+    }
+    // Code that was loaded from memory has a path that means nothing to other processes.
+    let is_usable = given.is_absolute() && !given.starts_with("/proc");
+    let mapped =
+        (!is_usable && loaded.is_current()).then(|| process::file_mapped_at(loaded.range().start));
+    mapped.flatten().or_else(|| path::absolute(given).ok()).unwrap_or_else(process::executable)
+}
+
+fn build_id(file: &File) -> Option<Vec<u8>> {
+    let data = &ReadCache::new(file);
+    let segments = elf::FileHeader64::<LE>::parse(data).ok()?.program_headers(LE, data).ok()?;
+    let notes = segments.iter().filter_map(|segment| segment.notes(LE, data).ok()?).flatten();
+    let mut notes = notes.map_while(Result::ok).filter(|note| note.name() == elf::ELF_NOTE_GNU);
+    Some(notes.find(|note| note.n_type(LE) == elf::NT_GNU_BUILD_ID)?.desc().to_vec())
+}

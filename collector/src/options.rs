@@ -1,0 +1,199 @@
+//! The agent's options, which are also `record`'s.
+
+use std::ffi::{OsStr, OsString, c_int};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use stacktick_vm_shim::java::WalkerChoice;
+
+/// The environment variable that holds the options, and that passes them on to descendants.
+pub const VARIABLE: &str = "STACKTICK";
+
+const NAMES: &str = "output, event, interval, delay, duration, walker and signal";
+const INTERVALS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(1)..=Duration::from_secs(3600);
+const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const WALKERS: [(&str, WalkerChoice); 3] =
+    [("auto", WalkerChoice::Auto), ("vm", WalkerChoice::Vm), ("asgct", WalkerChoice::Asgct)];
+/// Those that a process can go without. Real-time signals are added by number.
+const SIGNALS: [(&str, c_int); 6] = [
+    ("PROF", libc::SIGPROF),
+    ("VTALRM", libc::SIGVTALRM),
+    ("USR1", libc::SIGUSR1),
+    ("USR2", libc::SIGUSR2),
+    ("STKFLT", libc::SIGSTKFLT),
+    ("PWR", libc::SIGPWR),
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Options {
+    pub output: PathBuf,
+    pub interval: Duration,
+    /// From the start of the run.
+    pub delay: Duration,
+    /// From the end of the delay.
+    pub duration: Option<Duration>,
+    pub walker: WalkerChoice,
+    pub signal: c_int,
+    /// The run that an ancestor began, and that this process appends to.
+    pub run: Option<u64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct OptionError(String);
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            output: "profile.tick".into(),
+            interval: Duration::from_millis(10),
+            delay: Duration::ZERO,
+            duration: None,
+            walker: WalkerChoice::Auto,
+            signal: libc::SIGPROF,
+            run: None,
+        }
+    }
+}
+
+impl Options {
+    /// Reads `name=value,name=value`, where `,,` stands for a comma in a value.
+    pub fn parse(text: &[u8]) -> Result<Self, OptionError> {
+        let mut options = Self::default();
+        for item in split(text) {
+            let mut parts = item.splitn(2, |&byte| byte == b'=').map(<[u8]>::trim_ascii);
+            let name = String::from_utf8_lossy(parts.next().unwrap_or_default());
+            let value = parts.next();
+            if !name.is_empty() || value.is_some() {
+                options.set(&name, OsStr::from_bytes(value.unwrap_or_default()))?;
+            }
+        }
+        Ok(options)
+    }
+
+    pub fn set(&mut self, name: &str, value: &OsStr) -> Result<(), OptionError> {
+        let name = name.trim_start_matches('-').to_ascii_lowercase();
+        let text = value.to_string_lossy().trim().to_ascii_lowercase();
+        let refuse = |cure: &str| OptionError(format!("{name} cannot be {value:?}; {cure}"));
+        let time = || {
+            let time = humantime::parse_duration(&text).ok().filter(|time| *time <= LONGEST_TIME);
+            time.ok_or_else(|| refuse("give a time with its unit, such as 10ms, 30s or 5m"))
+        };
+        match name.as_str() {
+            "output" if value.is_empty() => return Err(refuse("name a file")),
+            "output" => self.output = value.into(),
+            "event" if text == "cpu" => {}
+            "event" => return Err(refuse("the only event is cpu")),
+            "interval" if INTERVALS.contains(&time()?) => self.interval = time()?,
+            "interval" => return Err(refuse("give a time from 1ms to 1h")),
+            "delay" => self.delay = time()?,
+            "duration" if time()?.is_zero() => return Err(refuse("leave it out to have no limit")),
+            "duration" => self.duration = Some(time()?),
+            "walker" => {
+                let walker = WALKERS.iter().find(|walker| walker.0 == text);
+                self.walker = walker.ok_or_else(|| refuse("choose auto, vm or asgct"))?.1;
+            }
+            "signal" => {
+                let cure =
+                    "choose SIGPROF, SIGVTALRM, SIGUSR1, SIGUSR2, or SIGRTMIN+N from 34 to 64";
+                self.signal = parse_signal(&text).ok_or_else(|| refuse(cure))?;
+            }
+            "run" => self.run = Some(text.parse().map_err(|_| refuse("leave it to stacktick"))?),
+            _ => return Err(OptionError(format!("there is no option {name:?}; they are {NAMES}"))),
+        }
+        Ok(())
+    }
+
+    /// What [`Self::parse`] reads back.
+    pub fn encode(&self) -> OsString {
+        let mut text = b"output=".to_vec();
+        for &byte in self.output.as_os_str().as_bytes() {
+            text.extend(std::iter::repeat_n(byte, if byte == b',' { 2 } else { 1 }));
+        }
+        let time = |time: Duration| humantime::format_duration(time).to_string().replace(' ', "");
+        let walker = WALKERS.iter().find(|walker| walker.1 == self.walker);
+        let others = [
+            ("interval", Some(time(self.interval))),
+            ("delay", (!self.delay.is_zero()).then(|| time(self.delay))),
+            ("duration", self.duration.map(time)),
+            ("walker", walker.map(|walker| walker.0.to_owned())),
+            ("signal", Some(self.signal.to_string())),
+            ("run", self.run.map(|run| run.to_string())),
+        ];
+        for (name, value) in others {
+            text.extend(value.map(|value| format!(",{name}={value}")).unwrap_or_default().bytes());
+        }
+        OsString::from_vec(text)
+    }
+}
+
+fn split(text: &[u8]) -> Vec<Vec<u8>> {
+    let (mut items, mut item) = (Vec::new(), Vec::new());
+    let mut bytes = text.iter().copied().peekable();
+    while let Some(byte) = bytes.next() {
+        if byte == b'\n' || byte == b',' && bytes.next_if_eq(&b',').is_none() {
+            items.push(std::mem::take(&mut item));
+        } else {
+            item.push(byte);
+        }
+    }
+    items.push(item);
+    items
+}
+
+fn parse_signal(text: &str) -> Option<c_int> {
+    let name = text.replace(' ', "").to_ascii_uppercase();
+    let name = name.strip_prefix("SIG").unwrap_or(&name);
+    let real_time = libc::SIGRTMIN()..=libc::SIGRTMAX();
+    let from = |prefix: &str, base: c_int| match name.strip_prefix(prefix)? {
+        "" => Some(base),
+        offset => base.checked_add(offset.parse().ok()?),
+    };
+    let named = SIGNALS.iter().find(|signal| signal.0 == name).map(|signal| signal.1);
+    let number = named.or(name.parse().ok());
+    let number =
+        number.or(from("RTMIN", *real_time.start())).or(from("RTMAX", *real_time.end()))?;
+    (real_time.contains(&number) || SIGNALS.iter().any(|signal| signal.1 == number))
+        .then_some(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Options, String> {
+        Options::parse(text.as_bytes()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn options_survive_the_environment() {
+        let text =
+            "output=/a,,b=c/x,,,interval=1500us,delay=90s,duration=2h,walker=asgct,signal=40,run=7";
+        let options = parse(text).unwrap();
+        assert_eq!(options.output, PathBuf::from("/a,b=c/x,"));
+        assert_eq!(Options::parse(options.encode().as_bytes()).unwrap(), options);
+    }
+
+    #[test]
+    fn options_may_be_typed_loosely() {
+        let loose = parse(" --Interval = 5 MS , Signal=sigRtMin+2,walker=VM\r\n");
+        assert_eq!(loose, parse("interval=5ms,signal=36,walker=vm"));
+        assert_eq!(parse(""), Ok(Options::default()));
+    }
+
+    #[test]
+    fn a_bad_option_is_named_with_its_cure() {
+        for (text, expected) in [
+            ("interval=10", "such as 10ms"),
+            ("interval=1us", "from 1ms"),
+            ("signal=KILL", "choose SIGPROF"),
+            ("signal=11", "choose SIGPROF"),
+            ("file=x", "no option \"file\""),
+            ("output", "name a file"),
+        ] {
+            assert!(parse(text).unwrap_err().contains(expected), "{text}: {:?}", parse(text));
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! One round of the collector: drain the rings, name what is new, and append to the file.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use stacktick_profile::recording::{RunFile, StreamWriter, WrittenSample};
+use stacktick_profile::{Event, Marker, Process, ThreadRole, ThreadState, Unit};
+use stacktick_sampler::{self as sampler, signals};
+
+use crate::clock::{Clock, CpuTime};
+use crate::control::Session;
+use crate::process;
+use crate::stacks::{Stacks, marker_path};
+use crate::threads::{Finder, Names};
+
+/// With the round's own time, a process that is killed loses under 100 ms.
+const ROUND: Duration = Duration::from_millis(80);
+/// The writer's tables start afresh at this size, which bounds the agent's memory.
+const MOST_REMEMBERED: usize = 12 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    Round,
+    Finish,
+    /// The host's threads have all ended without ending the process.
+    Vanish,
+}
+
+pub struct Recorder {
+    session: &'static Session,
+    file: Option<RunFile>,
+    writer: StreamWriter,
+    stream: u64,
+    process: Process,
+    event: Event,
+    clock: Clock,
+    cpu: CpuTime,
+    /// In Unix time.
+    starts: Option<Duration>,
+    ends: Option<Duration>,
+    stacks: Stacks,
+    finder: Finder,
+    names: Names,
+    has_drained: bool,
+}
+
+impl Recorder {
+    /// On the host's thread, so that sampling starts without waiting for the collector's.
+    pub fn new(session: &'static Session) -> Self {
+        let (options, clock) = (&session.options, Clock::new());
+        let starts = Duration::from_nanos(options.run.unwrap_or_default()) + options.delay;
+        // The child of a `fork` inherits the hasher's keys.
+        let stream = RandomState::new().hash_one((std::process::id(), clock.now()));
+        let mut recorder = Self {
+            session,
+            file: None,
+            writer: StreamWriter::new(stream),
+            stream,
+            process: Process {
+                parent_pid: std::os::unix::process::parent_id(),
+                ..Process::default()
+            },
+            event: Event {
+                name: "cpu".into(),
+                unit: Unit::Nanoseconds,
+                period: options.interval.as_nanos() as u64,
+            },
+            clock,
+            cpu: CpuTime::default(),
+            starts: Some(if options.delay.is_zero() { Duration::ZERO } else { starts }),
+            ends: options.duration.map(|duration| starts + duration),
+            stacks: Stacks::default(),
+            finder: Finder::default(),
+            names: Names::default(),
+            has_drained: false,
+        };
+        recorder.keep_schedule(recorder.clock.now());
+        recorder
+    }
+
+    /// Returns whether there is a run to append to.
+    pub fn open(&mut self, own_descriptors: io::Result<()>) -> bool {
+        let options = &self.session.options;
+        match own_descriptors.and_then(|()| RunFile::open(&options.output)) {
+            Ok(file) => self.file = Some(file),
+            Err(error) => self.fail(&error),
+        }
+        if self.process.pid == 0 {
+            self.process = process::describe(self.process.parent_pid);
+            self.writer.describe_process(&self.process);
+        }
+        self.cpu.change_thread();
+        self.finder.open();
+        self.is_run_open() && self.finder.tend(self.clock.now(), &mut self.writer)
+    }
+
+    /// Descriptors belong to the collector's thread, and mean something else in any other.
+    pub fn close_files(&mut self) {
+        self.file = None;
+        self.finder.close();
+        self.stacks.native.close_files();
+    }
+
+    pub fn pause(&self) -> Duration {
+        let now = self.clock.now();
+        self.starts.or(self.ends).map_or(ROUND, |due| due.saturating_sub(now).min(ROUND))
+    }
+
+    /// A round that `was_asked_for` may be the last, so it writes even if only the clocks moved.
+    pub fn round(&mut self, was_asked_for: bool) -> Next {
+        let now = self.clock.calibrate();
+        let mut next =
+            if self.keep_schedule(now) && self.is_run_open() { Next::Round } else { Next::Finish };
+        if !signals::is_in_front_of_faults() && !signals::regain_faults() {
+            self.writer.warning(
+                "sampling stopped early, as the program keeps replacing its SIGSEGV handler",
+            );
+            next = Next::Finish;
+        }
+        if next == Next::Finish {
+            sampler::threads::set_interval(None);
+        }
+        if let Ok(mut arriving) = self.session.arriving.lock() {
+            arriving.drain(..).for_each(|path| self.stacks.native.hold(path));
+        }
+        self.notice_vm();
+        self.drain(now);
+        if !self.finder.tend(now, &mut self.writer) {
+            next = Next::Vanish;
+        }
+        if (was_asked_for || next != Next::Round || self.writer.has_news()) && !self.write(now) {
+            return Next::Finish;
+        }
+        if self.writer.remembered_bytes() > MOST_REMEMBERED {
+            self.writer.forget();
+            self.stacks.forget();
+            self.names.forget();
+        }
+        next
+    }
+
+    /// Returns false once the duration is over.
+    fn keep_schedule(&mut self, now: Duration) -> bool {
+        if self.ends.is_some_and(|end| now >= end) {
+            return false;
+        }
+        if self.starts.take_if(|start| now >= *start).is_some() {
+            self.cpu.start();
+            sampler::threads::set_interval(Some(self.session.options.interval));
+        }
+        true
+    }
+
+    fn is_run_open(&self) -> bool {
+        let Some(file) = &self.file else { return false };
+        if file.file().metadata().is_ok_and(|file| file.nlink() == 0) {
+            self.fail(&io::Error::other("it was deleted"));
+            return false;
+        }
+        file.header()
+            .is_some_and(|header| Some(header.run) == self.session.options.run && !header.closed)
+    }
+
+    fn notice_vm(&mut self) {
+        if self.stacks.vm.is_none() {
+            self.stacks.vm = stacktick_vm_shim::active().map(|vm| vm.resolver());
+        }
+    }
+
+    fn drain(&mut self, now: Duration) {
+        let Self { writer, stacks, names, clock, event, .. } = self;
+        let sample = |unix_us, weight, thread, stack| WrittenSample {
+            unix_us,
+            weight,
+            thread,
+            stack,
+            labels: None,
+            state: ThreadState::Running,
+        };
+        if sampler::has_records() {
+            if !std::mem::replace(&mut self.has_drained, true) {
+                stacktick_unwind::prefault_rules();
+            }
+            stacks.begin_drain(writer);
+            names.begin_drain(now);
+            let reader = |record: sampler::Record| {
+                let header = record.header;
+                let thread = names.of(header, stacks.vm.as_mut(), writer);
+                let stack = stacks.path(&record, writer);
+                writer.sample(
+                    event,
+                    sample(clock.unix_us(header.ticks), header.weight, thread, stack),
+                );
+            };
+            // SAFETY: a process has one collector at a time.
+            unsafe { sampler::drain(reader) };
+        }
+        for (loss, weight) in sampler::take_losses() {
+            let thread = writer.thread(0, Marker::Lost.name(), ThreadRole::Application);
+            let stack = marker_path(Marker::Lost, writer);
+            writer.sample(event, sample(now.as_micros() as u64, weight, thread, stack));
+            writer.loss(loss.cause(), weight);
+        }
+    }
+
+    fn write(&mut self, now: Duration) -> bool {
+        let runtime = self.stacks.vm.as_ref().map(|vm| vm.runtime());
+        if let Some(runtime) = runtime.filter(|runtime| *runtime != self.process.runtime) {
+            self.process.runtime = runtime;
+            self.writer.describe_process(&self.process);
+        }
+        self.cpu.update();
+        let [host, agent] = [self.cpu.host, self.cpu.agent].map(|time| time.as_nanos() as u64);
+        self.writer.set_clocks(now.as_micros() as u64, host, agent);
+        let chunks = self.writer.take_chunks();
+        self.append(&chunks)
+    }
+
+    fn append(&self, chunks: &[u8]) -> bool {
+        let Some(file) = &self.file else { return false };
+        let Err(error) = file.append(chunks) else { return true };
+        let _ = file.note_write_error(&error);
+        self.fail(&error);
+        false
+    }
+
+    fn fail(&self, error: &io::Error) {
+        let path = self.session.options.output.display();
+        let _ = self.session.failure.set(format!("cannot write {path}: {error}"));
+    }
+
+    /// The usual writer may be in any state after a panic.
+    pub fn report_bug(&self, cause: &str) {
+        let mut writer = StreamWriter::new(!self.stream);
+        writer.warning(&format!("sampling stopped early, on a bug in stacktick: {cause}"));
+        self.append(&writer.take_chunks());
+    }
+}

@@ -1,0 +1,81 @@
+//! Turns raw frames into the recording's call paths.
+
+use stacktick_profile::recording::StreamWriter;
+use stacktick_profile::{Id, Location, Marker, StackNode};
+use stacktick_sampler::{RawFrame, Record};
+use stacktick_vm_shim::Resolver;
+
+use crate::native::NativeFrames;
+
+const REMEMBERED_THREADS: usize = 16;
+
+/// A thread's last stack, outermost first, with the call path up to each frame. Its next stack
+/// mostly starts in the same way.
+type LastStack = Vec<(RawFrame, Option<Id<StackNode>>)>;
+
+#[derive(Default)]
+pub struct Stacks {
+    pub native: NativeFrames,
+    pub vm: Option<Box<dyn Resolver>>,
+    last: [LastStack; REMEMBERED_THREADS],
+}
+
+impl Stacks {
+    pub fn begin_drain(&mut self, writer: &mut StreamWriter) {
+        if let Some(vm) = &mut self.vm {
+            // The same raw frame may stand for another method by now.
+            self.last.iter_mut().for_each(Vec::clear);
+            vm.begin_drain(writer);
+        }
+    }
+
+    pub fn forget(&mut self) {
+        self.last = Default::default();
+        self.native.forget();
+        self.vm.iter_mut().for_each(|vm| vm.forget());
+    }
+
+    pub fn path(&mut self, record: &Record, writer: &mut StreamWriter) -> Id<StackNode> {
+        let index = usize::from(record.header.slot) % REMEMBERED_THREADS;
+        let mut last = std::mem::take(&mut self.last[index]);
+        let outermost_first = record.frames.iter().rev();
+        let shared = last
+            .iter()
+            .zip(outermost_first.clone())
+            .take_while(|(old, new)| old.0 == **new)
+            .count();
+        last.truncate(shared);
+        let mut path = last.last().and_then(|frame| frame.1);
+        for &frame in outermost_first.skip(shared) {
+            if let Some(location) = self.location(frame, record, writer) {
+                path = Some(writer.node(path, location));
+            }
+            last.push((frame, path));
+        }
+        self.last[index] = last;
+        path.unwrap_or_else(|| marker_path(Marker::Broken, writer))
+    }
+
+    fn location(
+        &mut self,
+        frame: RawFrame,
+        record: &Record,
+        writer: &mut StreamWriter,
+    ) -> Option<Id<Location>> {
+        if let Some(native) = frame.as_native() {
+            return Some(self.native.location(native, self.vm.as_deref(), writer));
+        }
+        match (frame.as_marker(), &mut self.vm) {
+            (Some(marker), _) => {
+                Some(writer.marker(i32::from(marker.0).try_into().unwrap_or(Marker::UnknownState)))
+            }
+            (None, Some(vm)) => vm.frame(frame, record.header, writer),
+            (None, None) => Some(writer.marker(Marker::UnknownState)),
+        }
+    }
+}
+
+pub fn marker_path(marker: Marker, writer: &mut StreamWriter) -> Id<StackNode> {
+    let location = writer.marker(marker);
+    writer.node(None, location)
+}

@@ -1,0 +1,60 @@
+//! Walks the stacks of virtual machines, and names their frames.
+//!
+//! Each VM has a folder, with a `walk` half for the signal handler and a `resolve` half for the
+//! collector. A process has at most one active VM.
+
+pub mod java;
+
+use std::sync::OnceLock;
+
+use stacktick_profile::recording::StreamWriter;
+use stacktick_profile::{Id, Location, ThreadRole};
+use stacktick_sampler::{Header, RawFrame, Walker};
+use stacktick_unwind::modules::Module;
+
+pub trait Vm: Walker {
+    fn resolver(&'static self) -> Box<dyn Resolver>;
+}
+
+pub struct ThreadDescription {
+    pub id: u64,
+    pub name: String,
+    pub role: ThreadRole,
+}
+
+/// A VM's half of the collector.
+pub trait Resolver: Send {
+    /// The VM and how its stacks are walked, for people to read.
+    fn runtime(&self) -> String;
+
+    /// Whether a native module is the VM itself.
+    fn owns(&self, module: &Module) -> bool;
+
+    /// Comes before each batch of samples. The VM may have freed code since the last.
+    fn begin_drain(&mut self, writer: &mut StreamWriter);
+
+    /// The writer's ids have become meaningless.
+    fn forget(&mut self);
+
+    /// Names a frame of one of the VM's own kinds. `None` leaves it out.
+    fn frame(
+        &mut self,
+        frame: RawFrame,
+        sample: &Header,
+        writer: &mut StreamWriter,
+    ) -> Option<Id<Location>>;
+
+    /// Improves on what the kernel knows of a sample's thread.
+    fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription);
+}
+
+static ACTIVE: OnceLock<(&'static dyn Vm, &'static dyn Walker)> = OnceLock::new();
+
+pub fn active() -> Option<&'static dyn Vm> {
+    ACTIVE.get().map(|active| active.0)
+}
+
+/// Only the first call counts.
+pub fn activate(vm: &'static dyn Vm) {
+    stacktick_sampler::set_walker(&ACTIVE.get_or_init(|| (vm, vm)).1);
+}
