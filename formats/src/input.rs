@@ -14,8 +14,9 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
 const HEAD_LEN: u64 = 4096;
 /// Folded text of deep stacks shrinks up to some 200 times, and a bomb about 1,000 times.
-const MAX_RATIO: u64 = 400;
-const ALWAYS_ALLOWED: u64 = 32 << 20;
+/// Each limit is a number of bytes, plus a ratio to those stored. The second keeps a large file
+/// that stays just under the first from unpacking to gigabytes.
+const LIMITS: [(u64, u64); 2] = [(32 << 20, 400), (256 << 20, 50)];
 
 /// Reads pprof, JFR or folded text, gzipped or not.
 pub fn read(input: impl Read) -> Result<Profile> {
@@ -78,7 +79,7 @@ impl<R: Read> Read for Unpacked<'_, R> {
             None => io::Error::other(Error::damaged("gzip", error)),
         })?;
         self.count += count as u64;
-        if self.count > ALWAYS_ALLOWED + MAX_RATIO * self.stored.get() {
+        if LIMITS.iter().any(|(base, ratio)| self.count > base + ratio * self.stored.get()) {
             return Err(io::Error::other(Error::Bomb));
         }
         Ok(count)

@@ -46,6 +46,12 @@ fn a_bomb_of_long_folded_lines_is_refused_from_its_first_kilobytes() {
 }
 
 #[test]
+fn a_large_bomb_that_packs_no_better_than_real_text_is_refused_too() {
+    let line = format!("main;{} 1\n", "w".repeat(2000));
+    assert_refused_within(2 << 20, bomb(b"", line.as_bytes(), 2000));
+}
+
+#[test]
 fn bombs_of_pprof_and_jfr_are_refused_from_their_first_kilobytes() {
     let (sample_type, empty_string, sample) = (b"\x0a\x00", b"\x32\x00", b"\x12\x02\x10\x01");
     for unit in [&empty_string[..], sample] {
