@@ -26,6 +26,8 @@ public class Totals {
         for (String field : new String[] {"weight", "tlabSize", "allocationSize"}) {
             if (event.hasField(field)) return event.getLong(field);
         }
+        // A CPU-time sample whose timer overran stands for several intervals of 10 ms.
+        if (event.hasField("samplingPeriod")) return Math.round(event.getDuration("samplingPeriod").toNanos() / 1e7);
         return event.hasField("monitorClass") ? event.getDuration().toNanos() : 1;
     }
 }
