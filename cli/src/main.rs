@@ -1,22 +1,25 @@
 //! The `stacktick` command: a module for each subcommand, each with `Args` and `run`.
 
+mod agent;
 mod completions;
 mod diff;
+mod doctor;
 mod input;
 mod output;
 mod progress;
 mod push;
+mod record;
 mod report;
 mod selection;
 mod sources;
 mod view;
 mod words;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use stacktick_profile::query::escape_for_terminal;
+
 
 /// As for a usage error. 1 is left to `diff`'s gate.
 const ERROR_STATUS: u8 = 2;
@@ -39,15 +42,21 @@ struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
+    Record(record::Args),
     Report(report::Args),
     View(view::Args),
     Diff(diff::Args),
     Push(push::Args),
+    AgentPath(agent::Args),
+    Doctor(doctor::Args),
     Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Record(args) => record::run(args),
+        Command::AgentPath(args) => agent::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Report(args) => report::run(args),
         Command::View(args) => view::run(args),
         Command::Diff(args) => diff::run(args),
@@ -58,10 +67,7 @@ fn main() -> ExitCode {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            // Errors quote names and paths from files that anyone may have written.
-            for line in format!("stacktick: {error:#}").lines() {
-                let _ = writeln!(io::stderr(), "{}", escape_for_terminal(line));
-            }
+            words::say(&format!("{error:#}"));
             ExitCode::from(ERROR_STATUS)
         }
     }

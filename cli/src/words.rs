@@ -1,12 +1,31 @@
 //! How numbers are written and styled in text for people.
 
+use std::io::{self, Write};
+
 use anstyle::{AnsiColor, Style};
+use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::{Event, Unit};
 
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default();
 pub const HOT: Style = AnsiColor::Red.on_default();
+
+/// Our own words on standard error. They quote names and paths that anyone may have written.
+pub fn say(message: &str) {
+    for line in format!("stacktick: {message}").lines() {
+        let _ = writeln!(io::stderr(), "{}", escape_for_terminal(line));
+    }
+}
+
+/// Quoted as for a shell, if need be.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "_-+=:,./@%".contains(c);
+    match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
 
 /// `1,234,567`.
 pub fn count(number: u64) -> String {

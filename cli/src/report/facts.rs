@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use stacktick_profile::query::{Tally, counts_failures, process_name};
 use stacktick_profile::{Event, FrameKind, Marker, Profile, Sample, ThreadRole, Unit};
 
-use crate::words::{count, counted, measure, percent, time};
+use crate::words::{count, counted, measure, percent, shell_word, time};
 
 /// The achieved interval is stated if it is this many times the one that was asked for.
 const NOTABLY_SLOWER: f64 = 1.1;
@@ -212,11 +212,7 @@ fn present(facts: impl IntoIterator<Item = (&'static str, Option<String>)>) -> V
 
 /// Quoted as for a shell, and cut in the middle, where the class path usually is.
 fn command_line(words: &[String]) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "_-+=:,./@%".contains(c);
-    let quoted = words.iter().map(|word| match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.clone(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    });
+    let quoted = words.iter().map(|word| shell_word(word));
     let mut line: Vec<char> = quoted.collect::<Vec<_>>().join(" ").chars().collect();
     if line.len() > LONGEST_COMMAND {
         line.splice(LONGEST_COMMAND / 2..line.len() - LONGEST_COMMAND / 2, " ... ".chars());

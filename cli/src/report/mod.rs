@@ -22,7 +22,6 @@ use crate::sources::SourceArgs;
 
 pub use format::Format;
 pub use html::write_page;
-#[allow(unused_imports, reason = "`record` is about to use it")]
 pub use text::summary;
 
 const EXAMPLES: &str = "\

@@ -69,7 +69,6 @@ pub fn report(whole: &Profile, chosen: &Profile, layout: &Layout) -> String {
 
 /// The facts of the first event and its few hottest functions, ending in a newline. Print it
 /// through `anstream`, which drops the styles where they are not wanted.
-#[allow(dead_code, reason = "`record` is about to use it")]
 pub fn summary(profile: &Profile) -> String {
     let event = first_event(profile).map(str::to_owned);
     let Ok(chosen) = (Selection { event, ..Selection::default() }).apply(profile) else {

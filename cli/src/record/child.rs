@@ -1,0 +1,126 @@
+//! Runs the command as if nothing stood between it and whoever started us.
+
+use std::ffi::c_int;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+use std::{io, mem, ptr};
+
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::status_line::StatusLine;
+
+const REDRAW: Duration = Duration::from_millis(250);
+const ENDINGS: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+const OTHERS_RELAYED: [c_int; 4] = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGWINCH];
+
+pub struct Child {
+    pid: Pid,
+    awaited: libc::sigset_t,
+    inherited_mask: libc::sigset_t,
+}
+
+pub struct Ending {
+    /// As a shell reports it.
+    pub status: u8,
+    pub has_survivors: bool,
+}
+
+fn set_mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
+    // SAFETY: both sets are valid, and the call is async-signal-safe.
+    unsafe {
+        let mut old = mem::zeroed();
+        libc::pthread_sigmask(how, set, &mut old);
+        old
+    }
+}
+
+impl Child {
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        // Orphans then become our children, which is how we know when the last has ended.
+        process::set_child_subreaper(Some(process::getpid()))?;
+        let signals = ENDINGS.into_iter().chain(OTHERS_RELAYED).chain([libc::SIGCHLD, libc::SIGTSTP]);
+        // SAFETY: all zeros is an empty set, and the default action needs no handler.
+        let (awaited, on_child) = unsafe {
+            let mut set = mem::zeroed();
+            signals.for_each(|signal| _ = libc::sigaddset(&mut set, signal));
+            (set, libc::signal(libc::SIGCHLD, libc::SIG_DFL))
+        };
+        let inherited_mask = set_mask(libc::SIG_BLOCK, &awaited);
+        // SAFETY: the closure makes only async-signal-safe calls, and puts back an action that is
+        // either of the two without a handler.
+        unsafe {
+            command.pre_exec(move || {
+                libc::signal(libc::SIGCHLD, on_child);
+                set_mask(libc::SIG_SETMASK, &inherited_mask);
+                Ok(())
+            });
+        }
+        Ok(Self { pid: Pid::from_child(&command.spawn()?), awaited, inherited_mask })
+    }
+
+    pub fn wait(&mut self, for_descendants: bool, line: &mut StatusLine) -> Ending {
+        let (mut status, mut is_interrupted) = (None, false);
+        loop {
+            let has_children = self.reap(&mut status);
+            if let Some(status) = status.filter(|_| !has_children || !for_descendants || is_interrupted) {
+                return Ending { status, has_survivors: has_children };
+            }
+            line.draw();
+            let Some(info) = self.next_signal(REDRAW) else { continue };
+            is_interrupted |= ENDINGS.contains(&info.si_signo);
+            if status.is_none() {
+                self.relay(&info);
+            }
+            if info.si_signo == libc::SIGTSTP {
+                line.erase();
+                let _ = process::kill_process(process::getpid(), Signal::STOP);
+                let _ = status.is_none().then(|| process::kill_process(self.pid, Signal::CONT));
+            }
+        }
+    }
+
+    /// From here on, Ctrl-C ends us. The recording is whole by then.
+    pub fn stop_relaying(self) {
+        while self.next_signal(Duration::ZERO).is_some() {}
+        set_mask(libc::SIG_SETMASK, &self.inherited_mask);
+    }
+
+    /// Returns whether any child is left.
+    fn reap(&self, status: &mut Option<u8>) -> bool {
+        loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, ending))) if pid == self.pid => {
+                    let by_signal = ending.terminating_signal().map(|signal| 128 + signal);
+                    *status = by_signal.or(ending.exit_status()).map(|status| status as u8);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return true,
+                Err(_) => return false,
+            }
+        }
+    }
+
+    fn next_signal(&self, limit: Duration) -> Option<libc::siginfo_t> {
+        let limit = libc::timespec { tv_sec: 0, tv_nsec: limit.subsec_nanos().into() };
+        // SAFETY: all zeros is a valid `siginfo_t`, and the pointers are valid.
+        unsafe {
+            let mut info = mem::zeroed();
+            (libc::sigtimedwait(&self.awaited, &mut info, ptr::from_ref(&limit)) > 0).then_some(info)
+        }
+    }
+
+    /// The terminal signals the whole foreground group, so the command has those already. Only a
+    /// hang-up goes to the session's leader alone.
+    fn relay(&self, info: &libc::siginfo_t) {
+        let is_leader = || process::getsid(None) == Ok(process::getpid());
+        // SAFETY: a signal that a process sent carries the sender's id.
+        let is_from_another = info.si_code <= 0 && unsafe { info.si_pid() } != self.pid.as_raw_pid();
+        if info.si_signo != libc::SIGCHLD
+            && (is_from_another || info.si_signo == libc::SIGHUP && is_leader())
+            && let Some(signal) = Signal::from_named_raw(info.si_signo)
+        {
+            let _ = process::kill_process(self.pid, signal);
+        }
+    }
+}
