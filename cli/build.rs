@@ -4,11 +4,24 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const SOURCES: [&str; 8] =
-    ["agent", "collector", "vm-shim", "sampler", "unwind", "profile/src", "Cargo.toml", "Cargo.lock"];
+const SOURCES: [&str; 8] = [
+    "agent",
+    "collector",
+    "vm-shim",
+    "sampler",
+    "unwind",
+    "profile/src",
+    "Cargo.toml",
+    "Cargo.lock",
+];
 /// The outer build's linter and flags are not meant for a library that goes into other programs.
-const NOT_INHERITED: [&str; 5] =
-    ["RUSTC_WORKSPACE_WRAPPER", "CLIPPY_ARGS", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_TARGET"];
+const NOT_INHERITED: [&str; 5] = [
+    "RUSTC_WORKSPACE_WRAPPER",
+    "CLIPPY_ARGS",
+    "RUSTFLAGS",
+    "CARGO_ENCODED_RUSTFLAGS",
+    "CARGO_BUILD_TARGET",
+];
 
 fn main() {
     let variable = |name| PathBuf::from(env::var_os(name).expect("cargo sets it"));
@@ -21,12 +34,17 @@ fn main() {
     let target = out.ancestors().nth(4).map_or(out.clone(), Path::to_owned).join("embedded");
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args(["build", "--locked", "--package", "stacktick-agent", "--profile", "agent"]);
-    cargo.arg("--target-dir").arg(&target).current_dir(&workspace).env("CARGO_BUILD_BUILD_DIR", &target);
+    cargo
+        .arg("--target-dir")
+        .arg(&target)
+        .current_dir(&workspace)
+        .env("CARGO_BUILD_BUILD_DIR", &target);
     for name in NOT_INHERITED {
         cargo.env_remove(name);
     }
     assert!(cargo.status().expect("cargo runs").success(), "the agent did not build");
     let library = out.join("libstacktick.so");
-    std::fs::copy(target.join("agent/libstacktick_agent.so"), &library).expect("the agent was built");
+    std::fs::copy(target.join("agent/libstacktick_agent.so"), &library)
+        .expect("the agent was built");
     println!("cargo::rustc-env=STACKTICK_AGENT={}", library.display());
 }

@@ -33,7 +33,9 @@ pub fn run(_: Args) -> Result<ExitCode> {
 /// Extracts the agent unless it is already there, and says so if the usual folder would not do.
 pub fn path() -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).map(|cache| cache.join("stacktick"));
+    let cache = cache
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+        .map(|cache| cache.join("stacktick"));
     let shared = iter::once(env::temp_dir()).chain(["/var/tmp", "/tmp"].map(PathBuf::from));
     let shared = shared.map(|folder| folder.join(format!("stacktick-{}", geteuid().as_raw())));
     let mut refusals = Vec::new();
@@ -54,12 +56,16 @@ pub fn path() -> Result<PathBuf> {
 fn extract_to(folder: &Path) -> Result<PathBuf> {
     // The first three separate the entries of LD_PRELOAD, and the last ends -agentpath's path.
     let is_loadable = !folder.as_os_str().as_bytes().iter().any(|byte| b" \t:=$".contains(byte));
-    ensure!(is_loadable && folder.is_absolute(), "a path with a space, `:`, `=` or `$` cannot be preloaded");
+    ensure!(
+        is_loadable && folder.is_absolute(),
+        "a path with a space, `:`, `=` or `$` cannot be preloaded"
+    );
     let version = folder.join(format!("{:08x}-{:x}", crc32fast::hash(LIBRARY), LIBRARY.len()));
     for folder in [folder, &version] {
         DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
         let found = fs::symlink_metadata(folder)?;
-        let is_private = found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o022 == 0;
+        let is_private =
+            found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o022 == 0;
         ensure!(is_private, "it is a link, or others may write to it");
     }
     ensure!(!statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");

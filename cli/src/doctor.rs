@@ -79,41 +79,73 @@ fn trial(agent: &Path, command: &mut Command) -> Result<Profile> {
     let words = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "the trial ended with {}: {}", output.status, words.trim());
     let profile = fs::File::open(&options.output).ok().and_then(|file| recording::read(file).ok());
-    profile.filter(|profile| !profile.processes.is_empty()).with_context(|| format!("the agent did not run: {}", words.trim()))
+    profile
+        .filter(|profile| !profile.processes.is_empty())
+        .with_context(|| format!("the agent did not run: {}", words.trim()))
 }
 
 fn sampling(profile: &Profile) -> Result<Finding> {
     let count = profile.samples.len() as u64;
-    ensure!(count > 0, "CPU timers never fired; a sandbox may forbid timer_create. {}", profile.warnings.join(" "));
+    ensure!(
+        count > 0,
+        "CPU timers never fired; a sandbox may forbid timer_create. {}",
+        profile.warnings.join(" ")
+    );
     let tick = time(clock_getres(ClockId::MonotonicCoarse).tv_nsec as f64);
     let samples = counted(count, "sample");
-    Ok(Finding::Works(format!("{samples} in {TRIAL:?} of CPU time; timers fire at most every {tick}")))
+    Ok(Finding::Works(format!(
+        "{samples} in {TRIAL:?} of CPU time; timers fire at most every {tick}"
+    )))
 }
 
 fn symbols(mut profile: Profile) -> Finding {
     Symbolizer::new(Vec::new()).symbolize(&mut profile);
-    let in_libc = |address: stacktick_profile::NativeAddress| profile.modules[address.module].file_name().starts_with("libc.");
-    match profile.locations.rows().iter().any(|at| at.address.is_some_and(in_libc) && !at.needs_symbols) {
+    let in_libc = |address: stacktick_profile::NativeAddress| {
+        profile.modules[address.module].file_name().starts_with("libc.")
+    };
+    match profile
+        .locations
+        .rows()
+        .iter()
+        .any(|at| at.address.is_some_and(in_libc) && !at.needs_symbols)
+    {
         true => Finding::Works("the C library has debug information".into()),
-        false => Finding::Lacks("the C library shows few names and no lines; install libc6-dbg or glibc-debuginfo".into()),
+        false => Finding::Lacks(
+            "the C library shows few names and no lines; install libc6-dbg or glibc-debuginfo"
+                .into(),
+        ),
     }
 }
 
 fn java(agent: &Path) -> Finding {
-    let java = env::var_os("JAVA_HOME").map_or("java".into(), |home| PathBuf::from(home).join("bin/java"));
+    let java =
+        env::var_os("JAVA_HOME").map_or("java".into(), |home| PathBuf::from(home).join("bin/java"));
     match trial(agent, Command::new(&java).arg("-version")) {
-        Ok(profile) => match profile.processes.rows().iter().find(|process| !process.runtime.is_empty()) {
-            Some(process) if profile.warnings.is_empty() => Finding::Works(process.runtime.clone()),
-            _ => Finding::Lacks(format!("{} is not fully supported. {}", java.display(), profile.warnings.join(" "))),
-        },
-        Err(error) => Finding::Lacks(format!("{} was not tried ({error}); set JAVA_HOME to try a JVM", java.display())),
+        Ok(profile) => {
+            match profile.processes.rows().iter().find(|process| !process.runtime.is_empty()) {
+                Some(process) if profile.warnings.is_empty() => {
+                    Finding::Works(process.runtime.clone())
+                }
+                _ => Finding::Lacks(format!(
+                    "{} is not fully supported. {}",
+                    java.display(),
+                    profile.warnings.join(" ")
+                )),
+            }
+        }
+        Err(error) => Finding::Lacks(format!(
+            "{} was not tried ({error}); set JAVA_HOME to try a JVM",
+            java.display()
+        )),
     }
 }
 
 fn timers() -> Finding {
     const PLENTY: u64 = 5000;
     match getrlimit(Resource::Sigpending).current {
-        Some(limit @ ..PLENTY) => Finding::Lacks(format!("at most {limit} can have a timer; raise `ulimit -i`")),
+        Some(limit @ ..PLENTY) => {
+            Finding::Lacks(format!("at most {limit} can have a timer; raise `ulimit -i`"))
+        }
         Some(limit) => Finding::Works(format!("{limit} can have a timer (`ulimit -i`)")),
         None => Finding::Works("any number can have a timer".into()),
     }

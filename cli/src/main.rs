@@ -20,7 +20,6 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-
 /// As for a usage error. 1 is left to `diff`'s gate.
 const ERROR_STATUS: u8 = 2;
 

@@ -39,7 +39,8 @@ impl Child {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         // Orphans then become our children, which is how we know when the last has ended.
         process::set_child_subreaper(Some(process::getpid()))?;
-        let signals = ENDINGS.into_iter().chain(OTHERS_RELAYED).chain([libc::SIGCHLD, libc::SIGTSTP]);
+        let signals =
+            ENDINGS.into_iter().chain(OTHERS_RELAYED).chain([libc::SIGCHLD, libc::SIGTSTP]);
         // SAFETY: all zeros is an empty set, and the default action needs no handler.
         let (awaited, on_child) = unsafe {
             let mut set = mem::zeroed();
@@ -63,7 +64,9 @@ impl Child {
         let (mut status, mut is_interrupted) = (None, false);
         loop {
             let has_children = self.reap(&mut status);
-            if let Some(status) = status.filter(|_| !has_children || !for_descendants || is_interrupted) {
+            if let Some(status) =
+                status.filter(|_| !has_children || !for_descendants || is_interrupted)
+            {
                 return Ending { status, has_survivors: has_children };
             }
             line.draw();
@@ -106,7 +109,8 @@ impl Child {
         // SAFETY: all zeros is a valid `siginfo_t`, and the pointers are valid.
         unsafe {
             let mut info = mem::zeroed();
-            (libc::sigtimedwait(&self.awaited, &mut info, ptr::from_ref(&limit)) > 0).then_some(info)
+            (libc::sigtimedwait(&self.awaited, &mut info, ptr::from_ref(&limit)) > 0)
+                .then_some(info)
         }
     }
 
@@ -115,7 +119,8 @@ impl Child {
     fn relay(&self, info: &libc::siginfo_t) {
         let is_leader = || process::getsid(None) == Ok(process::getpid());
         // SAFETY: a signal that a process sent carries the sender's id.
-        let is_from_another = info.si_code <= 0 && unsafe { info.si_pid() } != self.pid.as_raw_pid();
+        let is_from_another =
+            info.si_code <= 0 && unsafe { info.si_pid() } != self.pid.as_raw_pid();
         if info.si_signo != libc::SIGCHLD
             && (is_from_another || info.si_signo == libc::SIGHUP && is_leader())
             && let Some(signal) = Signal::from_named_raw(info.si_signo)

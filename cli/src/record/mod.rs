@@ -80,10 +80,15 @@ impl Args {
         for (name, value) in given.chain(self.event.iter().map(|event| ("event", event))) {
             options.set(name, value)?;
         }
-        let extension = self.output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        if ["svg", "html", "gz", "pprof", "folded", "jfr", "json", "txt"].contains(&extension.as_str()) {
+        let extension =
+            self.output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        if ["svg", "html", "gz", "pprof", "folded", "jfr", "json", "txt"]
+            .contains(&extension.as_str())
+        {
             let output = self.output.display();
-            bail!("record writes only recordings; leave out -o, and then run `stacktick report -o {output}`");
+            bail!(
+                "record writes only recordings; leave out -o, and then run `stacktick report -o {output}`"
+            );
         }
         options.output = path::absolute(&self.output)?;
         Ok(options)
@@ -98,7 +103,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Err(error) => return Ok(program::refuse(name, &error)),
     }
     let agent = agent::path()?;
-    let cannot_write = || format!("cannot write {}; choose another file with -o", args.output.display());
+    let cannot_write =
+        || format!("cannot write {}; choose another file with -o", args.output.display());
     let (run, moved) = RunFile::create(&args.output).with_context(cannot_write)?;
     if let Some(old) = moved {
         say(&format!("the earlier recording is now {}", old.display()));
@@ -107,7 +113,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let file = RunFile::open(&options.output).with_context(cannot_write)?;
 
     let mut command = Command::new(name);
-    command.args(&args.command[1..]).env(VARIABLE, options.encode()).env("LD_PRELOAD", preload(&agent));
+    command
+        .args(&args.command[1..])
+        .env(VARIABLE, options.encode())
+        .env("LD_PRELOAD", preload(&agent));
     let mut status_line = StatusLine::new(File::open(&options.output)?);
     let mut child = match Child::spawn(command) {
         Ok(child) => child,
@@ -131,28 +140,52 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// Ours goes last, so that the others' hooks see the program's calls as they would without us.
 fn preload(agent: &Path) -> OsString {
     let others = env::var_os("LD_PRELOAD").filter(|others| !others.is_empty());
-    others.iter().map(OsString::as_os_str).chain([agent.as_os_str()]).collect::<Vec<_>>().join(OsStr::new(":"))
+    others
+        .iter()
+        .map(OsString::as_os_str)
+        .chain([agent.as_os_str()])
+        .collect::<Vec<_>>()
+        .join(OsStr::new(":"))
 }
 
 /// Adds the native frames' inlines and lines, and prints the summary.
 fn finish(file: &RunFile, output: &Path) -> Result<()> {
     let name = output.display();
     if file.file().metadata()?.nlink() == 0 {
-        bail!("{name} was deleted during the run, and sampling stopped there; record it elsewhere with -o");
+        bail!(
+            "{name} was deleted during the run, and sampling stopped there; record it elsewhere with -o"
+        );
     }
-    let mut profile = recording::read(file.file()).with_context(|| format!("cannot read {name}"))?;
+    let mut profile =
+        recording::read(file.file()).with_context(|| format!("cannot read {name}"))?;
     if profile.samples.is_empty() {
         profile.warnings.iter().for_each(|warning| say(warning));
         match profile.processes.len() {
-            0 => bail!("{name} has no samples, as the agent did not run; `stacktick doctor` may say why"),
-            _ => bail!("{name} has no samples, as too little CPU time was used; run longer, or lower --interval"),
+            0 => bail!(
+                "{name} has no samples, as the agent did not run; `stacktick doctor` may say why"
+            ),
+            _ => bail!(
+                "{name} has no samples, as too little CPU time was used; run longer, or lower --interval"
+            ),
         }
     }
     with_progress("Naming native frames", || Symbolizer::new(Vec::new()).symbolize(&mut profile));
     if let Err(error) = file.append(&recording::encode_symbols(&profile)) {
-        profile.warnings.push(format!("{name} needs the binaries to be read, as it could not grow: {error}"));
+        profile
+            .warnings
+            .push(format!("{name} needs the binaries to be read, as it could not grow: {error}"));
     }
-    let argument = if output == Path::new(DEFAULT_FILE) { String::new() } else { format!(" {}", shell_word(&name.to_string())) };
-    let next = format!("Saved {name}. Next: `stacktick view{argument}` or `stacktick report{argument}`");
-    Ok(writeln!(anstream::stderr(), "\n{}\n{}", report::summary(&profile), escape_for_terminal(&next))?)
+    let argument = if output == Path::new(DEFAULT_FILE) {
+        String::new()
+    } else {
+        format!(" {}", shell_word(&name.to_string()))
+    };
+    let next =
+        format!("Saved {name}. Next: `stacktick view{argument}` or `stacktick report{argument}`");
+    Ok(writeln!(
+        anstream::stderr(),
+        "\n{}\n{}",
+        report::summary(&profile),
+        escape_for_terminal(&next)
+    )?)
 }

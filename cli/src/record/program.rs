@@ -21,9 +21,12 @@ const USUAL_PATH: &str = "/bin:/usr/bin";
 pub fn find(name: &OsStr) -> io::Result<PathBuf> {
     let folders = match name.as_bytes().contains(&b'/') {
         true => vec![PathBuf::new()],
-        false => std::env::split_paths(&std::env::var_os("PATH").unwrap_or(USUAL_PATH.into())).collect(),
+        false => {
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or(USUAL_PATH.into())).collect()
+        }
     };
-    let mut existing = folders.iter().map(|folder| folder.join(name)).filter(|path| path.exists()).peekable();
+    let mut existing =
+        folders.iter().map(|folder| folder.join(name)).filter(|path| path.exists()).peekable();
     existing.peek().ok_or(io::ErrorKind::NotFound)?;
     let found = existing.find(|path| path.is_file() && access(path, Access::EXEC_OK).is_ok());
     Ok(found.ok_or(io::ErrorKind::PermissionDenied)?)
@@ -32,8 +35,12 @@ pub fn find(name: &OsStr) -> io::Result<PathBuf> {
 /// With the status that a shell would give.
 pub fn refuse(name: &OsStr, error: &io::Error) -> ExitCode {
     let (status, cause) = match error.kind() {
-        io::ErrorKind::NotFound => (127, "no such command or interpreter; check its name and PATH".into()),
-        io::ErrorKind::PermissionDenied => (126, "it is not an executable file; try chmod +x".into()),
+        io::ErrorKind::NotFound => {
+            (127, "no such command or interpreter; check its name and PATH".into())
+        }
+        io::ErrorKind::PermissionDenied => {
+            (126, "it is not an executable file; try chmod +x".into())
+        }
         _ => (126, error.to_string()),
     };
     say(&format!("cannot run {}: {cause}", name.display()));
@@ -47,7 +54,9 @@ pub fn obstacle(path: &Path) -> Option<String> {
     BufReader::new((&file).take(256)).read_until(b'\n', &mut line).ok()?;
     let (path, file) = match line.strip_prefix(b"#!") {
         Some(rest) => {
-            let interpreter = Path::new(OsStr::from_bytes(rest.trim_ascii().split(u8::is_ascii_whitespace).next()?));
+            let interpreter = Path::new(OsStr::from_bytes(
+                rest.trim_ascii().split(u8::is_ascii_whitespace).next()?,
+            ));
             (interpreter, File::open(interpreter).ok()?)
         }
         None => (path, file),
@@ -66,8 +75,12 @@ fn cause(file: &File) -> Option<&'static str> {
     }
     let segments = elf::FileHeader64::<LE>::parse(data).ok()?.program_headers(LE, data).ok()?;
     match segments.iter().find_map(|segment| segment.interpreter(LE, data).ok()?) {
-        None => Some("it is statically linked; link it dynamically (for Go, -ldflags=-linkmode=external)"),
-        Some(loader) if String::from_utf8_lossy(loader).contains("musl") => Some("it uses musl; build it for glibc"),
+        None => Some(
+            "it is statically linked; link it dynamically (for Go, -ldflags=-linkmode=external)",
+        ),
+        Some(loader) if String::from_utf8_lossy(loader).contains("musl") => {
+            Some("it uses musl; build it for glibc")
+        }
         Some(_) => None,
     }
 }

@@ -45,7 +45,9 @@ impl StatusLine {
 
     pub fn draw(&mut self) {
         let elapsed = self.start.elapsed();
-        let Some((rows, columns)) = usable_size().filter(|_| elapsed > PATIENCE) else { return self.erase() };
+        let Some((rows, columns)) = usable_size().filter(|_| elapsed > PATIENCE) else {
+            return self.erase();
+        };
         if self.row.replace(rows) != Some(rows) {
             // Down and up again scrolls if the cursor is on the last line.
             send(&format!("\x1bD\x1bM{SAVE_CURSOR}\x1b[1;{}r{RESTORE_CURSOR}", rows - 1));
