@@ -58,6 +58,7 @@ pub fn start(mut options: Options) -> Result<Option<PathBuf>, StartError> {
         (options.run, moved) = (Some(run), old);
     }
     sampler::install(options.signal)?;
+    stacktick_vm_shim::discover();
     launch(options).map_err(StartError::Thread)?;
     Ok(moved)
 }

@@ -165,6 +165,7 @@ impl Recorder {
 
     fn notice_vm(&mut self) {
         if self.stacks.vm.is_none() {
+            stacktick_vm_shim::discover();
             self.stacks.vm = stacktick_vm_shim::active().map(|vm| vm.resolver());
         }
     }
