@@ -56,6 +56,9 @@ pub struct SelectionArgs {
     /// Show the VM's plumbing too, such as lambda forms
     #[arg(long)]
     hidden_frames: bool,
+    /// Show the event loop that ran async code, rather than the functions that await it
+    #[arg(long)]
+    no_awaiters: bool,
 }
 
 impl SelectionArgs {
@@ -83,6 +86,7 @@ impl SelectionArgs {
             threads: self.thread.clone(),
             labels: self.label.clone(),
             hidden_frames: self.hidden_frames,
+            machine_stacks: self.no_awaiters,
         };
         // A damaged file may be the reason why nothing is left.
         Ok(selection.apply(profile).inspect_err(|_| crate::output::note_warnings(profile))?)

@@ -102,6 +102,7 @@ fn kind_name(kind: FrameKind) -> &'static str {
         FrameKind::C2 => "c2",
         FrameKind::Java => "java",
         FrameKind::Kernel => "kernel",
+        FrameKind::Dart => "dart",
     }
 }
 

@@ -122,10 +122,11 @@ pub enum FrameKind {
     /// A Java method whose tier is unknown, or a native method.
     Java = 8,
     Kernel = 9,
+    Dart = 10,
 }
 
-/// A frame that says why a stack is not whole. The numbers are those of AsyncGetCallTrace's
-/// error codes, negated, followed by our own.
+/// A frame that says why a stack is not whole, or that sets off an awaiter chain. The numbers are
+/// those of AsyncGetCallTrace's error codes, negated, followed by our own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
 #[repr(i32)]
 pub enum Marker {
@@ -148,6 +149,14 @@ pub enum Marker {
     Unloaded = 34,
     /// Stands for the whole stack of a sample that could not be kept.
     Lost = 35,
+    /// Stands between the event loop's frames and the outermost awaiting frame. No output has it.
+    Awaiters = 64,
+    /// Stands between the innermost awaiting frame and the running frames.
+    AsyncGap = 65,
+    /// Stands for the outer part of a chain that is too long, circular or unreadable.
+    AwaitersCut = 66,
+    /// Follows a chain that was read while the VM may have been moving it.
+    AwaitersUncertain = 67,
 }
 
 impl Marker {
@@ -168,6 +177,18 @@ impl Marker {
             Self::Broken => "[broken]",
             Self::Unloaded => "[unloaded]",
             Self::Lost => "[lost]",
+            Self::Awaiters => "[awaiters]",
+            Self::AsyncGap => "[async gap]",
+            Self::AwaitersCut => "[awaiters cut]",
+            Self::AwaitersUncertain => "[awaiters uncertain]",
         }
+    }
+
+    /// These say nothing against the machine stack.
+    pub fn is_of_awaiters(self) -> bool {
+        matches!(
+            self,
+            Self::Awaiters | Self::AsyncGap | Self::AwaitersCut | Self::AwaitersUncertain
+        )
     }
 }

@@ -3,6 +3,7 @@
 //! Each VM has a folder, with a `walk` half for the signal handler and a `resolve` half for the
 //! collector. A process has at most one active VM.
 
+pub mod awaiters;
 pub mod java;
 
 use std::sync::OnceLock;

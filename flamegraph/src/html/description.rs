@@ -113,6 +113,7 @@ fn events(profile: &Profile) -> Value {
 fn troubles(profile: &Profile) -> Vec<Option<u8>> {
     let markers: Vec<_> = (0..=u8::MAX)
         .filter_map(|number| Some((number, Marker::try_from(i32::from(number)).ok()?)))
+        .filter(|(_, marker)| !marker.is_of_awaiters())
         .filter(|(_, marker)| !matches!(marker, Marker::NoJavaFrame | Marker::Truncated))
         .collect();
     let trouble = |frame: &Frame| {

@@ -11,6 +11,7 @@
 //! assert_eq!((rows[0].own.weight, rows[1].total.weight), (3, 4));
 //! ```
 
+mod awaiters;
 mod builder;
 mod escape;
 mod prune;

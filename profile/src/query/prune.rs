@@ -3,15 +3,22 @@
 use super::ProfileBuilder;
 use crate::{Frame, Function, Id, Location, Profile, Sample, StackNode, Table};
 
-/// `samples` belong to `source`. Modules all stay, since they also tell where the VM was.
-pub(super) fn prune(source: &Profile, mut samples: Vec<Sample>, keep_hidden: bool) -> Profile {
+/// `samples` belong to `source`, but for their stacks, which are in `nodes`. Modules all stay, since
+/// they also tell where the VM was.
+pub(super) fn prune(
+    source: &Profile,
+    nodes: &Table<StackNode>,
+    mut samples: Vec<Sample>,
+    keep_hidden: bool,
+) -> Profile {
     let mut copier = StackCopier {
         source,
+        nodes,
         keep_hidden,
         builder: ProfileBuilder::default(),
         functions: vec![None; source.functions.len()],
         locations: vec![None; source.locations.len()],
-        stacks: vec![None; source.stacks.len()],
+        stacks: vec![None; nodes.len()],
     };
     let (events, event_ids) = keep(&source.events, samples.iter().map(|sample| sample.event));
     let (mut threads, thread_ids) = keep(&source.threads, samples.iter().map(|s| s.thread));
@@ -58,6 +65,7 @@ fn keep<T: Clone>(table: &Table<T>, used: impl Iterator<Item = Id<T>>) -> (Table
 /// The vectors are indexed by the source's ids. An inner `None` means that nothing is visible.
 struct StackCopier<'a> {
     source: &'a Profile,
+    nodes: &'a Table<StackNode>,
     keep_hidden: bool,
     builder: ProfileBuilder,
     functions: Vec<Option<Id<Function>>>,
@@ -67,7 +75,7 @@ struct StackCopier<'a> {
 
 impl StackCopier<'_> {
     fn stack(&mut self, stack: Id<StackNode>) -> Id<StackNode> {
-        let stacks = &self.source.stacks;
+        let stacks = self.nodes;
         let mut unseen = Vec::new();
         let mut copy = None;
         for node in std::iter::successors(Some(stack), |&node| stacks[node].caller) {

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{escape_for_terminal, process_name, prune::prune, thread_name};
-use crate::{Frame, Profile, Sample};
+use super::{awaiters, escape_for_terminal, process_name, prune::prune, thread_name};
+use crate::{Frame, Profile, Sample, StackNode, Table};
 
 /// Tests a function's name. A closure, so that the agent links no regex engine.
 pub type NameFilter = Box<dyn Fn(&str) -> bool>;
 
-/// A sample must pass every field. The default keeps all samples and drops hidden frames.
+/// A sample must pass every field. The default keeps all samples, drops hidden frames and shows
+/// awaiters.
 #[derive(Default)]
 pub struct Selection {
     /// `None` keeps every event.
@@ -29,6 +30,8 @@ pub struct Selection {
     /// Keys and values, which must all match.
     pub labels: Vec<(String, String)>,
     pub hidden_frames: bool,
+    /// Shows the event loop's frames, rather than the awaiting frames that stand in for them.
+    pub machine_stacks: bool,
 }
 
 /// Why no sample is left. The text is safe for a terminal.
@@ -51,18 +54,19 @@ impl Selection {
         }
         self.choose_origin(&mut chosen)?;
         self.choose_time(&mut chosen)?;
+        let stacks = awaiters::choose(profile, &mut chosen.samples, self.machine_stacks);
         for (option, filter, wanted) in
             [("--include", &self.include, true), ("--exclude", &self.exclude, false)]
         {
             let Some(filter) = filter else { continue };
-            let matching = self.matching_stacks(profile, filter);
+            let matching = self.matching_stacks(profile, &stacks, filter);
             let hint = match wanted {
                 true => "no frame's name matches the pattern, in which letter case counts",
                 false => "the pattern matches a frame of every stack; make it narrower",
             };
             chosen.narrow(option, |s| matching[s.stack.index()] == wanted, |_| hint.into())?;
         }
-        Ok(prune(profile, chosen.samples, self.hidden_frames))
+        Ok(prune(profile, &stacks, chosen.samples, self.hidden_frames))
     }
 
     fn choose_origin(&self, chosen: &mut Chosen) -> Result<(), SelectionError> {
@@ -109,7 +113,12 @@ impl Selection {
     }
 
     /// For each stack node, whether it or a caller has a visible frame that matches.
-    fn matching_stacks(&self, profile: &Profile, filter: &NameFilter) -> Vec<bool> {
+    fn matching_stacks(
+        &self,
+        profile: &Profile,
+        nodes: &Table<StackNode>,
+        filter: &NameFilter,
+    ) -> Vec<bool> {
         let functions: Vec<_> = profile.functions.rows().iter().map(|f| filter(&f.name)).collect();
         let is_match = |frame: &Frame| {
             functions[frame.function.index()] && (self.hidden_frames || !frame.hidden)
@@ -120,8 +129,8 @@ impl Selection {
             .iter()
             .map(|place| place.frames.iter().any(is_match))
             .collect();
-        let mut stacks: Vec<bool> = Vec::with_capacity(profile.stacks.len());
-        for node in profile.stacks.rows() {
+        let mut stacks: Vec<bool> = Vec::with_capacity(nodes.len());
+        for node in nodes.rows() {
             let above = node.caller.is_some_and(|caller| stacks[caller.index()]);
             stacks.push(above || locations[node.location.index()]);
         }
