@@ -65,7 +65,7 @@ fn start(options: Options) -> bool {
 
 extern "C" fn on_exit() {
     shield(|| {
-        collector::flush();
+        collector::flush_at_exit();
         messages::report_failure();
     });
 }

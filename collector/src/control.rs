@@ -3,8 +3,8 @@
 use std::io;
 use std::path::{self, Path, PathBuf};
 use std::ptr;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -26,6 +26,10 @@ pub(crate) struct Session {
     pub arriving: Mutex<Vec<PathBuf>>,
     /// Why the recording could not be written, which it therefore cannot say itself.
     pub failure: OnceLock<String>,
+    /// The live file of a rotating recording is to be finished before its time.
+    pub must_rotate: AtomicBool,
+    /// No `record` will close the run, and no ancestor looks after it.
+    pub began_run: bool,
     thread: Mutex<Option<CollectorThread>>,
 }
 
@@ -46,26 +50,35 @@ pub enum StartError {
     Thread(io::Error),
 }
 
-/// Starts to record this process, once. Unless it joins a run, the output is begun anew; the
+/// Starts to record this process, which is not being recorded. Unless it joins a run, the output is begun anew; the
 /// result is then the new name of a file that was there.
 pub fn start(mut options: Options) -> Result<Option<PathBuf>, StartError> {
     let given = options.output.clone();
     let output_error = |error| StartError::Output(given.clone(), error);
     options.output = path::absolute(&given).map_err(output_error)?;
     let mut moved = None;
-    if options.run.is_none() {
-        let (run, old) = RunFile::create(&options.output).map_err(output_error)?;
+    let began_run = options.run.is_none();
+    if began_run {
+        let (run, old) = crate::begin_run(&options).map_err(output_error)?;
         (options.run, moved) = (Some(run), old);
     }
-    sampler::install(options.signal)?;
+    if !sampler::is_installed() {
+        sampler::install(options.signal)?;
+    } else if sampler::is_own_process() {
+        // SAFETY: there is no collector. What is left came after the last one's final round.
+        unsafe { sampler::drain(|_| ()) };
+    } else {
+        sampler::restart_after_fork();
+    }
     stacktick_vm_shim::discover();
-    launch(options).map_err(StartError::Thread)?;
+    launch(options, began_run).map_err(StartError::Thread)?;
     Ok(moved)
 }
 
-fn launch(options: Options) -> io::Result<()> {
-    let (arriving, failure, thread) = Default::default();
-    let session: &Session = Box::leak(Box::new(Session { options, arriving, failure, thread }));
+fn launch(options: Options, began_run: bool) -> io::Result<()> {
+    let (arriving, failure, must_rotate, thread) = Default::default();
+    let session: &Session =
+        Box::leak(Box::new(Session { options, arriving, failure, must_rotate, began_run, thread }));
     SESSION.store(ptr::from_ref(session).cast_mut(), Release);
     resume(session, Box::new(Recorder::new(session)))
 }
@@ -99,7 +112,24 @@ pub fn flush() {
     }
 }
 
-/// Stops sampling for good.
+/// As [`flush`]. The process that began a rotating run also finishes its file, for `push` to send.
+pub fn flush_at_exit() {
+    if let Some(session) = session().filter(|session| session.began_run && is_running()) {
+        session.must_rotate.store(true, Release);
+    }
+    flush();
+}
+
+/// Writes the last samples, and ends the collector's thread. [`start`] may be called again.
+pub fn stop() {
+    if let Some(session) = session().filter(|_| sampler::is_own_process()) {
+        sampler::threads::set_interval(None);
+        session.thread.lock().ok().and_then(|mut thread| thread.take()?.stop());
+        give_up();
+    }
+}
+
+/// Stops sampling, and lets go of whoever waits for the collector.
 pub(crate) fn give_up() {
     sampler::threads::set_interval(None);
     doorbell::close();
@@ -129,7 +159,7 @@ pub fn restart_after_fork() {
         sampler::restart_after_fork();
         if was_running {
             // A child that cannot have a thread goes unsampled, which is no reason to harm it.
-            let _ = launch(options.clone());
+            let _ = launch(options.clone(), false);
         }
     }
 }

@@ -2,15 +2,18 @@
 
 mod clock;
 mod control;
+mod labels;
 mod native;
 mod options;
 mod process;
 mod recorder;
+mod rotation;
 mod stacks;
 mod thread;
 mod threads;
 
-pub use control::{StartError, failure, flush, hold_library, options};
-pub use control::{restart_after_fork, start, without_collector};
+pub use control::{StartError, failure, flush, flush_at_exit, hold_library, options};
+pub use control::{restart_after_fork, start, stop, without_collector};
 pub use options::{OptionError, Options, VARIABLE};
+pub use rotation::{Keep, begin_run};
 pub use thread::halt_if_collector;

@@ -7,13 +7,16 @@ use std::time::Duration;
 
 use stacktick_vm_shim::java::WalkerChoice;
 
+use crate::Keep;
+
 /// The environment variable that holds the options, and that passes them on to descendants.
 pub const VARIABLE: &str = "STACKTICK";
 
-const NAMES: &str = "output, event, interval, delay, duration, walker and signal";
+const NAMES: &str = "output, event, interval, delay, duration, rotate, keep, walker and signal";
 const INTERVALS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3600);
 const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const SHORTEST_FILE: Duration = Duration::from_secs(1);
 const WALKERS: [(&str, WalkerChoice); 3] =
     [("auto", WalkerChoice::Auto), ("vm", WalkerChoice::Vm), ("asgct", WalkerChoice::Asgct)];
 /// Those that a process can go without. Real-time signals are added by number.
@@ -34,10 +37,15 @@ pub struct Options {
     pub delay: Duration,
     /// From the end of the delay.
     pub duration: Option<Duration>,
+    /// How long each file of a continuous recording lasts.
+    pub rotate: Option<Duration>,
+    pub keep: Keep,
     pub walker: WalkerChoice,
     pub signal: c_int,
     /// The run that an ancestor began, and that this process appends to.
     pub run: Option<u64>,
+    /// Without the agent, no hook announces new threads.
+    pub has_hooks: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -51,9 +59,12 @@ impl Default for Options {
             interval: Duration::from_millis(10),
             delay: Duration::ZERO,
             duration: None,
+            rotate: None,
+            keep: Keep::All,
             walker: WalkerChoice::Auto,
             signal: libc::SIGPROF,
             run: None,
+            has_hooks: true,
         }
     }
 }
@@ -70,7 +81,15 @@ impl Options {
                 options.set(&name, OsStr::from_bytes(value.unwrap_or_default()))?;
             }
         }
-        Ok(options)
+        options.check().map(|()| options)
+    }
+
+    /// Whether the options that were [set](Self::set) fit together.
+    pub fn check(&self) -> Result<(), OptionError> {
+        if self.keep != Keep::All && self.rotate.is_none() {
+            return Err(OptionError("keep limits rotated files; set rotate too, as to 60s".into()));
+        }
+        Ok(())
     }
 
     pub fn set(&mut self, name: &str, value: &OsStr) -> Result<(), OptionError> {
@@ -91,6 +110,12 @@ impl Options {
             "delay" => self.delay = time()?,
             "duration" if time()?.is_zero() => return Err(refuse("leave it out to have no limit")),
             "duration" => self.duration = Some(time()?),
+            "rotate" if time()? >= SHORTEST_FILE => self.rotate = Some(time()?),
+            "rotate" => return Err(refuse("give a time of 1s or more")),
+            "keep" => {
+                let cure = "give a number of files, such as 60, or a size, such as 500MB";
+                self.keep = Keep::parse(&text).ok_or_else(|| refuse(cure))?;
+            }
             "walker" => {
                 let walker = WALKERS.iter().find(|walker| walker.0 == text);
                 self.walker = walker.ok_or_else(|| refuse("choose auto, vm or asgct"))?.1;
@@ -118,6 +143,8 @@ impl Options {
             ("interval", Some(time(self.interval))),
             ("delay", (!self.delay.is_zero()).then(|| time(self.delay))),
             ("duration", self.duration.map(time)),
+            ("rotate", self.rotate.map(time)),
+            ("keep", self.keep.encode()),
             ("walker", walker.map(|walker| walker.0.to_owned())),
             ("signal", Some(self.signal.to_string())),
             ("run", self.run.map(|run| run.to_string())),
@@ -184,6 +211,19 @@ mod tests {
     }
 
     #[test]
+    fn keep_is_a_count_or_a_size() {
+        for (text, keep) in [
+            ("60", Keep::Files(60)),
+            ("1.5 GB", Keep::Bytes(1_500_000_000)),
+            ("2Mi", Keep::Bytes(2 << 20)),
+        ] {
+            let options = parse(&format!("keep={text},rotate=1m")).unwrap();
+            assert_eq!(options.keep, keep);
+            assert_eq!(Options::parse(options.encode().as_bytes()).unwrap(), options);
+        }
+    }
+
+    #[test]
     fn a_bad_option_is_named_with_its_cure() {
         for (text, expected) in [
             ("interval=10", "such as 10ms"),
@@ -191,6 +231,11 @@ mod tests {
             ("signal=KILL", "choose SIGPROF"),
             ("signal=11", "choose SIGPROF"),
             ("file=x", "no option \"file\""),
+            ("keep=5", "set rotate too"),
+            ("rotate=5ms", "1s or more"),
+            ("rotate=1m,keep=0", "such as 60"),
+            ("rotate=1m,keep=10m", "such as 500MB"),
+            ("rotate=1m,keep=-1GB", "such as 500MB"),
             ("output", "name a file"),
         ] {
             assert!(parse(text).unwrap_err().contains(expected), "{text}: {:?}", parse(text));

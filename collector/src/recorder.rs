@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use stacktick_profile::recording::{RunFile, StreamWriter, WrittenSample};
@@ -11,12 +12,14 @@ use stacktick_sampler::{self as sampler, signals};
 
 use crate::clock::{Clock, CpuTime};
 use crate::control::Session;
-use crate::process;
 use crate::stacks::{Stacks, marker_path};
 use crate::threads::{Finder, Names};
+use crate::{labels, process, rotation};
 
 /// With the round's own time, a process that is killed loses under 100 ms.
 const ROUND: Duration = Duration::from_millis(80);
+/// A thread that no hook announces goes unsampled until the next round.
+const ROUND_WITHOUT_HOOKS: Duration = Duration::from_millis(10);
 /// The writer's tables start afresh at this size, which bounds the agent's memory.
 const MOST_REMEMBERED: usize = 12 << 20;
 
@@ -40,6 +43,12 @@ pub struct Recorder {
     /// In Unix time.
     starts: Option<Duration>,
     ends: Option<Duration>,
+    rotates: Option<Duration>,
+    /// It tells the files of a run apart.
+    file_start: Option<Duration>,
+    /// The CPU time of the host and of the agent: as last written, and in earlier files.
+    written_cpu: [Duration; 2],
+    earlier_cpu: [Duration; 2],
     stacks: Stacks,
     finder: Finder,
     names: Names,
@@ -71,6 +80,10 @@ impl Recorder {
             cpu: CpuTime::default(),
             starts: Some(if options.delay.is_zero() { Duration::ZERO } else { starts }),
             ends: options.duration.map(|duration| starts + duration),
+            rotates: None,
+            file_start: None,
+            written_cpu: Default::default(),
+            earlier_cpu: Default::default(),
             stacks: Stacks::default(),
             finder: Finder::default(),
             names: Names::default(),
@@ -83,8 +96,8 @@ impl Recorder {
     /// Returns whether there is a run to append to.
     pub fn open(&mut self, own_descriptors: io::Result<()>) -> bool {
         let options = &self.session.options;
-        match own_descriptors.and_then(|()| RunFile::open(&options.output)) {
-            Ok(file) => self.file = Some(file),
+        match own_descriptors.and_then(|()| rotation::open_live(options)) {
+            Ok(file) => self.write_to(file),
             Err(error) => self.fail(&error),
         }
         if self.process.pid == 0 {
@@ -93,7 +106,7 @@ impl Recorder {
         }
         self.cpu.change_thread();
         self.finder.open();
-        self.is_run_open() && self.finder.tend(self.clock.now(), &mut self.writer)
+        self.follow_run() && self.finder.tend(self.clock.now(), &mut self.writer)
     }
 
     /// Descriptors belong to the collector's thread, and mean something else in any other.
@@ -105,14 +118,19 @@ impl Recorder {
 
     pub fn pause(&self) -> Duration {
         let now = self.clock.now();
-        self.starts.or(self.ends).map_or(ROUND, |due| due.saturating_sub(now).min(ROUND))
+        let round = if self.session.options.has_hooks { ROUND } else { ROUND_WITHOUT_HOOKS };
+        let rotates = self.rotates.filter(|&due| due > now);
+        let dues = self.starts.or(self.ends).into_iter().chain(rotates);
+        dues.map(|due| due.saturating_sub(now)).fold(round, Duration::min)
     }
 
     /// A round that `was_asked_for` may be the last, so it writes even if only the clocks moved.
     pub fn round(&mut self, was_asked_for: bool) -> Next {
         let now = self.clock.calibrate();
+        // Read before the drain, so that the file has all that came before the request.
+        let is_exiting = self.session.must_rotate.swap(false, Acquire);
         let mut next =
-            if self.keep_schedule(now) && self.is_run_open() { Next::Round } else { Next::Finish };
+            if self.follow_run() && self.keep_schedule(now) { Next::Round } else { Next::Finish };
         if !signals::is_in_front_of_faults() && !signals::regain_faults() {
             self.writer.warning(
                 "sampling stopped early, as the program keeps replacing its SIGSEGV handler",
@@ -130,7 +148,12 @@ impl Recorder {
         if !self.finder.tend(now, &mut self.writer) {
             next = Next::Vanish;
         }
-        if (was_asked_for || next != Next::Round || self.writer.has_news()) && !self.write(now) {
+        let is_last = is_exiting || next != Next::Round;
+        let must_rotate =
+            self.rotates.is_some_and(|due| now >= due || is_last && self.session.began_run);
+        if (was_asked_for || is_last || must_rotate || self.writer.has_news()) && !self.write(now)
+            || must_rotate && !self.rotate(now)
+        {
             return Next::Finish;
         }
         if self.writer.remembered_bytes() > MOST_REMEMBERED {
@@ -153,14 +176,74 @@ impl Recorder {
         true
     }
 
-    fn is_run_open(&self) -> bool {
-        let Some(file) = &self.file else { return false };
-        if file.file().metadata().is_ok_and(|file| file.nlink() == 0) {
-            self.fail(&io::Error::other("it was deleted"));
-            return false;
-        }
+    fn is_open(&self, file: &RunFile) -> bool {
         file.header()
             .is_some_and(|header| Some(header.run) == self.session.options.run && !header.closed)
+    }
+
+    /// Returns whether the run goes on. It comes before a drain, since samples refer to names
+    /// that were written to one particular file.
+    fn follow_run(&mut self) -> bool {
+        let Some(file) = &self.file else { return false };
+        let is_deleted = file.file().metadata().is_ok_and(|file| file.nlink() == 0);
+        if !is_deleted && self.is_open(file) {
+            return true;
+        }
+        if self.rotates.is_some() {
+            return self.move_to_live_file();
+        }
+        if is_deleted {
+            self.fail(&io::Error::other("it was deleted"));
+        }
+        false
+    }
+
+    fn move_to_live_file(&mut self) -> bool {
+        let options = &self.session.options;
+        let live = match rotation::open_live(options) {
+            Ok(live) => live,
+            Err(error) => return self.stop_rotating(&error),
+        };
+        let is_open = self.is_open(&live);
+        // A file that was closed a moment ago still takes the last samples of its run.
+        if live.header().map(|header| header.run) == options.run {
+            self.write_to(live);
+        }
+        is_open
+    }
+
+    fn write_to(&mut self, file: RunFile) {
+        let start = file.start();
+        let rotates = start.and_then(|start| rotation::due(&self.session.options, start));
+        if std::mem::replace(&mut self.file_start, start).is_some_and(|old| Some(old) != start) {
+            self.earlier_cpu = self.written_cpu;
+            self.writer.begin_file();
+            self.stacks.forget();
+            self.names.forget();
+        }
+        (self.file, self.rotates) = (Some(file), rotates);
+    }
+
+    /// Returns false if sampling must stop.
+    fn rotate(&mut self, now: Duration) -> bool {
+        let (Some(file), options) = (&self.file, &self.session.options) else { return false };
+        // Another process of the run may have the right that this one lacks, so it gets a period.
+        let is_overdue = self.rotates.zip(options.rotate).is_some_and(|(due, by)| now > due + by);
+        match rotation::finish(file, options, now) {
+            Err(error) if is_overdue => self.stop_rotating(&error),
+            _ => self.move_to_live_file(),
+        }
+    }
+
+    /// To go on in a file that is never finished would fill the disk.
+    fn stop_rotating(&mut self, error: &io::Error) -> bool {
+        self.fail(error);
+        let pid = self.process.pid;
+        self.writer.warning(&format!(
+            "sampling of process {pid} stopped early, as it could not move to the next file: {error}"
+        ));
+        self.write(self.clock.now());
+        false
     }
 
     fn notice_vm(&mut self) {
@@ -190,10 +273,9 @@ impl Recorder {
                 let header = record.header;
                 let thread = names.of(header, stacks.vm.as_mut(), writer);
                 let stack = stacks.path(&record, writer);
-                writer.sample(
-                    event,
-                    sample(clock.unix_us(header.ticks), header.weight, thread, stack),
-                );
+                let labels = labels::of(&record, writer);
+                let taken = sample(clock.unix_us(header.ticks), header.weight, thread, stack);
+                writer.sample(event, WrittenSample { labels, ..taken });
             };
             // SAFETY: a process has one collector at a time.
             unsafe { sampler::drain(reader) };
@@ -213,7 +295,9 @@ impl Recorder {
             self.writer.describe_process(&self.process);
         }
         self.cpu.update();
-        let [host, agent] = [self.cpu.host, self.cpu.agent].map(|time| time.as_nanos() as u64);
+        self.written_cpu = [self.cpu.host, self.cpu.agent];
+        let [host, agent] =
+            [0, 1].map(|who| (self.written_cpu[who] - self.earlier_cpu[who]).as_nanos() as u64);
         self.writer.set_clocks(now.as_micros() as u64, host, agent);
         let chunks = self.writer.take_chunks();
         self.append(&chunks)

@@ -5,7 +5,6 @@ mod program;
 mod status_line;
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
@@ -14,7 +13,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
-use stacktick_collector::{Options, VARIABLE};
+use stacktick_collector::{Options, VARIABLE, begin_run};
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::recording::{self, RunFile};
 use stacktick_symbolizer::Symbolizer;
@@ -35,7 +34,8 @@ const LAST_WORDS: Duration = Duration::from_millis(200);
 Examples:
   stacktick record -- java -jar app.jar
   stacktick record -o build.tick -- make -j8
-  stacktick record --delay 5s --duration 30s -- ./server")]
+  stacktick record --delay 5s --duration 30s -- ./server
+  stacktick record --rotate 60s --keep 500MB -o app.tick -- ./server")]
 pub struct Args {
     /// The recording; an existing one becomes FILE.old
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
@@ -52,6 +52,12 @@ pub struct Args {
     /// Stop sampling after this long, such as 30s; the command runs on
     #[arg(long, value_name = "TIME")]
     duration: Option<OsString>,
+    /// Finish the file this often, such as every 60s, as NAME.TIME.tick, and begin another
+    #[arg(long, value_name = "TIME")]
+    rotate: Option<OsString>,
+    /// Delete the oldest finished files beyond this many, or this size, such as 500MB
+    #[arg(long, value_name = "COUNT|SIZE")]
+    keep: Option<OsString>,
     /// How Java stacks are walked: auto, vm or asgct [default: auto]
     #[arg(long)]
     walker: Option<OsString>,
@@ -73,6 +79,8 @@ impl Args {
             ("interval", &self.interval),
             ("delay", &self.delay),
             ("duration", &self.duration),
+            ("rotate", &self.rotate),
+            ("keep", &self.keep),
             ("walker", &self.walker),
             ("signal", &self.signal),
         ];
@@ -80,6 +88,7 @@ impl Args {
         for (name, value) in given.chain(self.event.iter().map(|event| ("event", event))) {
             options.set(name, value)?;
         }
+        options.check()?;
         let extension =
             self.output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         if ["svg", "html", "gz", "pprof", "folded", "jfr", "json", "txt"]
@@ -105,8 +114,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let agent = agent::path()?;
     let cannot_write =
         || format!("cannot write {}; choose another file with -o", args.output.display());
-    let (run, moved) = RunFile::create(&args.output).with_context(cannot_write)?;
+    let (run, moved) = begin_run(&options).with_context(cannot_write)?;
     if let Some(old) = moved {
+        let old = args.output.with_file_name(old.file_name().unwrap_or_default());
         say(&format!("the earlier recording is now {}", old.display()));
     }
     options.run = Some(run);
@@ -117,21 +127,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .args(&args.command[1..])
         .env(VARIABLE, options.encode())
         .env("LD_PRELOAD", preload(&agent));
-    let mut status_line = StatusLine::new(File::open(&options.output)?);
+    let mut status_line = StatusLine::new(&options.output)?;
     let mut child = match Child::spawn(command) {
         Ok(child) => child,
         Err(error) => return Ok(program::refuse(name, &error)),
     };
     let ending = child.wait(args.wait_for_children, &mut status_line);
     drop(status_line);
-    let _ = file.close_run();
+    let file = if options.rotate.is_some() {
+        file.close_rotating_run()
+    } else {
+        let _ = file.close_run();
+        Ok(file)
+    };
     if ending.has_survivors {
         say("descendants that still run are no longer sampled; --wait-for-children waits for them");
         thread::sleep(LAST_WORDS);
     }
     child.stop_relaying();
     // Whatever becomes of the recording, the status is the command's.
-    if let Err(error) = finish(&file, &args.output) {
+    if file.as_ref().is_ok_and(|file| file.start() != Some(Duration::from_nanos(run))) {
+        say("what follows is of the last file alone; the earlier ones are beside it");
+    }
+    let file = file.with_context(|| format!("cannot finish {}", args.output.display()));
+    if let Err(error) = file.and_then(|file| finish(&file, &args.output)) {
         say(&format!("{error:#}"));
     }
     Ok(ExitCode::from(ending.status))

@@ -1,12 +1,12 @@
 //! Live progress on the terminal's last line. That line is taken out of the scrolling region, so
 //! the command's own output never mixes with it.
 
-use std::fs::File;
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::termios::{LocalModes, tcgetattr, tcgetpgrp, tcgetwinsize};
-use stacktick_profile::recording::Tally;
+use stacktick_profile::recording::{RunFile, Tally};
 
 use crate::words::counted;
 
@@ -15,7 +15,8 @@ const SAVE_CURSOR: &str = "\x1b7";
 const RESTORE_CURSOR: &str = "\x1b8";
 
 pub struct StatusLine {
-    recording: File,
+    path: PathBuf,
+    recording: RunFile,
     tally: Tally,
     start: Instant,
     /// The line that is reserved now.
@@ -39,8 +40,20 @@ fn send(codes: &str) {
 }
 
 impl StatusLine {
-    pub fn new(recording: File) -> Self {
-        Self { recording, tally: Tally::default(), start: Instant::now(), row: None }
+    pub fn new(path: &Path) -> io::Result<Self> {
+        let (recording, tally) = (RunFile::open(path)?, Tally::default());
+        Ok(Self { path: path.into(), recording, tally, start: Instant::now(), row: None })
+    }
+
+    /// It goes on through the files of a rotating recording.
+    fn count_samples(&mut self) -> u64 {
+        let count = self.tally.update(self.recording.file()).unwrap_or_default();
+        if !self.recording.is_at(&self.path)
+            && let Ok(live) = RunFile::open(&self.path)
+        {
+            self.recording = live;
+        }
+        count
     }
 
     pub fn draw(&mut self) {
@@ -52,7 +65,7 @@ impl StatusLine {
             // Down and up again scrolls if the cursor is on the last line.
             send(&format!("\x1bD\x1bM{SAVE_CURSOR}\x1b[1;{}r{RESTORE_CURSOR}", rows - 1));
         }
-        let samples = counted(self.tally.update(&self.recording).unwrap_or_default(), "sample");
+        let samples = counted(self.count_samples(), "sample");
         let mut text = format!(" stacktick: recording, {} s, {samples} ", elapsed.as_secs());
         text.truncate(columns.into());
         let style = if std::env::var_os("NO_COLOR").is_some() { "" } else { "\x1b[0;7m" };

@@ -11,7 +11,7 @@ use super::VERSION;
 pub(super) const MAGIC: &[u8; 8] = b"\x89TICK\r\n\x1a";
 pub(super) const LEN: usize = 24;
 const VERSION_AT: usize = 8;
-const CLOSED_AT: usize = 9;
+pub(super) const CLOSED_AT: usize = 9;
 const WRITE_ERROR_AT: usize = 10;
 const RUN_AT: usize = 12;
 const CHECKSUM_AT: usize = 20;
@@ -20,7 +20,7 @@ const CHECKSUM_AT: usize = 20;
 pub struct Header {
     /// The run's start in Unix nanoseconds, which also serves as its id.
     pub run: u64,
-    /// The run is over, so processes that still live stop sampling.
+    /// The file is finished. Unless another has taken over, the run's processes stop sampling.
     pub closed: bool,
     /// The `errno` with which some process failed to append, or 0.
     pub write_error: u8,
@@ -53,8 +53,8 @@ impl Header {
 
 /// An open recording that a run's processes append to.
 pub struct RunFile {
-    file: File,
-    path: PathBuf,
+    pub(super) file: File,
+    pub(super) path: PathBuf,
 }
 
 impl RunFile {

@@ -3,6 +3,7 @@
 mod chunk;
 mod header;
 mod reader;
+mod rotation;
 mod stream;
 mod symbols;
 mod wire;

@@ -39,12 +39,16 @@ pub fn read(mut input: impl Read) -> Result<Profile, Error> {
     let mut assembly = Assembly::for_input_of(bytes.len());
     let mut streams: FxHashMap<u64, Stream> = FxHashMap::default();
     let mut intact = header.map_or(0, |_| header::LEN);
+    let mut start = header.map(|header| header.run);
     for chunk in Chunks::new(&bytes) {
         if chunk.version > VERSION {
             return Err(Error::TooNew(chunk.version));
         }
         if let Some((body, unpacked)) = decode(&chunk) {
             assembly.spend(unpacked + size_of::<Stream>())?;
+            if body.file_start_us > 0 {
+                start = Some(body.file_start_us.saturating_mul(1000));
+            }
             streams.entry(chunk.stream).or_default().add(body, &mut assembly)?;
             intact += chunk.stored_len();
         }
@@ -63,7 +67,7 @@ pub fn read(mut input: impl Read) -> Result<Profile, Error> {
         let cause = io::Error::from_raw_os_error(errno.into());
         assembly.warn(format!("sampling stopped early, as the recording could not grow: {cause}"));
     }
-    assembly.finish(header.map(|header| header.run))
+    assembly.finish(start)
 }
 
 fn decode(chunk: &Chunk) -> Option<(wire::Body, usize)> {

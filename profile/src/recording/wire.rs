@@ -31,6 +31,9 @@ pub struct Body {
     /// The locations of this chunk replace those at the same address in every stream.
     #[prost(bool, tag = "10")]
     pub symbols: bool,
+    /// In the first chunk of a file that took over from another of its run.
+    #[prost(uint64, tag = "11")]
+    pub file_start_us: u64,
 }
 
 #[derive(Clone, Message)]

@@ -17,6 +17,7 @@ const CHUNK_TARGET: usize = 256 << 10;
 const MAX_TEXT: usize = 64 << 10;
 /// What a hash table spends on an entry beyond its key's contents, roughly.
 const ENTRY_OVERHEAD: usize = 40;
+const REPEATED_WARNINGS: usize = 16;
 
 /// A function is shown as `scope.name`, or as `name` alone.
 #[derive(Clone, Copy, Default)]
@@ -42,6 +43,8 @@ pub struct WrittenSample {
 pub struct StreamWriter {
     stream: u64,
     process: Option<wire::Process>,
+    /// The first few, which each file of a rotating run repeats.
+    warnings: Vec<String>,
     known: Known,
     body: wire::Body,
     definitions: wire::Definitions,
@@ -221,6 +224,9 @@ impl StreamWriter {
     }
 
     pub fn warning(&mut self, text: &str) {
+        if self.warnings.len() < REPEATED_WARNINGS {
+            self.warnings.push(text.to_owned());
+        }
         self.body.warnings.push(cut(text, MAX_TEXT).to_owned());
         self.grew(text.len() + 4);
     }
@@ -243,6 +249,12 @@ impl StreamWriter {
         self.known = Known::default();
         self.body.generation = self.body.generation.wrapping_add(1);
         self.body.process = self.process.clone();
+    }
+
+    /// As [`Self::forget`], for chunks that go to another file.
+    pub fn begin_file(&mut self) {
+        self.forget();
+        mem::take(&mut self.warnings).iter().for_each(|warning| self.warning(warning));
     }
 
     /// Everything so far, as bytes to append to the recording.

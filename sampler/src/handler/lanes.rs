@@ -4,10 +4,11 @@
 use core::cell::UnsafeCell;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::{mem, slice};
+use core::{mem, ptr, slice};
 
 use stacktick_unwind::arch;
 
+use super::labels::{LABEL_BYTES, LabelList};
 use super::ring::Ring;
 use super::stack::{RawFrame, STACK_SLOTS};
 use crate::sys;
@@ -30,12 +31,25 @@ pub struct Header {
     pub tid: u32,
     pub slot: u16,
     pub frames: u16,
+    /// How long the labels are that follow the frames.
+    pub label_bytes: u64,
+    /// 1 if some of the thread's labels found no room.
+    pub has_dropped_labels: u64,
+}
+
+impl Header {
+    #[inline(always)]
+    fn record_units(&self) -> usize {
+        let labels = (self.label_bytes as usize).div_ceil(size_of::<RawFrame>());
+        HEADER_UNITS + usize::from(self.frames) + labels
+    }
 }
 
 pub struct Record<'a> {
     pub header: &'a Header,
     /// Innermost first.
     pub frames: &'a [RawFrame],
+    pub labels: LabelList<'a>,
 }
 
 #[repr(C, align(4096))]
@@ -86,6 +100,17 @@ pub fn prefetch() {
 pub struct Room {
     pub header: Header,
     pub frames: [RawFrame; STACK_SLOTS],
+    /// Labels come right after the frames that are in use, so they may reach this far.
+    overhang: [u8; LABEL_BYTES],
+}
+
+impl Room {
+    pub fn append_labels(&mut self, labels: &[u8]) {
+        let frames = usize::from(self.header.frames).min(STACK_SLOTS);
+        let end = ptr::from_mut(self).cast::<RawFrame>().wrapping_add(HEADER_UNITS + frames);
+        // SAFETY: at least the overhang's size is left in the room, where any bytes are valid.
+        unsafe { end.cast::<u8>().copy_from(labels.as_ptr(), labels.len().min(LABEL_BYTES)) };
+    }
 }
 
 /// A claimed lane, with room for one sample.
@@ -96,7 +121,7 @@ pub struct Claim {
 
 #[inline(always)]
 pub fn claim() -> Option<Claim> {
-    let limit = UNITS - HEADER_UNITS - STACK_SLOTS;
+    let limit = UNITS - size_of::<Room>().div_ceil(size_of::<RawFrame>());
     all().iter().find_map(|lane| Some(Claim { lane, end: lane.ring.claim(limit)? }))
 }
 
@@ -121,7 +146,7 @@ impl Claim {
     /// Hands the sample in the room to the reader.
     #[inline(always)]
     pub fn keep(mut self) {
-        self.end += HEADER_UNITS + usize::from(self.room().header.frames);
+        self.end += self.room().header.record_units();
     }
 }
 
@@ -148,9 +173,12 @@ pub unsafe fn drain(mut reader: impl FnMut(Record)) {
                 let record = unsafe {
                     let header = &*lane.unit(unread.start).cast::<Header>();
                     let frames = lane.unit(unread.start + HEADER_UNITS);
-                    Record { header, frames: slice::from_raw_parts(frames, header.frames.into()) }
+                    let frames = slice::from_raw_parts(frames, header.frames.into());
+                    let labels = lane.unit(unread.start + HEADER_UNITS + frames.len()).cast();
+                    let labels = slice::from_raw_parts(labels, header.label_bytes as usize);
+                    Record { header, frames, labels: LabelList(labels) }
                 };
-                unread.start += HEADER_UNITS + record.frames.len();
+                unread.start += record.header.record_units();
                 reader(record);
             }
         });

@@ -1,6 +1,7 @@
 //! What runs when a timer fires. It takes no lock and never waits. Its only system call is for a
 //! thread that has blocked SIGSEGV or SIGBUS.
 
+pub mod labels;
 pub mod lanes;
 pub mod losses;
 mod ring;
@@ -61,7 +62,13 @@ fn take_sample(tag: Tag, slot: &Slot, weight: u64, context: &Context, room: &mut
     slot.skips.store((stack.depth() / FRAMES_PER_SKIP) as u32, Relaxed);
     slot.has_samples.store(true, Relaxed);
     let (vm_thread, frames) = (stack.vm_thread, stack.finish());
-    room.header = Header { ticks, weight, vm_thread, tid: tag.tid(), slot: tag.slot(), frames };
+    let (tid, slot, (labels, has_dropped)) = (tag.tid(), tag.slot(), labels::current());
+    let (label_bytes, has_dropped_labels) = (labels.len() as u64, has_dropped.into());
+    room.header =
+        Header { ticks, weight, vm_thread, tid, slot, frames, label_bytes, has_dropped_labels };
+    if !labels.is_empty() {
+        room.append_labels(labels);
+    }
 }
 
 #[inline(always)]

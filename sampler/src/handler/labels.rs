@@ -1,0 +1,156 @@
+//! A thread's labels: a stack of keys and values, which the handler copies into each sample.
+//!
+//! Nothing is interned, so a label with a new value each time, such as a trace id, costs no more
+//! than any other and leaves nothing behind. A program without labels pays for one load.
+
+use core::cell::UnsafeCell;
+use core::ffi::c_void;
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
+
+/// For all of a thread's labels, each of which takes its key, its value and their lengths.
+pub const LABEL_BYTES: usize = 1024;
+/// The two lengths follow the texts, so that the last label can be found from the end.
+const LENGTHS: usize = 2 * size_of::<u16>();
+
+/// The thread-specific key plus one, or 0.
+static KEY: AtomicU32 = AtomicU32::new(0);
+
+/// Only its own thread touches it, and that thread's handler. All zeros is empty.
+#[repr(C)]
+struct Labels {
+    used: AtomicUsize,
+    /// How many of the innermost labels found no room.
+    dropped: AtomicUsize,
+    bytes: UnsafeCell<[u8; LABEL_BYTES]>,
+}
+
+impl Labels {
+    #[inline(always)]
+    fn current() -> Option<&'static Self> {
+        let key = KEY.load(Acquire).checked_sub(1)?;
+        // SAFETY: glibc reads the key without a lock. Its value is null or from `create`, and is
+        // made null before it is freed.
+        unsafe { libc::pthread_getspecific(key).cast::<Self>().as_ref() }
+    }
+
+    #[cold]
+    fn create() -> Option<&'static Self> {
+        unsafe extern "C" fn free(labels: *mut c_void) {
+            // SAFETY: it is from `calloc`, and its thread is ending.
+            unsafe { libc::free(labels) }
+        }
+        // SAFETY: a key is deleted only if it was never published, and zeros are valid labels.
+        unsafe {
+            let mut key = 0;
+            if KEY.load(Acquire) == 0
+                && libc::pthread_key_create(&mut key, Some(free)) == 0
+                && KEY.compare_exchange(0, key + 1, Release, Relaxed).is_err()
+            {
+                libc::pthread_key_delete(key);
+            }
+            let key = KEY.load(Acquire).checked_sub(1)?;
+            let labels = libc::calloc(1, size_of::<Self>());
+            if libc::pthread_setspecific(key, labels) != 0 {
+                free(labels);
+            }
+        }
+        Self::current()
+    }
+
+    #[inline(always)]
+    fn start(&self) -> *mut u8 {
+        self.bytes.get().cast()
+    }
+
+    #[inline(always)]
+    fn published(&self) -> &[u8] {
+        let used = self.used.load(Acquire).min(LABEL_BYTES);
+        // SAFETY: it is in bounds, and `push_label` writes only past `used`.
+        unsafe { core::slice::from_raw_parts(self.start(), used) }
+    }
+}
+
+/// Labels the calling thread's samples until the matching [`pop_label`].
+#[inline]
+pub fn push_label(key: &[u8], value: &[u8]) {
+    let Some(labels) = Labels::current().or_else(Labels::create) else { return };
+    let (mut used, dropped) = (labels.used.load(Relaxed), labels.dropped.load(Relaxed));
+    if dropped > 0 || used + key.len() + value.len() + LENGTHS > LABEL_BYTES {
+        return labels.dropped.store(dropped + 1, Relaxed);
+    }
+    // The last pop must be seen before its bytes are overwritten.
+    compiler_fence(core::sync::atomic::Ordering::SeqCst);
+    let lengths = (key.len() as u32 | (value.len() as u32) << 16).to_le_bytes();
+    for part in [key, value, &lengths] {
+        // SAFETY: the parts fit, as was checked, and the handler does not look past `used`.
+        unsafe { ptr::copy_nonoverlapping(part.as_ptr(), labels.start().add(used), part.len()) };
+        used += part.len();
+    }
+    labels.used.store(used, Release);
+}
+
+/// Does nothing if the thread has no label.
+#[inline]
+pub fn pop_label() {
+    let Some(labels) = Labels::current() else { return };
+    if let Some(fewer) = labels.dropped.load(Relaxed).checked_sub(1) {
+        return labels.dropped.store(fewer, Relaxed);
+    }
+    let mut rest = LabelList(labels.published());
+    rest.next();
+    labels.used.store(rest.0.len(), Relaxed);
+}
+
+/// The calling thread's labels, and whether some found no room.
+#[inline(always)]
+pub(super) fn current() -> (&'static [u8], bool) {
+    Labels::current()
+        .map_or((&[], false), |labels| (labels.published(), labels.dropped.load(Relaxed) > 0))
+}
+
+/// Keys and values, innermost first.
+#[derive(Clone, Copy)]
+pub struct LabelList<'a>(pub &'a [u8]);
+
+impl<'a> Iterator for LabelList<'a> {
+    type Item = (&'a [u8], &'a [u8]);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (rest, lengths) = self.0.split_last_chunk::<LENGTHS>()?;
+        let lengths = u32::from_le_bytes(*lengths) as usize;
+        let (rest, value) = rest.split_at_checked(rest.len().checked_sub(lengths >> 16)?)?;
+        let (rest, key) = rest.split_at_checked(rest.len().checked_sub(lengths & 0xffff)?)?;
+        self.0 = rest;
+        Some((key, value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn listed() -> (Vec<(&'static [u8], &'static [u8])>, bool) {
+        (LabelList(current().0).collect(), current().1)
+    }
+
+    #[test]
+    fn labels_that_find_no_room_keep_pushes_and_pops_paired() {
+        pop_label();
+        push_label(b"route", b"/cart");
+        push_label(b"body", &[b'x'; LABEL_BYTES]);
+        push_label(b"", b"");
+        assert_eq!(listed(), (vec![(&b"route"[..], &b"/cart"[..])], true));
+        pop_label();
+        pop_label();
+        assert_eq!(listed(), (vec![(&b"route"[..], &b"/cart"[..])], false));
+        pop_label();
+        push_label(b"k", &[b'x'; LABEL_BYTES - LENGTHS - 1]);
+        assert_eq!((current().0.len(), current().1), (LABEL_BYTES, false));
+        pop_label();
+        pop_label();
+        assert_eq!(listed(), (vec![], false));
+    }
+}
