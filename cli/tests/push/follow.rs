@@ -1,6 +1,9 @@
 //! Following a rotating recording, whose files are laid out here as a recorder lays them out.
 
 use std::fs;
+use std::process::Command;
+
+use stacktick_testkit::{compile_c, run, text, workload};
 
 use crate::otelcol::Collector;
 use crate::scripted::{Answer, Server};
@@ -99,6 +102,26 @@ fn the_live_file_is_sent_once_its_run_is_over_whatever_name_it_then_gets() {
     scene.write("app.tick.old", killed.add("minute2", 2).finish());
     once();
     assert_eq!(collector.intervals_by_stack(), minutes([1, 2]));
+}
+
+#[test]
+fn the_end_of_a_real_run_arrives_with_the_stacks_that_report_shows() {
+    let (scene, mut collector) = (Scene::new(), Collector::started());
+    compile_c(&workload("growth.c"), &scene.path("growth"), &["-g"]);
+    let stacktick = |arguments: &str| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_stacktick"));
+        text(&run(command.args(arguments.split(' ')).current_dir(&scene.0)).stdout)
+    };
+    let mut push = follower(&scene, &collector.url());
+    push.wait_for("waiting for app.tick");
+    stacktick("record -o app.tick -- ./growth 50 2000");
+    push.wait_for("app.tick: sent");
+
+    let folded = stacktick("report app.tick --format folded");
+    assert_contains(&folded, "main;suspect ");
+    let lines = folded.lines().map(|line| line.rsplit_once(' ').unwrap());
+    let expected = totals(lines.map(|(stack, count)| (stack, count.parse().unwrap())));
+    assert_eq!(collector.intervals_by_stack(), expected);
 }
 
 #[test]
