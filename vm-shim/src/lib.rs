@@ -4,7 +4,9 @@
 //! collector. A process has at most one active VM.
 
 pub mod awaiters;
+mod hotspot;
 pub mod java;
+mod jvmti;
 
 use std::sync::OnceLock;
 

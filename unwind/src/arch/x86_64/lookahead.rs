@@ -12,7 +12,7 @@ use crate::Cursor;
 use crate::memory::read;
 
 const REGISTERS: usize = 16;
-const REMEMBERED_STORES: usize = 8;
+const REMEMBERED_STORES: usize = 24;
 
 /// Any path leads to the same caller, but only some lead there soon.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -103,6 +103,20 @@ impl<'a> Lookahead<'a> {
         let sp = self.register(Register::SP)?;
         let fp = self.register(Register::FP).unwrap_or(0);
         Some(Cursor::at_return(self.load(sp)?, sp.wrapping_add(WORD), fp))
+    }
+
+    /// The caller, given that a frame of `size` bytes is now complete.
+    pub fn caller_by_size(&self, size: usize) -> Option<Cursor> {
+        let sp = self.register(Register::SP)?.wrapping_add(size);
+        let [pc, fp] = [WORD, 2 * WORD].map(|below| self.load(sp.wrapping_sub(below)));
+        Some(Cursor::at_return(pc?, sp, fp.unwrap_or(0)))
+    }
+
+    /// Goes on after [`Stop::Call`], as if the call had returned.
+    pub fn pass_call(&mut self) -> Option<()> {
+        self.pc = decode(self.pc)?.1;
+        self.set(Register::RAX, None);
+        Some(())
     }
 
     /// The caller, after [`Stop::Entered`].

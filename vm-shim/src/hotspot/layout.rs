@@ -1,0 +1,336 @@
+//! Every offset and address that we need, and how they differ between releases.
+//!
+//! | From | Change |
+//! |---|---|
+//! | 9 | Several code heaps; blobs hold pointers, not offsets; interpreter frames gain a slot |
+//! | 17 | The thread object is behind a handle; the source file's index is in the constant pool |
+//! | 20 | Compressed numbers avoid the byte 0 |
+//! | 21 | Fields are a compressed stream; virtual threads |
+//! | 23 | Blobs hold offsets again; scopes move out of the nmethod |
+//! | 25 | Metadata moves out of the nmethod; compact object headers |
+
+use stacktick_unwind::arch::WORD;
+use stacktick_unwind::memory::{follow, read};
+
+use super::Tables;
+
+/// How a blob says where one of its parts is.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Pointer(usize),
+    /// An `int` from the start of the blob.
+    Offset(usize),
+    /// An `int` from the pointer in the first field.
+    Outside(usize, usize),
+}
+
+impl Place {
+    pub fn of(self, blob: usize) -> Option<usize> {
+        let from =
+            |base: usize, field| Some(base.wrapping_add(read::<i32>(blob + field)? as usize));
+        match self {
+            Self::Pointer(field) => follow(blob + field),
+            Self::Offset(field) => from(blob, field),
+            Self::Outside(base, field) => from(follow(blob + base)?, field),
+        }
+    }
+}
+
+/// What every walk reads comes first, to share cache lines.
+#[repr(C)]
+pub struct Layout {
+    pub release: u32,
+    /// From an interpreter frame's pointer down to its bytecode pointer.
+    pub bytecode_slot: usize,
+    pub thread: ThreadLayout,
+    pub blob: BlobLayout,
+    pub code: CodeLayout,
+    pub method: MethodLayout,
+    pub class: ClassLayout,
+    pub heap: HeapLayout,
+}
+
+#[repr(C)]
+pub struct ThreadLayout {
+    pub anchor: usize,
+    pub wrapper_anchor: usize,
+    pub object: usize,
+    pub os_thread: usize,
+    pub pthread: usize,
+    pub tid: usize,
+    pub native_name: usize,
+    pub deoptimizing: usize,
+    pub deoptimized_frames: usize,
+}
+
+#[repr(C)]
+pub struct BlobLayout {
+    pub header_size: usize,
+    pub is_used: usize,
+    pub compile_id: usize,
+    pub name: usize,
+    pub size: usize,
+    pub frame_size: usize,
+    pub frame_complete: usize,
+    pub has_short_frame_complete: bool,
+    pub method: usize,
+    pub level: usize,
+    pub original_pc: usize,
+    pub code: Place,
+    pub stubs: Place,
+    pub deopt_handlers: [Place; 2],
+    pub pcs: [Place; 2],
+    pub scopes: Place,
+    pub metadata: Place,
+}
+
+pub struct CodeLayout {
+    /// The address of the one heap's pointer, or of that of an array of them.
+    pub heaps: usize,
+    pub array_data: usize,
+    pub memory: usize,
+    pub segment_map: usize,
+    pub segment_shift: usize,
+    pub low: usize,
+    pub high: usize,
+    pub interpreter: usize,
+    pub interpreter_start: usize,
+    pub interpreter_size: usize,
+    pub call_stub_return: usize,
+}
+
+pub struct MethodLayout {
+    pub constant: usize,
+    pub access: usize,
+    /// The flags that hold `@Hidden`, where they are in the method itself.
+    pub flags: Option<usize>,
+    pub constant_flags: usize,
+    pub pool: usize,
+    pub code_size: usize,
+    pub name: usize,
+    pub signature: usize,
+    pub code: usize,
+}
+
+pub struct ClassLayout {
+    pub pool_holder: usize,
+    pub pool_length: usize,
+    pub pool_entries: usize,
+    pub pool: usize,
+    pub name: usize,
+    pub parent: usize,
+    pub instance_size: usize,
+    pub source_file: usize,
+    pub fields: usize,
+    pub field_count: Option<usize>,
+    pub symbol_length: usize,
+    pub symbol_text: usize,
+}
+
+/// Addresses of the VM's variables, which get their values as it starts. 0 where it has none.
+pub struct HeapLayout {
+    pub heap: usize,
+    pub is_collecting: usize,
+    pub collections: usize,
+    pub object_base: usize,
+    pub object_shift: usize,
+    pub class_base: usize,
+    pub class_shift: usize,
+    pub compresses_objects: usize,
+    pub compresses_classes: usize,
+    pub has_compact_headers: usize,
+    pub uses_shenandoah: usize,
+    pub uses_z: usize,
+    pub has_z_generations: usize,
+    /// The address of a pointer to ZGC's variables, and where among them the stale bits are.
+    pub z_stale_bits: Option<(usize, usize)>,
+    pub old_z_stale_bits: Option<(usize, usize)>,
+}
+
+impl Layout {
+    pub fn read(tables: &Tables) -> Result<Self, String> {
+        let release = tables.release().ok_or("its version cannot be read")?;
+        check_fixed_offsets(tables)?;
+        Ok(Self {
+            release,
+            bytecode_slot: if release == 8 { 7 * WORD } else { 8 * WORD },
+            thread: thread(tables)?,
+            blob: blob(tables)?,
+            code: code(tables)?,
+            method: method(tables)?,
+            class: class(tables)?,
+            heap: heap(tables)?,
+        })
+    }
+}
+
+/// The views take these for granted.
+fn check_fixed_offsets(tables: &Tables) -> Result<(), String> {
+    let fixed = [
+        ("JavaFrameAnchor::_last_Java_sp", 0),
+        ("JavaFrameAnchor::_last_Java_pc", 8),
+        ("JavaFrameAnchor::_last_Java_fp", 16),
+        ("PcDesc::_pc_offset", 0),
+        ("PcDesc::_scope_decode_offset", 4),
+        ("GrowableArrayBase::_len or GenericGrowableArray::_len", 0),
+        ("Array<u1>::_data", 4),
+        ("Array<u2>::_data", 4),
+    ];
+    for (name, offset) in fixed {
+        (tables.field(name)? == offset).then_some(()).ok_or_else(|| format!("{name} has moved"))?;
+    }
+    (tables.size("PcDesc")? == 16).then_some(()).ok_or_else(|| "PcDesc has changed".into())
+}
+
+fn thread(tables: &Tables) -> Result<ThreadLayout, String> {
+    Ok(ThreadLayout {
+        anchor: tables.field("JavaThread::_anchor")?,
+        wrapper_anchor: tables.field("JavaCallWrapper::_anchor")?,
+        object: tables.field("JavaThread::_threadObj")?,
+        os_thread: tables.field("JavaThread::_osthread or Thread::_osthread")?,
+        pthread: tables.field("OSThread::_pthread_id")?,
+        tid: tables.field("OSThread::_thread_id")?,
+        native_name: tables.field("NamedThread::_name")?,
+        deoptimizing: tables.field("JavaThread::_vframe_array_head")?,
+        deoptimized_frames: tables.field("vframeArray::_frames")?,
+    })
+}
+
+fn blob(tables: &Tables) -> Result<BlobLayout, String> {
+    let offset = |name| tables.field(name).map(Place::Offset);
+    let either =
+        |pointer, name| tables.field(pointer).map(Place::Pointer).or_else(|_| offset(name));
+    let outside =
+        |base, name| Ok::<_, String>(Place::Outside(tables.field(base)?, tables.field(name)?));
+    let immutable = |name| outside("nmethod::_immutable_data", name);
+    let (pcs, scopes) = ("nmethod::_scopes_pcs_offset", "nmethod::_scopes_data_offset");
+    Ok(BlobLayout {
+        header_size: tables.size("HeapBlock")?,
+        is_used: tables.field("HeapBlock::Header::_used")?,
+        compile_id: tables.field("nmethod::_compile_id")?,
+        name: tables.field("CodeBlob::_name")?,
+        size: tables.field("CodeBlob::_size")?,
+        frame_size: tables.field("CodeBlob::_frame_size")?,
+        frame_complete: tables.field("CodeBlob::_frame_complete_offset")?,
+        has_short_frame_complete: tables.field("CodeBlob::_kind").is_ok(),
+        method: tables.field("nmethod::_method or CompiledMethod::_method")?,
+        level: tables.field("nmethod::_comp_level")?,
+        original_pc: tables.field("nmethod::_orig_pc_offset")?,
+        code: either("CodeBlob::_code_begin", "CodeBlob::_code_offset")?,
+        stubs: offset("nmethod::_stub_offset")?,
+        deopt_handlers: [
+            either(
+                "CompiledMethod::_deopt_handler_begin",
+                "nmethod::_deopt_handler_offset or nmethod::_deoptimize_offset",
+            )?,
+            either(
+                "CompiledMethod::_deopt_mh_handler_begin",
+                "nmethod::_deopt_mh_handler_offset or nmethod::_deoptimize_mh_offset",
+            )?,
+        ],
+        pcs: [
+            immutable(pcs).or_else(|_| offset(pcs))?,
+            immutable(scopes).or_else(|_| offset("nmethod::_dependencies_offset"))?,
+        ],
+        scopes: immutable(scopes)
+            .or_else(|_| either("CompiledMethod::_scopes_data_begin", scopes))?,
+        metadata: match tables.field("nmethod::_immutable_data") {
+            Ok(_) => outside("CodeBlob::_mutable_data", "CodeBlob::_relocation_size")?,
+            Err(_) => offset("nmethod::_metadata_offset")?,
+        },
+    })
+}
+
+fn code(tables: &Tables) -> Result<CodeLayout, String> {
+    Ok(CodeLayout {
+        heaps: tables.field("CodeCache::_heaps or CodeCache::_heap")?,
+        array_data: tables.field("GrowableArray<int>::_data")?,
+        memory: tables.field("CodeHeap::_memory")?,
+        segment_map: tables.field("CodeHeap::_segmap")?,
+        segment_shift: tables.field("CodeHeap::_log2_segment_size")?,
+        low: tables.field("VirtualSpace::_low_boundary")?,
+        high: tables.field("VirtualSpace::_high_boundary")?,
+        interpreter: tables.field("AbstractInterpreter::_code")?,
+        interpreter_start: tables.field("StubQueue::_stub_buffer")?,
+        interpreter_size: tables.field("StubQueue::_buffer_limit")?,
+        call_stub_return: tables.field("StubRoutines::_call_stub_return_address")?,
+    })
+}
+
+fn method(tables: &Tables) -> Result<MethodLayout, String> {
+    Ok(MethodLayout {
+        constant: tables.field("Method::_constMethod")?,
+        access: tables.field("Method::_access_flags")?,
+        flags: tables.field("Method::_flags").ok(),
+        constant_flags: tables.field("ConstMethod::_flags or ConstMethod::_flags._flags")?,
+        pool: tables.field("ConstMethod::_constants")?,
+        code_size: tables.field("ConstMethod::_code_size")?,
+        name: tables.field("ConstMethod::_name_index")?,
+        signature: tables.field("ConstMethod::_signature_index")?,
+        code: tables.size("ConstMethod")?,
+    })
+}
+
+fn class(tables: &Tables) -> Result<ClassLayout, String> {
+    Ok(ClassLayout {
+        pool_holder: tables.field("ConstantPool::_pool_holder")?,
+        pool_length: tables.field("ConstantPool::_length")?,
+        pool_entries: tables.size("ConstantPool")?,
+        pool: tables.field("InstanceKlass::_constants")?,
+        name: tables.field("Klass::_name")?,
+        parent: tables.field("Klass::_super")?,
+        instance_size: tables.field("Klass::_layout_helper")?,
+        source_file: tables.field(
+            "ConstantPool::_source_file_name_index or InstanceKlass::_source_file_name_index",
+        )?,
+        fields: tables.field("InstanceKlass::_fieldinfo_stream or InstanceKlass::_fields")?,
+        field_count: tables.field("InstanceKlass::_java_fields_count").ok(),
+        symbol_length: tables.field("Symbol::_length")?,
+        symbol_text: tables.field("Symbol::_body")?,
+    })
+}
+
+fn heap(tables: &Tables) -> Result<HeapLayout, String> {
+    let [
+        compresses_objects,
+        compresses_classes,
+        has_compact_headers,
+        uses_shenandoah,
+        uses_z,
+        has_z_generations,
+    ] = tables.flags([
+        "UseCompressedOops",
+        "UseCompressedClassPointers",
+        "UseCompactObjectHeaders",
+        "UseShenandoahGC",
+        "UseZGC",
+        "ZGenerational",
+    ]);
+    let pair = |globals, field| tables.field(globals).ok().zip(tables.field(field).ok());
+    let z_globals = "ZGlobalsForVMStructs::_instance_p";
+    Ok(HeapLayout {
+        heap: tables.field("Universe::_collectedHeap")?,
+        is_collecting: tables.field("CollectedHeap::_is_stw_gc_active or CollectedHeap::_is_gc_active")?,
+        collections: tables.field("CollectedHeap::_total_collections")?,
+        object_base: tables.field("CompressedOops::_base or CompressedOops::_narrow_oop._base or Universe::_narrow_oop._base")?,
+        object_shift: tables
+            .field("CompressedOops::_shift or CompressedOops::_narrow_oop._shift or Universe::_narrow_oop._shift")?,
+        class_base: tables.field(
+            "CompressedKlassPointers::_base or CompressedKlassPointers::_narrow_klass._base \
+             or Universe::_narrow_klass._base",
+        )?,
+        class_shift: tables.field(
+            "CompressedKlassPointers::_shift or CompressedKlassPointers::_narrow_klass._shift \
+             or Universe::_narrow_klass._shift",
+        )?,
+        compresses_objects,
+        compresses_classes,
+        has_compact_headers,
+        uses_shenandoah,
+        uses_z,
+        has_z_generations,
+        z_stale_bits: pair(z_globals, "ZGlobalsForVMStructs::_ZPointerLoadBadMask"),
+        old_z_stale_bits: pair("XGlobalsForVMStructs::_instance_p", "XGlobalsForVMStructs::_XAddressBadMask")
+            .or(pair(z_globals, "ZGlobalsForVMStructs::_ZAddressBadMask")),
+    })
+}

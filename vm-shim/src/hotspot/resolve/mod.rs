@@ -1,0 +1,132 @@
+//! The collector's half: names and lines from the VM's code tables, once per distinct frame.
+
+mod methods;
+mod scopes;
+pub mod stubs;
+pub mod threads;
+
+use rustc_hash::FxHashMap;
+use stacktick_profile::recording::StreamWriter;
+use stacktick_profile::{Frame, FrameKind, Id, Location, Marker};
+use stacktick_sampler::{Header, RawFrame};
+use stacktick_unwind::modules::Module;
+
+use self::methods::Methods;
+use super::code::Blob;
+use super::method::Method;
+use super::walk::frames::{JavaFrame, Position};
+use super::{Layout, walk};
+use crate::{Resolver, ThreadDescription, java};
+
+/// Recompiled methods add frames without adding to the writer's tables, so we keep our own bound.
+const MOST_REMEMBERED: usize = 100_000;
+
+pub struct HotSpotResolver {
+    layout: &'static Layout,
+    methods: Methods,
+    /// Compiled frames and stubs, whose raw frames never change their meaning.
+    lasting: FxHashMap<RawFrame, Id<Location>>,
+    /// By the method's serial number, and the bytecode index.
+    interpreted: FxHashMap<(u32, Option<u32>), Id<Location>>,
+    has_drained: bool,
+}
+
+impl HotSpotResolver {
+    pub fn new(layout: &'static Layout) -> Self {
+        let (methods, lasting, interpreted) = Default::default();
+        Self { layout, methods, lasting, interpreted, has_drained: false }
+    }
+
+    fn interpreted(
+        &mut self,
+        method: Method,
+        bytecode: usize,
+        ticks: u64,
+        writer: &mut StreamWriter,
+    ) -> Option<Id<Location>> {
+        let known = self.methods.sampled(method, bytecode, ticks, writer)?;
+        let index = known.index_of(bytecode)?;
+        let location = self.interpreted.entry((known.serial, index));
+        Some(*location.or_insert_with(|| {
+            writer.location(None, &[known.frame(method, index, FrameKind::Interpreted)])
+        }))
+    }
+
+    fn compiled(
+        &mut self,
+        nmethod: Blob,
+        compile_id: u32,
+        offset: u32,
+        position: Position,
+        writer: &mut StreamWriter,
+    ) -> Option<Id<Location>> {
+        const TOP_LEVEL: u8 = 4;
+        nmethod.is_still(compile_id).then_some(())?;
+        let kind = if nmethod.level()? == TOP_LEVEL { FrameKind::C2 } else { FrameKind::C1 };
+        let scopes = scopes::at(nmethod, offset, position)?;
+        let frames = scopes.iter().rev().enumerate().map(|(depth, &(method, index))| {
+            let frame = self.methods.current(method, writer)?.frame(method, index, kind);
+            Some(Frame { inlined: depth > 0, ..frame })
+        });
+        let frames: Vec<Frame> = frames.collect::<Option<_>>()?;
+        // It may have been freed, and its memory reused, while we read it.
+        (nmethod.is_still(compile_id) && nmethod.method().is_some())
+            .then(|| writer.location(None, &frames))
+    }
+}
+
+impl Resolver for HotSpotResolver {
+    fn runtime(&self) -> String {
+        java::runtime("vm")
+    }
+
+    fn owns(&self, module: &Module) -> bool {
+        java::is_library(module)
+    }
+
+    fn begin_drain(&mut self, writer: &mut StreamWriter) {
+        java::write_warnings(writer);
+        if !std::mem::replace(&mut self.has_drained, true) {
+            walk::prefault();
+        }
+        if self.lasting.len() + self.interpreted.len() + self.methods.len() > MOST_REMEMBERED {
+            self.forget();
+        }
+    }
+
+    fn forget(&mut self) {
+        (self.methods, self.lasting, self.interpreted) = Default::default();
+    }
+
+    fn frame(
+        &mut self,
+        raw: RawFrame,
+        sample: &Header,
+        writer: &mut StreamWriter,
+    ) -> Option<Id<Location>> {
+        let found = match JavaFrame::from_raw(raw)? {
+            JavaFrame::Interpreted { method, bytecode } => {
+                let found =
+                    self.interpreted(Method(self.layout, method), bytecode, sample.ticks, writer);
+                return found.or_else(|| Some(writer.marker(Marker::Unloaded)));
+            }
+            _ if self.lasting.contains_key(&raw) => return self.lasting.get(&raw).copied(),
+            JavaFrame::Compiled { nmethod, compile_id, offset, position } => {
+                self.compiled(Blob(self.layout, nmethod), compile_id, offset, position, writer)
+            }
+            JavaFrame::Stub { pc, name } => {
+                Some(writer.named_location(&stubs::name(pc, name), FrameKind::Stub))
+            }
+        };
+        Some(
+            *self
+                .lasting
+                .entry(raw)
+                .or_insert(found.unwrap_or_else(|| writer.marker(Marker::Unloaded))),
+        )
+    }
+
+    fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription) {
+        threads::describe(self.layout, sample, thread);
+    }
+}

@@ -1,0 +1,188 @@
+//! Virtual threads. When one resumes, only its top frames return to the stack, and the last of
+//! them returns to a barrier. The others wait in a list of chunks in the heap.
+
+use stacktick_sampler::Marker;
+use stacktick_unwind::Cursor;
+use stacktick_unwind::arch::{self, WORD};
+use stacktick_unwind::memory::read;
+
+use super::frames::{Position, VmThread};
+use super::sites::{Role, Site};
+use super::{BROKEN, Next, SENDER_SP_SLOT, Walk, caller_by_size, virtual_names};
+use crate::hotspot::code::Blob;
+use crate::hotspot::fields::Field;
+use crate::hotspot::heap::{Heap, Moving, Object};
+use crate::hotspot::thread::{THREAD_CLASS, THREAD_NAME};
+
+const CONTINUATION: &str = "jdk/internal/vm/Continuation";
+const CHUNK: &str = "jdk/internal/vm/StackChunk";
+const VIRTUAL_THREADS_TASK: &str = "java/lang/VirtualThread$VThreadContinuation$1";
+
+static MOUNTED: Field = Field::new(THREAD_CLASS, "cont");
+static THREAD_ID: Field = Field::new(THREAD_CLASS, "tid");
+static TASK: Field = Field::new(CONTINUATION, "target");
+static TASKS_THREAD: Field = Field::new(VIRTUAL_THREADS_TASK, "val$vthread");
+static NEWEST_CHUNK: Field = Field::new(CONTINUATION, "tail");
+static OLDER_CHUNK: Field = Field::new(CHUNK, "parent");
+static CHUNK_TOP: Field = Field::new(CHUNK, "sp");
+static CHUNK_SIZE: Field = Field::new(CHUNK, "size");
+/// JDK 21 has the size of the last frame's arguments, and later releases where they start.
+static CHUNK_ARGUMENTS: Field = Field::new(CHUNK, "argsize");
+static CHUNK_BOTTOM: Field = Field::new(CHUNK, "bottom");
+
+const MOST_CHUNKS: usize = 1 << 16;
+/// Below an interpreter frame's pointer, in words from that pointer.
+const LOCALS_SLOT: usize = 7 * WORD;
+const MOVING: Next = Next::Failed(Marker::GC_ACTIVE);
+
+impl Walk<'_, '_> {
+    pub(super) fn is_continuation_stub(&self, blob: Blob) -> bool {
+        self.layout.release >= 21 && blob.name_starts_with(b"StubRoutines (continuation")
+    }
+
+    pub(super) fn is_return_barrier(&self, blob: Blob, pc: usize) -> bool {
+        self.is_continuation_stub(blob) && !arch::follows_call(pc)
+    }
+
+    /// Returns how the walk ends, if it ends at this frame.
+    #[cold]
+    pub(super) fn continuation_intrinsic(&mut self, site: &Site, frame: &Cursor) -> Option<Next> {
+        if site.role == Role::Yields {
+            self.freezing =
+                Some((self.stack.depth() + 1, caller_by_size(frame.sp, site.frame_size)?.pc));
+            return None;
+        }
+        // Without frames of the continuation above it, this is the carrier mounting or unmounting.
+        (self.stack.depth() > self.native_depth).then_some(())?;
+        let Some(heap) = Heap::open(self.layout) else { return Some(Next::Root) };
+        let heap = heap.accepting_old_copies();
+        match self
+            .mounted(&heap)
+            .and_then(|continuation| self.note_virtual_thread(&heap, continuation))
+        {
+            Ok(false) => None,
+            Ok(true) | Err(Moving) => Some(Next::Root),
+        }
+    }
+
+    fn mounted(&self, heap: &Heap) -> Result<Object, Moving> {
+        let carrier = self.thread.ok_or(Moving)?.object_in(heap)?.ok_or(Moving)?;
+        heap.field(carrier, &MOUNTED)?.ok_or(Moving)
+    }
+
+    /// Returns whether the continuation is a virtual thread's.
+    fn note_virtual_thread(&mut self, heap: &Heap, continuation: Object) -> Result<bool, Moving> {
+        let heap = heap.accepting_old_copies();
+        let task = heap.field(continuation, &TASK)?.ok_or(Moving)?;
+        if !task.class().ok_or(Moving)?.is_named(VIRTUAL_THREADS_TASK) {
+            return Ok(false);
+        }
+        let thread = heap.field(task, &TASKS_THREAD)?.ok_or(Moving)?;
+        let id =
+            THREAD_ID.of(thread).and_then(read).filter(|_| heap.is_undisturbed()).ok_or(Moving)?;
+        self.stack.vm_thread = VmThread::Virtual { id }.encode();
+        virtual_names::note(id, |buffer| {
+            let name = heap.string(heap.field(thread, &THREAD_NAME).ok()??, buffer)?;
+            heap.is_undisturbed().then_some(name.len())
+        });
+        Ok(true)
+    }
+
+    #[cold]
+    pub(super) fn frozen_frames(&mut self) -> Next {
+        let (Some(heap), depth) = (Heap::open(self.layout), self.stack.depth()) else {
+            return MOVING;
+        };
+        let lenient = heap.accepting_old_copies();
+        let is_virtual = self
+            .mounted(&lenient)
+            .and_then(|continuation| self.note_virtual_thread(&heap, continuation));
+        match self.chunks(&heap).ok().filter(|_| heap.is_undisturbed()) {
+            // The frames of any other continuation's carrier are out of reach from here.
+            Some(is_whole) => {
+                if is_whole && matches!(is_virtual, Ok(true)) {
+                    Next::Root
+                } else {
+                    BROKEN
+                }
+            }
+            None => {
+                self.stack.rewind(depth);
+                MOVING
+            }
+        }
+    }
+
+    /// Returns whether they ended where a continuation starts.
+    fn chunks(&mut self, heap: &Heap) -> Result<bool, Moving> {
+        let mut next = heap.field(self.mounted(heap)?, &NEWEST_CHUNK)?;
+        let mut has_frames = false;
+        for _ in 0..MOST_CHUNKS {
+            let Some(chunk) = next else { return Ok(has_frames) };
+            let frames = self.frames_of(chunk).ok_or(Moving)?;
+            has_frames |= !frames.is_empty();
+            if self.chunk(frames.start, frames.end).is_none() {
+                return Ok(false);
+            }
+            next = heap.field(chunk, &OLDER_CHUNK)?;
+        }
+        Ok(false)
+    }
+
+    fn frames_of(&self, chunk: Object) -> Option<std::ops::Range<usize>> {
+        let class = chunk.class().filter(|class| class.is_named(CHUNK))?;
+        let words = |field: &Field| Some(read::<u32>(field.of(chunk)?)? as usize);
+        let size = words(&CHUNK_SIZE)?;
+        let bottom = if self.layout.release < 23 {
+            size.checked_sub(words(&CHUNK_ARGUMENTS)?)?
+        } else {
+            words(&CHUNK_BOTTOM)?
+        };
+        let start = chunk.address + class.instance_size()?;
+        (bottom <= size).then_some(start + words(&CHUNK_TOP)? * WORD..start + bottom * WORD)
+    }
+
+    /// Frames lie as on the stack, except that an interpreter frame's pointers are word offsets.
+    fn chunk(&mut self, mut sp: usize, end: usize) -> Option<()> {
+        let relative = |base: usize, slot: usize| {
+            Some(base.wrapping_add(read::<usize>(slot)?.wrapping_mul(WORD)))
+        };
+        let mut own_sp = sp;
+        while sp < end && !self.stack.is_endless() {
+            let pc = read(sp - WORD)?;
+            // A freeze that has published its copy: the same frames follow again.
+            if let Some((depth, _)) = self.freezing.take().filter(|freezing| freezing.1 == pc) {
+                self.stack.rewind(depth);
+            }
+            let before = sp;
+            if self.code.interpreter.contains(&pc) {
+                let fp =
+                    relative(sp - 2 * WORD, sp - 2 * WORD).filter(|fp| (sp..end).contains(fp))?;
+                self.push_interpreted(fp)?;
+                if relative(fp, fp - LOCALS_SLOT)? + WORD >= end {
+                    break;
+                }
+                (sp, own_sp) = (fp + 2 * WORD, relative(fp, fp - SENDER_SP_SLOT)?);
+            } else {
+                sp = own_sp + self.push_frozen_compiled(&Cursor::at_return(pc, own_sp, 0))?;
+                own_sp = sp;
+                if sp >= end - 2 * WORD {
+                    break;
+                }
+            }
+            (sp > before).then_some(())?;
+        }
+        Some(())
+    }
+
+    /// Returns the frame's size. A thread that was preempted has a stub's frame on top.
+    fn push_frozen_compiled(&mut self, frame: &Cursor) -> Option<usize> {
+        if let Some(site) = Site::at(self.layout, self.code, frame) {
+            self.stack.push(site.frame(Position::AtCall));
+            return Some(site.frame_size);
+        }
+        let stub = self.code.blob_at(self.layout, frame.pc)?;
+        self.push_stub(frame.pc, stub);
+        stub.frame_size()
+    }
+}

@@ -1,0 +1,112 @@
+//! What is known of a return address in a compiled method, cached so that a walk need not search
+//! the code heap or wait for the nmethod's header.
+
+use stacktick_unwind::arch::{self, WORD};
+use stacktick_unwind::{Cursor, PcCache};
+
+use super::frames::{JavaFrame, Position};
+use crate::hotspot::Layout;
+use crate::hotspot::code::{Blob, CodeCache};
+
+/// From the low end: the compile id (32 bits), the pc's offset (20) and the frame's words (12).
+static SITES: PcCache<1024> = PcCache::new();
+const OFFSET_BITS: u32 = 20;
+const SIZE_BITS: u32 = 12;
+
+/// Not for the handler.
+pub fn prefault() {
+    SITES.prefault();
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    /// `Continuation.enterSpecial`, which is where a carrier's frames end.
+    EntersContinuation,
+    /// `Continuation.doYield`.
+    Yields,
+}
+
+pub struct Site {
+    nmethod: usize,
+    compile_id: u32,
+    offset: u32,
+    pub frame_size: usize,
+    pub role: Role,
+}
+
+impl Site {
+    #[inline(always)]
+    pub fn at(layout: &'static Layout, code: &CodeCache, frame: &Cursor) -> Option<Self> {
+        Self::cached(layout, frame.pc).or_else(|| Self::find(layout, code, frame))
+    }
+
+    pub fn is_known(layout: &'static Layout, pc: usize) -> bool {
+        Self::cached(layout, pc).is_some()
+    }
+
+    #[inline(always)]
+    fn cached(layout: &'static Layout, pc: usize) -> Option<Self> {
+        let word = SITES.get(pc as u64)?;
+        let (compile_id, offset) = (word as u32, (word >> 32) as u32 % (1 << OFFSET_BITS));
+        let nmethod = pc - offset as usize;
+        let frame_size = (word >> (32 + OFFSET_BITS)) as usize * WORD;
+        // Nothing that follows depends on this check, so the CPU goes on while it waits for it.
+        Blob(layout, nmethod).is_still(compile_id).then_some(Self {
+            nmethod,
+            compile_id,
+            offset,
+            frame_size,
+            role: Role::Plain,
+        })
+    }
+
+    #[inline(never)]
+    fn find(layout: &'static Layout, code: &CodeCache, frame: &Cursor) -> Option<Self> {
+        let blob = code.blob_at(layout, frame.pc).filter(|blob| blob.is_nmethod())?;
+        let is_deoptimized = blob.is_deopt_handler(frame.pc);
+        let site =
+            Self::of(blob, if is_deoptimized { blob.original_pc(frame.sp)? } else { frame.pc })?;
+        let (offset, words) = (u64::from(site.offset), (site.frame_size / WORD) as u64);
+        (words > 0).then_some(())?;
+        let fits = offset >> OFFSET_BITS == 0 && words >> SIZE_BITS == 0;
+        if fits && !is_deoptimized && site.role == Role::Plain && arch::follows_call(frame.pc) {
+            SITES.insert(
+                frame.pc as u64,
+                u64::from(site.compile_id) | offset << 32 | words << (32 + OFFSET_BITS),
+            );
+        }
+        Some(site)
+    }
+
+    pub fn of(blob: Blob, pc: usize) -> Option<Self> {
+        let offset = pc.checked_sub(blob.1)? as u32;
+        Some(Self {
+            nmethod: blob.1,
+            compile_id: blob.compile_id()?,
+            offset,
+            frame_size: blob.frame_size()?,
+            role: role(blob).unwrap_or(Role::Plain),
+        })
+    }
+
+    #[inline(always)]
+    pub fn frame(&self, position: Position) -> JavaFrame {
+        JavaFrame::Compiled {
+            nmethod: self.nmethod,
+            compile_id: self.compile_id,
+            offset: self.offset,
+            position,
+        }
+    }
+}
+
+fn role(blob: Blob) -> Option<Role> {
+    let method = (blob.0.release >= 21 && blob.is_native_wrapper()).then(|| blob.method())??;
+    method.holder()?.is_named("jdk/internal/vm/Continuation").then_some(())?;
+    let roles = [("enterSpecial", Role::EntersContinuation), ("doYield", Role::Yields)];
+    roles
+        .into_iter()
+        .find(|role| method.name().is_some_and(|name| name.is(role.0)))
+        .map(|role| role.1)
+}

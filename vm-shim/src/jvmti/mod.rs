@@ -1,0 +1,160 @@
+//! The few JVMTI functions that we call, by their numbers in its specification.
+
+pub mod asgct;
+pub mod events;
+
+use std::ffi::{CStr, c_char, c_void};
+use std::{mem, ptr, slice};
+
+use jni_sys::{JNI_OK, JavaVM, jclass, jint, jmethodID};
+
+const VERSION_1_0: jint = 0x3001_0000;
+
+/// Bit numbers in `jvmtiCapabilities`.
+#[derive(Clone, Copy)]
+pub enum Capability {
+    SourceFileNames = 11,
+    LineNumbers = 12,
+    CollectionEvents = 31,
+}
+
+/// An environment is never disposed of, and any thread that is attached to the VM may use it.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Env(*const *const usize);
+
+// SAFETY: as above.
+unsafe impl Send for Env {}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct LineEntry {
+    pub start: i64,
+    pub line: jint,
+}
+
+/// Calls a function, and gives `Some` if it succeeds. The arguments must be as it specifies.
+macro_rules! call {
+    ($env:expr, $number:literal $(, $argument:expr => $type:ty)*) => {{
+        let function = *(*$env.0).add($number - 1);
+        let function = mem::transmute::<usize, unsafe extern "C" fn(Env $(, $type)*) -> jint>(function);
+        (function($env $(, $argument)*) == 0).then_some(())
+    }};
+}
+
+impl Env {
+    /// # Safety
+    /// `vm` must be loading its agents, or running with the calling thread attached.
+    pub unsafe fn new(vm: *mut JavaVM) -> Option<Self> {
+        let mut env = ptr::null_mut();
+        // SAFETY: the caller's promise.
+        (unsafe { ((**vm).v1_2.GetEnv)(vm, &mut env, VERSION_1_0) } == JNI_OK)
+            .then_some(Self(env.cast()))
+    }
+
+    pub fn add_capability(self, capability: Capability) -> Option<()> {
+        let set = 1u128 << capability as u32;
+        // SAFETY: the set has the size of `jvmtiCapabilities`.
+        unsafe { call!(self, 142, &set => *const u128) }
+    }
+
+    /// # Safety
+    /// Each callback must have the signature of the event at its index.
+    pub unsafe fn set_callbacks(self, callbacks: &[usize]) -> Option<()> {
+        // SAFETY: the caller's promise, and the size is the table's.
+        unsafe {
+            call!(self, 122, callbacks.as_ptr() => *const usize, size_of_val(callbacks) as jint => jint)
+        }
+    }
+
+    pub fn enable(self, event: jint) -> Option<()> {
+        type SetMode = unsafe extern "C" fn(Env, jint, jint, *mut c_void, ...) -> jint;
+        // SAFETY: function 2 is `SetEventNotificationMode`; a null thread means all.
+        let status = unsafe {
+            mem::transmute::<usize, SetMode>(*(*self.0).add(1))(self, 1, event, ptr::null_mut())
+        };
+        (status == 0).then_some(())
+    }
+
+    /// Sends the events that were missed.
+    pub fn replay(self, event: jint) -> Option<()> {
+        // SAFETY: it takes only a number.
+        unsafe { call!(self, 123, event => jint) }
+    }
+
+    /// Copies and frees an array that the VM allocated.
+    unsafe fn take<T: Copy>(self, start: *mut T, count: usize) -> Vec<T> {
+        if start.is_null() {
+            return Vec::new();
+        }
+        // SAFETY: callers pass what a JVMTI function has just returned.
+        unsafe {
+            let copy = slice::from_raw_parts(start, count).to_vec();
+            call!(self, 47, start.cast() => *mut u8);
+            copy
+        }
+    }
+
+    unsafe fn take_text(self, text: *mut c_char) -> Vec<u8> {
+        // SAFETY: as for `take`; the VM's strings are terminated.
+        unsafe { self.take(text.cast(), CStr::from_ptr(text).count_bytes()) }
+    }
+
+    pub fn loaded_classes(self) -> Option<Vec<jclass>> {
+        let (mut count, mut classes) = (0, ptr::null_mut());
+        // SAFETY: both results are writable.
+        unsafe {
+            call!(self, 78, &mut count => *mut jint, &mut classes => *mut *mut jclass)?;
+            Some(self.take(classes, count as usize))
+        }
+    }
+
+    /// # Safety
+    /// `class` must be a reference that is valid in the calling thread.
+    pub unsafe fn methods(self, class: jclass) -> Option<Vec<jmethodID>> {
+        let (mut count, mut methods) = (0, ptr::null_mut());
+        // SAFETY: the caller's promise, and both results are writable.
+        unsafe {
+            call!(self, 52, class => jclass, &mut count => *mut jint, &mut methods => *mut *mut jmethodID)?;
+            Some(self.take(methods, count as usize))
+        }
+    }
+
+    /// The class's signature and source file, and the method's name and signature. It leaves a
+    /// local reference.
+    ///
+    /// # Safety
+    /// `method` must have come from this VM, which answers a stale one with an error.
+    pub unsafe fn method_names(self, method: jmethodID) -> Option<[Vec<u8>; 4]> {
+        type Text = *mut *mut c_char;
+        let (mut class, [mut class_name, mut file, mut name, mut signature]) =
+            (ptr::null_mut(), [ptr::null_mut(); 4]);
+        // SAFETY: the caller's promise; each result is writable, or null where it is not wanted.
+        unsafe {
+            // The reference keeps the class from being unloaded during the other calls.
+            call!(self, 65, method => jmethodID, &mut class => *mut jclass)?;
+            call!(self, 48, class => jclass, &mut class_name => Text, ptr::null_mut() => Text)?;
+            let class_name = self.take_text(class_name);
+            let file =
+                call!(self, 50, class => jclass, &mut file => Text).map(|()| self.take_text(file));
+            call!(self, 64, method => jmethodID, &mut name => Text, &mut signature => Text, ptr::null_mut() => Text)?;
+            Some([
+                class_name,
+                file.unwrap_or_default(),
+                self.take_text(name),
+                self.take_text(signature),
+            ])
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::method_names`].
+    pub unsafe fn lines(self, method: jmethodID) -> Option<Vec<LineEntry>> {
+        let (mut count, mut lines) = (0, ptr::null_mut());
+        // SAFETY: the caller's promise, and both results are writable.
+        unsafe {
+            call!(self, 70, method => jmethodID, &mut count => *mut jint, &mut lines => *mut *mut LineEntry)?;
+            Some(self.take(lines, count as usize))
+        }
+    }
+}
