@@ -1,0 +1,187 @@
+// Hosts that change their image, identity or limits. See harness.h.
+#include "harness.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+enum { NOBODY = 65534 };
+static const char self[] = "/proc/self/exe";
+
+static void case_burn(void) { burn(arguments[0] ? atol(arguments[0]) : 400); }
+
+// More arguments than there are registers for.
+static void case_execl(void) {
+    burn(200);
+    report();
+    execl(self, "processes", "execle", "1", "2", "3", "4", "5", "6", "7", (char *)NULL);
+    CHECK(!"execl returned");
+}
+static void case_execle(void) {
+    char *environment[256] = {"MARK=yes"};
+    for (int i = 0; i < 7; i++) CHECK(atoi(arguments[i]) == i + 1);
+    for (size_t i = 0; environ[i] && i + 2 < COUNT(environment); i++) environment[i + 1] = environ[i];
+    burn(200);
+    report();
+    change_mask(SIG_BLOCK, 0);
+    signal(SIGPROF, SIG_IGN);
+    alarm(0);
+    execle(self, "processes", "inherited", "1", "2", "3", "4", "5", (char *)NULL, environment);
+    CHECK(!"execle returned");
+}
+static void case_inherited(void) {
+    CHECK(getenv("MARK") && strcmp(arguments[4], "5") == 0 && !arguments[5]);
+    CHECK(is_blocked(SIGPROF) && is_blocked(60));
+    CHECK(signal(SIGPROF, SIG_DFL) == SIG_IGN && signal(60, SIG_DFL) == SIG_DFL);
+    burn(200);
+}
+
+static void case_failed_exec(void) {
+    change_mask(SIG_BLOCK, 0);
+    for (int i = 0; i < 4; i++) {
+        CHECK(execlp("no such program", "x", (char *)NULL) == -1 && errno == ENOENT);
+        burn(100);
+    }
+}
+
+static void case_user_namespace(void) {
+    burn(200);
+    CHECK(unshare(CLONE_NEWUSER) == 0);
+    burn(200);
+}
+
+// The kernel allows no new thread after this.
+static void case_pid_namespace(void) {
+    burn(100);
+    CHECK(unshare(CLONE_NEWUSER | CLONE_NEWPID) == 0);
+}
+
+static void fork_and_burn(long ms) {
+    pid_t child = fork();
+    if (child == 0) {
+        burn(ms);
+        _exit(0);
+    }
+    expect_success(child);
+}
+
+static void case_setuid(void) {
+    burn(200);
+    CHECK(setgroups(0, NULL) == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
+    burn(200);
+    fork_and_burn(10);
+}
+
+// Capabilities belong to one thread, and glibc aborts if threads fare differently in setgid.
+static void case_keeps_capabilities(void) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct all[2];
+    burn(200);
+    CHECK(syscall(SYS_capget, &header, all) == 0 && prctl(PR_SET_KEEPCAPS, 1) == 0);
+    CHECK(setresuid(NOBODY, NOBODY, NOBODY) == 0 && syscall(SYS_capset, &header, all) == 0);
+    CHECK(setresgid(NOBODY, NOBODY, NOBODY) == 0 && setgroups(0, NULL) == 0);
+    burn(200);
+}
+
+static void limit(int resource, rlim_t most) {
+    CHECK(setrlimit(resource, &(struct rlimit){most, most}) == 0);
+}
+
+static void *burner(void *result) {
+    burn(300);
+    return result;
+}
+
+static void case_no_timers(void) {
+    burn(100);
+    limit(RLIMIT_SIGPENDING, 0);
+    join(start(burner, NULL));
+}
+
+// Ends before the profiler's next round.
+static void *brief(void *result) {
+    burn(1);
+    return result;
+}
+static void case_no_timers_briefly(void) {
+    burn(100);
+    limit(RLIMIT_SIGPENDING, 0);
+    join(start(brief, NULL));
+}
+
+static void case_all_descriptors_used(void) {
+    limit(RLIMIT_NOFILE, 32);
+    while (open("/dev/null", O_RDONLY) >= 0) {}
+    burn(400);
+}
+
+static void case_no_descriptors(void) {
+    burn(200);
+    limit(RLIMIT_NOFILE, 0);
+    burn(200);
+    fork_and_burn(10);
+}
+
+static void case_no_memory(void) {
+    burn(200);
+    limit(RLIMIT_AS, 0);
+    for (int i = 0; i < 200; i++) CHECK(!dlopen("./no such library", RTLD_NOW));
+    fork_and_burn(100);
+    burn(100);
+}
+
+static void case_no_file_size(void) {
+    burn(200);
+    limit(RLIMIT_FSIZE, 0);
+    burn(200);
+    fork_and_burn(10);
+}
+
+// Runs a shell command in the middle.
+static void case_around(void) {
+    burn(200);
+    CHECK(system(arguments[0]) == 0);
+    burn(200);
+}
+
+static long status_kb(const char *name) {
+    char line[256];
+    long value = -1;
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status))
+        if (strncmp(line, name, strlen(name)) == 0) value = atol(line + strlen(name));
+    fclose(status);
+    return value;
+}
+
+static pthread_barrier_t gate;
+static void *crowd_member(void *result) {
+    burn(1);
+    pthread_barrier_wait(&gate);
+    pthread_barrier_wait(&gate);
+    return result;
+}
+static void case_crowd(void) {
+    static pthread_t threads[5000];
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 64 << 10);
+    pthread_barrier_init(&gate, NULL, COUNT(threads) + 1);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        CHECK(pthread_create(&threads[i], &small, crowd_member, NULL) == 0);
+    pthread_barrier_wait(&gate);
+    fprintf(stderr, "resident_kb=%ld\n", status_kb("VmRSS:") + status_kb("VmPTE:"));
+    pthread_barrier_wait(&gate);
+    for (size_t i = 0; i < COUNT(threads); i++) join(threads[i]);
+}
+
+MAIN(CASE(burn), CASE(execl), CASE(execle), CASE(inherited), CASE(failed_exec),
+     CASE(user_namespace), CASE(pid_namespace), CASE(setuid), CASE(keeps_capabilities),
+     CASE(no_timers), CASE(no_timers_briefly), CASE(all_descriptors_used), CASE(no_descriptors),
+     CASE(no_memory), CASE(no_file_size), CASE(around), CASE(crowd))
