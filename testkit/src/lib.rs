@@ -1,6 +1,7 @@
 //! Finds runtimes and builds workloads for tests and benchmarks. Whatever is missing or fails
 //! is a panic that says what to do.
 
+mod java;
 mod memory;
 
 use std::env;
@@ -8,10 +9,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+pub use java::{JDKS, Jdk};
 pub use memory::Metered;
-
-/// The JDKs that `.ci/setup` installs.
-pub const JDKS: [u32; 5] = [8, 11, 17, 21, 25];
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the repository")
@@ -25,23 +24,6 @@ pub fn tool(name: &str) -> PathBuf {
     let path = tools.join(name);
     assert!(path.exists(), "{} is missing: run .ci/setup", path.display());
     path
-}
-
-pub struct Jdk {
-    pub version: u32,
-    pub home: PathBuf,
-}
-
-impl Jdk {
-    pub fn new(version: u32) -> Self {
-        let prefix = tool(&format!("jdk{version}"));
-        Self { version, home: if version == 8 { prefix } else { prefix.join("lib/jvm") } }
-    }
-
-    /// The path of `java`, `javac`, `jfr` and so on.
-    pub fn bin(&self, program: &str) -> PathBuf {
-        self.home.join("bin").join(program)
-    }
 }
 
 /// Runs a command that must succeed.

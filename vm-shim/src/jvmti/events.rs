@@ -122,5 +122,5 @@ extern "C" fn on_pause() {
 }
 
 extern "C" fn on_pause_end() {
-    with_hotspot(|vm| collections::pause_ends(vm));
+    with_hotspot(collections::pause_ends);
 }

@@ -1,0 +1,87 @@
+//! A JVM is noticed however it starts.
+
+use std::process::Command;
+
+use stacktick_profile::ThreadRole;
+use stacktick_testkit::{Jdk, run, text};
+use tempfile::TempDir;
+
+use crate::common::{Recorded, Stacks, agent};
+use crate::{BUILT, FAST, is_whole, java, on_jdks};
+
+fn assert_has_java_frames(stacks: &Stacks) {
+    assert!(stacks.through(&["Shapes.main", "Shapes.inlined"]).weight() > 200, "{stacks}");
+}
+
+#[test]
+fn a_wrapper_script_is_followed_and_the_output_is_left_alone() {
+    let script = format!(
+        "cd /; {} -cp {} Shapes inlined 300 2>&1",
+        Jdk::new(17).bin("java").display(),
+        BUILT.display()
+    );
+    let recorded = Recorded::new(&FAST, Command::new("sh").args(["-c", &script]));
+    assert_eq!(recorded.stdout(), "");
+    assert_has_java_frames(&recorded.stacks(&[]));
+}
+
+on_jdks!(agentpath_covers_threads_that_start_later);
+fn agentpath_covers_threads_that_start_later(version: u32) {
+    for walker in ["vm", "asgct"] {
+        let folder = TempDir::new().unwrap();
+        let option = format!(
+            "-agentpath:{}=output=app.tick,interval=1ms,walker={walker}",
+            agent().display()
+        );
+        run(java(version, &format!("{option} Shapes held 300")).current_dir(&folder));
+        let held = Stacks::of(
+            &folder.path().join("app.tick"),
+            &["--thread", "a thread with a rather long name é世"],
+        );
+        assert!(held.through(&["java.lang.Thread.run", "Shapes.hold"]).weight() > 240, "{held}");
+    }
+}
+
+#[test]
+fn a_preloaded_agent_finds_the_jvm() {
+    let folder = TempDir::new().unwrap();
+    run(java(8, "Shapes inlined 300")
+        .current_dir(&folder)
+        .env("LD_PRELOAD", agent())
+        .env("STACKTICK", "interval=1ms"));
+    assert_has_java_frames(&Stacks::of(&folder.path().join("profile.tick"), &[""; 0]));
+}
+
+#[test]
+fn a_bad_agent_option_stops_the_jvm_and_says_why() {
+    let output =
+        java(25, &format!("-agentpath:{}=intervall=1ms Shapes inlined 1", agent().display()))
+            .output()
+            .unwrap();
+    assert!(
+        !output.status.success() && text(&output.stderr).contains("no option \"intervall\""),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn an_unknown_release_falls_back_to_asgct_and_says_so() {
+    let recorded = Recorded::new(&FAST, &java(23, "Shapes inlined 300"));
+    assert!(recorded.stderr().contains("come from AsyncGetCallTrace"), "{}", recorded.stderr());
+    assert_has_java_frames(&recorded.stacks(&[]));
+}
+
+on_jdks!(the_vms_own_threads_have_their_roles: jdk_17 = 17, jdk_25 = 25);
+fn the_vms_own_threads_have_their_roles(version: u32) {
+    for collector in ["Serial", "G1"] {
+        let recorded =
+            Recorded::new(&FAST, &java(version, &format!("-XX:+Use{collector}GC Hosts gc")));
+        let profile = recorded.profile();
+        for role in [ThreadRole::Application, ThreadRole::Gc] {
+            let samples =
+                profile.samples.iter().filter(|sample| profile.threads[sample.thread].role == role);
+            assert!(samples.count() * 25 > profile.samples.len(), "{}", recorded.stderr());
+        }
+        recorded.stacks(&[]).assert_most(0.98, is_whole);
+    }
+}

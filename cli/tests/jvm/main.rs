@@ -1,0 +1,100 @@
+//! Real JVMs, recorded with the built command.
+
+mod call_graph;
+#[path = "../common/mod.rs"]
+mod common;
+mod hosts;
+mod launching;
+mod oracles;
+mod programs;
+mod shapes;
+mod virtual_threads;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use stacktick_testkit::{Jdk, compile_c, run, workload};
+
+/// The kernel's tick is the real limit.
+const FAST: [&str; 2] = ["-i", "1ms"];
+
+/// The workloads, each compiled by the oldest JDK that can.
+static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("jvm");
+    let sources = [
+        (8, "jvm/Shapes"),
+        (8, "jvm/Churn"),
+        (17, "Hosts"),
+        (21, "jvm/Parked"),
+        (25, "jvm/Foreign"),
+    ];
+    for (version, name) in sources {
+        Jdk::new(version).compile(&[workload(&format!("{name}.java"))], &folder);
+    }
+    let jdk = Jdk::new(8);
+    for name in ["shapes", "oracle"] {
+        compile_c(
+            &workload(&format!("jvm/{name}.c")),
+            &folder.join(format!("lib{name}.so")),
+            &jdk.library_flags(),
+        );
+    }
+    fs::write(folder.join("manifest"), "Premain-Class: Churn\nCan-Redefine-Classes: true\n")
+        .unwrap();
+    run(Command::new(jdk.bin("jar")).args(["cfm", "churn.jar", "manifest"]).current_dir(&folder));
+    folder
+});
+
+fn built(name: &str) -> String {
+    BUILT.join(name).display().to_string()
+}
+
+/// Takes flags, a class and its arguments.
+fn java(version: u32, words: &str) -> Command {
+    let mut java = Command::new(Jdk::new(version).bin("java"));
+    java.arg("-cp").arg(&*BUILT).args(words.split_whitespace());
+    java
+}
+
+/// Each collector, pointer size and way of compiling that a JDK offers.
+fn configurations(version: u32) -> Vec<&'static str> {
+    let all = [
+        (8..=25, "-XX:+UseG1GC"),
+        (8..=25, "-XX:+UseParallelGC -XX:-UseCompressedOops"),
+        (8..=25, "-XX:+UseSerialGC -Xint"),
+        (8..=25, "-XX:+UseSerialGC -Xcomp -XX:TieredStopAtLevel=1"),
+        (8..=25, "-XX:+UseG1GC -XX:-TieredCompilation -XX:CompileThreshold=200"),
+        (11..=25, "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC"),
+        (21..=21, "-XX:+UseZGC -XX:+ZGenerational"),
+        (17..=25, "-XX:+UseShenandoahGC"),
+        (17..=21, "-XX:+UseG1GC -XX:-UseCompressedClassPointers"),
+        (25..=25, "-XX:+UseG1GC -XX:+UseCompactObjectHeaders"),
+    ];
+    all.into_iter()
+        .filter(|(versions, _)| versions.contains(&version))
+        .map(|(_, flags)| flags)
+        .collect()
+}
+
+/// Whether a stack has no marker of a failed walk.
+fn is_whole(frames: &[String]) -> bool {
+    !frames.iter().any(|frame| frame.starts_with('[') && frame != "[truncated]")
+}
+
+/// Defines a test for each JDK.
+macro_rules! on_jdks {
+    ($check:ident: $($name:ident = $version:literal),*) => {
+        mod $check {
+            $(#[test]
+            fn $name() {
+                super::$check($version);
+            })*
+        }
+    };
+    ($check:ident) => {
+        $crate::on_jdks!($check: jdk_8 = 8, jdk_11 = 11, jdk_17 = 17, jdk_21 = 21, jdk_25 = 25);
+    };
+}
+use on_jdks;

@@ -1,0 +1,24 @@
+//! Programs that we did not write.
+
+use stacktick_profile::ThreadRole;
+use stacktick_testkit::Jdk;
+use tempfile::TempDir;
+
+use crate::common::Recorded;
+use crate::{FAST, is_whole, on_jdks};
+
+on_jdks!(javacs_stacks_reach_their_root);
+fn javacs_stacks_reach_their_root(version: u32) {
+    let folder = TempDir::new().unwrap();
+    let run = Recorded::new(&FAST, &Jdk::new(version).javac_workload(folder.path()));
+    let main = run.stacks(&["--thread", "main"]);
+    // The usual share is far higher: this bound is for a thousand samples on a busy machine.
+    main.assert_most(0.98, is_whole);
+    main.assert_most(0.8, |frames| frames.contains(&"com.sun.tools.javac.Main.main".into()));
+    let profile = run.profile();
+    let compiling = profile
+        .samples
+        .iter()
+        .filter(|sample| profile.threads[sample.thread].role == ThreadRole::Jit);
+    assert!(compiling.count() * 10 > profile.samples.len(), "{}", run.stderr());
+}

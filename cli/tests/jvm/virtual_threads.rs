@@ -1,0 +1,54 @@
+//! The frames that a resumed virtual thread has left in the heap.
+
+use crate::common::{Recorded, Stacks};
+use crate::{FAST, configurations, is_whole, java, on_jdks};
+
+fn has_all_outer_frames(frames: &[String]) -> bool {
+    let count = |name: &str| frames.iter().filter(|frame| *frame == name).count();
+    frames[0] == "java.lang.VirtualThread.run"
+        && count("Parked.outer") == 40
+        && count("Parked.left") + count("Parked.right") == 1
+}
+
+fn working(run: &Recorded, options: &[&str]) -> Stacks {
+    run.stacks(options).through(&["Parked.work"])
+}
+
+on_jdks!(a_resumed_thread_shows_its_outer_frames: jdk_21 = 21, jdk_25 = 25);
+fn a_resumed_thread_shows_its_outer_frames(version: u32) {
+    for flags in configurations(version) {
+        let run = Recorded::new(&FAST, &java(version, &format!("{flags} Parked 700 100000 0")));
+        println!("with {flags}");
+        working(&run, &[]).assert_most(0.98, has_all_outer_frames);
+        working(&run, &["--thread", "left"])
+            .assert_most(0.98, |frames| frames.contains(&"Parked.left".into()));
+        let unnamed = working(&run, &["--threads"]).through(&["Parked.right"]);
+        unnamed.assert_most(1.0, |frames| frames[0].starts_with("[VirtualThread #"));
+    }
+}
+
+on_jdks!(a_stack_is_whole_or_marked_while_its_chunks_move: jdk_21 = 21, jdk_25 = 25);
+fn a_stack_is_whole_or_marked_while_its_chunks_move(version: u32) {
+    let time = std::env::var("STACKTICK_STRESS_MS").unwrap_or("1000".into());
+    for collector in ["G1", "Z", "Shenandoah"] {
+        let run = Recorded::new(
+            &FAST,
+            &java(version, &format!("-XX:+Use{collector}GC -Xmx32m Parked {time} 100 30")),
+        );
+        let work = working(&run, &[]);
+        println!("{collector}: {} of {} whole", work.matching(is_whole).weight(), work.weight());
+        work.matching(is_whole).assert_most(1.0, has_all_outer_frames);
+        // Freezing and thawing must not repeat frames, nor join them to the carrier's.
+        let all = run.stacks(&[]).through(&["Parked.outer"]);
+        println!(
+            "{} of {} whole:\n{}",
+            all.matching(is_whole).weight(),
+            all.weight(),
+            all.matching(|frames| !is_whole(frames))
+        );
+        all.matching(is_whole).assert_most(1.0, |frames| {
+            frames[0] == "java.lang.VirtualThread.run"
+                && frames.iter().filter(|frame| *frame == "Parked.outer").count() <= 40
+        });
+    }
+}

@@ -1,0 +1,22 @@
+// The native methods of Shapes.java, and the functions that Foreign.java calls.
+#include <jni.h>
+
+static inline __attribute__((always_inline)) long churn(long x) {
+    __asm__ volatile("imul %0, %0; imul %0, %0; imul %0, %0" : "+r"(x)); // hot line
+    return x;
+}
+
+__attribute__((noipa)) long native_work(int rounds) {
+    long x = 3;
+    while (rounds-- > 0) x = churn(x);
+    return x;
+}
+
+JNIEXPORT jlong Java_Shapes_leaf(JNIEnv *, jclass, jint rounds) { return native_work(rounds) + 1; }
+
+JNIEXPORT jlong Java_Shapes_down(JNIEnv *env, jclass shapes, jint rounds) {
+    jmethodID up = (*env)->GetStaticMethodID(env, shapes, "up", "(I)J");
+    return (*env)->CallStaticLongMethod(env, shapes, up, rounds) + 1;
+}
+
+long call_back(long (*up)(int), int rounds) { return up(rounds) + 1; }
