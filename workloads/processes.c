@@ -138,7 +138,7 @@ static void case_no_memory(void) {
 
 static void case_no_file_size(void) {
     burn(200);
-    limit(RLIMIT_FSIZE, 0);
+    limit(RLIMIT_FSIZE, 64);
     burn(200);
     fork_and_burn(10);
 }
@@ -148,6 +148,7 @@ static void case_around(void) {
     burn(200);
     CHECK(system(arguments[0]) == 0);
     burn(200);
+    NO_TAIL_CALL();
 }
 
 static long status_kb(const char *name) {

@@ -2,9 +2,12 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::UnsafeCell;
+use std::ptr;
 use std::sync::{Mutex, PoisonError};
 
 use dlmalloc::Dlmalloc;
+
+mod reserve;
 
 struct Heap(UnsafeCell<Mutex<Dlmalloc>>);
 
@@ -30,30 +33,43 @@ impl Heap {
     }
 }
 
-/// Rust would abort the host, so the collector stops instead.
-fn checked(block: *mut u8) -> *mut u8 {
-    if block.is_null() {
-        stacktick_collector::halt_if_collector();
-    }
-    block
-}
-
-// SAFETY: each call is passed on to dlmalloc, which keeps the same contract.
+// SAFETY: each call is passed on to dlmalloc or the reserve, which keep the same contract.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        checked(self.with(|heap| unsafe { heap.malloc(layout.size(), layout.align()) }))
+        let block = self.with(|heap| unsafe { heap.malloc(layout.size(), layout.align()) });
+        if !block.is_null() {
+            return block;
+        }
+        // Rust would abort the host. So the collector stops, and a host's thread is helped out.
+        stacktick_collector::halt_if_collector();
+        reserve::take(layout)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        if reserve::holds(block) {
+            return reserve::give_back();
+        }
         // SAFETY: as above.
         self.with(|heap| unsafe { heap.free(block, layout.size(), layout.align()) });
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: as above.
-        checked(
-            self.with(|heap| unsafe { heap.realloc(block, layout.size(), layout.align(), size) }),
-        )
+        // SAFETY: as above; the copy fits both blocks, which are apart.
+        unsafe {
+            if !reserve::holds(block) {
+                let resized =
+                    self.with(|heap| heap.realloc(block, layout.size(), layout.align(), size));
+                if !resized.is_null() {
+                    return resized;
+                }
+            }
+            let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !new.is_null() {
+                ptr::copy_nonoverlapping(block, new, size.min(layout.size()));
+                self.dealloc(block, layout);
+            }
+            new
+        }
     }
 }

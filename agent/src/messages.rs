@@ -4,6 +4,8 @@ use std::io::Write;
 use std::mem;
 use std::sync::OnceLock;
 
+use stacktick_sampler::signals::without_write_signals;
+
 static STANDARD_ERROR: OnceLock<Option<(u64, u64)>> = OnceLock::new();
 static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
 
@@ -23,7 +25,8 @@ pub fn remember_standard_error() {
 pub fn say(text: &str) {
     if *STANDARD_ERROR.get_or_init(standard_error) == standard_error() {
         let text = text.replace(char::is_control, "?");
-        let _ = std::io::stderr().write_all(format!("stacktick: {text}\n").as_bytes());
+        let line = format!("stacktick: {text}\n");
+        let _ = without_write_signals(|| std::io::stderr().write_all(line.as_bytes()));
     }
 }
 

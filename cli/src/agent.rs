@@ -10,7 +10,7 @@ use std::{env, iter};
 
 use anyhow::{Result, bail, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
-use rustix::process::geteuid;
+use rustix::process::{Resource, geteuid, getrlimit};
 
 use crate::words::say;
 
@@ -71,6 +71,8 @@ fn extract_to(folder: &Path) -> Result<PathBuf> {
     ensure!(!statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
     let path = version.join(FILE_NAME);
     if !fs::read(&path).is_ok_and(|found| found == LIBRARY) {
+        let limit = getrlimit(Resource::Fsize).current;
+        ensure!(limit.is_none_or(|most| most >= LIBRARY.len() as u64), "`ulimit -f` is too low");
         // Renamed into place, since a running program may have the old file mapped.
         let mut file = tempfile::NamedTempFile::new_in(&version)?;
         file.write_all(LIBRARY)?;

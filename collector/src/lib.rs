@@ -16,4 +16,4 @@ pub use control::{StartError, failure, flush, flush_at_exit, hold_library, optio
 pub use control::{restart_after_fork, start, stop, without_collector};
 pub use options::{OptionError, Options, VARIABLE};
 pub use rotation::{Keep, begin_run};
-pub use thread::halt_if_collector;
+pub use thread::{halt_if_collector, has_other_capabilities};

@@ -1,7 +1,7 @@
 //! What the kernel says of this process. `/proc/self` is empty once the main thread has ended.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -36,6 +36,13 @@ pub fn file_mapped_at(address: usize) -> Option<PathBuf> {
     let line =
         maps.split(b'\n').map_while(Result::ok).find(|line| line.starts_with(prefix.as_bytes()))?;
     Some(without_deletion_mark(&line[line.iter().position(|&byte| byte == b'/')?..]))
+}
+
+/// A child opens the recording anew, and has nowhere to say that it cannot.
+pub fn obstacle_to_children() -> Option<io::Error> {
+    let error = fs::File::open(&crate::options()?.output).err()?;
+    // A rotating recording is missing for a moment now and then.
+    (error.kind() != io::ErrorKind::NotFound).then_some(error)
 }
 
 /// Whether the main thread has ended, and only one other is left.

@@ -2,6 +2,7 @@
 //! none of its descriptors, and does not keep it alive.
 
 use std::ffi::{c_int, c_void};
+use std::hash::{BuildHasher, RandomState};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
+use stacktick_profile::recording::{RunFile, StreamWriter};
 use stacktick_sampler::{self as sampler, doorbell};
 
 use crate::recorder::{Next, Recorder};
@@ -73,7 +75,9 @@ impl CollectorThread {
             }
         });
         if status != 0 {
-            return Err(io::Error::from_raw_os_error(status));
+            let error = io::Error::from_raw_os_error(status);
+            report_absence(&error);
+            return Err(error);
         }
         thread_count.map(|count| count.fetch_sub(1, SeqCst));
         Ok(Self { handle, shared })
@@ -97,6 +101,31 @@ impl CollectorThread {
         // SAFETY: `run` returns null or a leaked recorder.
         (!recorder.is_null()).then(|| unsafe { Box::from_raw(recorder.cast()) })
     }
+}
+
+/// Says in the recording what no collector can.
+fn report_absence(error: &io::Error) {
+    let Some(options) = crate::options() else { return };
+    let mut writer = StreamWriter::new(RandomState::new().hash_one(std::process::id()));
+    writer.warning(&format!(
+        "a process was not sampled to its end, as stacktick's thread could not start: {error}; \
+         a limit on memory or processes, or a new PID namespace, may forbid it"
+    ));
+    let _ = sampler::signals::without_write_signals(|| {
+        RunFile::open(&options.output)?.append(&writer.take_chunks())
+    });
+}
+
+/// Whether the collector's effective capabilities differ from the calling thread's.
+pub fn has_other_capabilities() -> bool {
+    let effective = |tid: u32| {
+        const VERSION_3: u32 = 0x2008_0522;
+        let (mut header, mut halves) = ([VERSION_3, tid], [[0u32; 3]; 2]);
+        // SAFETY: both have the layout of that version.
+        let status = unsafe { libc::syscall(libc::SYS_capget, &mut header, &mut halves) };
+        (status == 0).then_some(halves.map(|half| half[0]))
+    };
+    doorbell::is_open() && effective(0) != effective(TID.load(SeqCst))
 }
 
 extern "C" fn run(start: *mut c_void) -> *mut c_void {

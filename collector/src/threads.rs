@@ -23,7 +23,7 @@ const RECHECK: Duration = Duration::from_secs(1);
 pub struct Finder {
     tasks: Option<File>,
     next_listing: Duration,
-    has_warned: bool,
+    has_warned: [bool; 3],
 }
 
 impl Finder {
@@ -35,15 +35,30 @@ impl Finder {
         self.tasks = None;
     }
 
+    fn warn(&mut self, census: Census, writer: &mut StreamWriter) {
+        let no_timer = (census.unsampled > 0 || census.error != 0).then(|| {
+            let cause = io::Error::from_raw_os_error(census.error);
+            format!("some threads were not sampled, as they could get no timer: {cause}; raise `ulimit -i`")
+        });
+        let no_signal = census.contested_signal.map(|signal| {
+            format!("sampling stopped early, as the program waits for signal {signal} too; try --signal {signal}")
+        });
+        let no_file = process::obstacle_to_children().map(|cause| {
+            format!("a process can no longer open the recording, so any that it starts are not sampled: {cause}")
+        });
+        for (warning, has_warned) in [no_timer, no_signal, no_file].iter().zip(&mut self.has_warned)
+        {
+            if let Some(warning) = warning.as_ref().filter(|_| !*has_warned) {
+                writer.warning(warning);
+                *has_warned = true;
+            }
+        }
+    }
+
     /// Returns false if no thread of the host is left.
     pub fn tend(&mut self, now: Duration, writer: &mut StreamWriter) -> bool {
-        let Census { living, found, unsampled, error } = threads::tend();
-        if unsampled > 0 && !std::mem::replace(&mut self.has_warned, true) {
-            let cause = io::Error::from_raw_os_error(error);
-            writer.warning(&format!(
-                "some threads were not sampled, as they could get no timer: {cause}; raise `ulimit -i`"
-            ));
-        }
+        let census @ Census { living, found, .. } = threads::tend();
+        self.warn(census, writer);
         let Some(tasks) = &mut self.tasks else { return true };
         // The folder has a link for each thread, and two more.
         let count = tasks.metadata().map_or(0, |folder| folder.nlink().saturating_sub(2));

@@ -35,6 +35,21 @@ pub fn change_mask(how: c_int, set: u64) -> u64 {
     old
 }
 
+pub fn pending() -> u64 {
+    let mut set = 0u64;
+    // SAFETY: the pointer is to a mask of the stated size.
+    unsafe { syscall(libc::SYS_rt_sigpending, [&raw mut set as usize, size_of::<u64>(), 0, 0]) };
+    set
+}
+
+/// Takes one signal of `set`, if any is pending.
+pub fn discard(set: u64) {
+    let no_time = timespec(Duration::ZERO);
+    let arguments = [&raw const set as usize, 0, &raw const no_time as usize, size_of::<u64>()];
+    // SAFETY: both pointers are valid, and the signal's details are not asked for.
+    unsafe { syscall(libc::SYS_rt_sigtimedwait, arguments) };
+}
+
 /// Returns the old alternate signal stack.
 pub fn swap_signal_stack(new: Option<&libc::stack_t>) -> libc::stack_t {
     let mut old = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
@@ -66,9 +81,13 @@ pub fn timespec(time: Duration) -> libc::timespec {
 }
 
 pub fn now() -> Duration {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
+pub fn read_clock(clock: libc::clockid_t) -> Duration {
     let mut time = timespec(Duration::ZERO);
     // SAFETY: `time` is writable.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    unsafe { libc::clock_gettime(clock, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 

@@ -38,6 +38,8 @@ pub struct Module {
     /// The address of the dynamic section.
     pub dynamic: usize,
     pub(crate) eh_frame_header: usize,
+    /// It was seen to be gone, so whatever is in its place now is another.
+    is_retired: AtomicBool,
     build_id_length: usize,
     path_length: usize,
     build_id: [u8; MAX_BUILD_ID],
@@ -131,6 +133,16 @@ pub fn all() -> impl DoubleEndedIterator<Item = (ModuleId, &'static Module)> {
     ids.filter_map(|id| Some((id, get(id)?)))
 }
 
+/// Call it before a library is loaded. Without a build id, nothing else would tell that from an
+/// earlier one with the same path and layout.
+pub fn retire_unloaded() {
+    for (_, module) in all().filter(|(_, module)| module.build_id_length == 0) {
+        if !module.is_current() {
+            module.is_retired.store(true, Relaxed);
+        }
+    }
+}
+
 pub fn is_full() -> bool {
     RESERVED.load(Relaxed) >= MAX_MODULES
 }
@@ -204,8 +216,9 @@ impl Module {
     }
 
     fn is(&self, object: &Object) -> bool {
-        let same_place = (self.start, self.end, self.eh_frame_header)
-            == (object.start, object.end, object.eh_frame_header);
+        let same_place = !self.is_retired.load(Relaxed)
+            && (self.start, self.end, self.eh_frame_header)
+                == (object.start, object.end, object.eh_frame_header);
         same_place && if self.witness.0 == 0 { self.has_name_of(object) } else { self.is_current() }
     }
 

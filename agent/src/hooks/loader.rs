@@ -4,12 +4,15 @@ use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use stacktick_unwind::modules;
+
 use crate::{imports, jvm, shield};
 
 type Opaque = unsafe extern "C" fn();
 
 hooks! {
     dlopen: Opaque,
+    dlclose: Opaque,
     dlsym: Opaque,
 }
 
@@ -29,7 +32,25 @@ unsafe extern "C" fn before_dlopen(path: *const c_char) -> Opaque {
     {
         shield(|| stacktick_collector::hold_library(path));
     }
+    if stacktick_sampler::is_installed() {
+        // Its reads are of the loader's own lists, which another thread may be changing.
+        stacktick_sampler::signals::with_faults_open(modules::retire_unloaded);
+    }
     real::dlopen()
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlclose() {
+    stacktick_unwind::detour!(before_dlclose)
+}
+
+/// The library's file may be overwritten as soon as it is unloaded, so its frames are named first.
+extern "C" fn before_dlclose() -> Opaque {
+    if stacktick_sampler::has_records() {
+        shield(stacktick_collector::flush);
+    }
+    real::dlclose()
 }
 
 #[unsafe(naked)]

@@ -27,6 +27,7 @@ macro_rules! hooks {
 }
 
 mod exec;
+mod identity;
 mod loader;
 mod processes;
 mod signals;
@@ -80,6 +81,7 @@ pub fn real_dlsym() -> Dlsym {
 
 fn all() -> impl Iterator<Item = (&'static Real, usize)> {
     exec::list()
+        .chain(identity::list())
         .chain(loader::list())
         .chain(processes::list())
         .chain(signals::list())

@@ -20,9 +20,6 @@ hooks! {
     _exit: Opaque,
     _Exit: Opaque,
     chroot: Opaque,
-    setuid: Opaque,
-    setreuid: Opaque,
-    setresuid: Opaque,
 }
 
 /// A fork handler would be too early: the host's allocator may still be locked by its own.
@@ -65,7 +62,7 @@ unsafe extern "C" fn daemon(keep_folder: c_int, keep_streams: c_int) -> c_int {
     following(|| unsafe { real::daemon()(keep_folder, keep_streams) })
 }
 
-fn alone(call: impl FnOnce() -> c_int) -> c_int {
+pub fn alone(call: impl FnOnce() -> c_int) -> c_int {
     let (result, error) = collector::without_collector(|| (call(), errno()));
     set_errno(error);
     result
@@ -102,4 +99,4 @@ macro_rules! flush_before {
         }
     )*};
 }
-flush_before!(_exit, _Exit, chroot, setuid, setreuid, setresuid);
+flush_before!(_exit, _Exit, chroot);

@@ -10,7 +10,8 @@ use stacktick_sampler::{self as sampler, threads};
 use super::{errno, set_errno};
 
 type Signal = unsafe extern "C" fn(c_int, sighandler_t) -> sighandler_t;
-type ChangeMask = unsafe extern "C" fn(c_int, *const sigset_t, *mut sigset_t) -> c_int;
+/// A signal that is unblocked arrives within the call, and its handler may throw or end the thread.
+type ChangeMask = unsafe extern "C-unwind" fn(c_int, *const sigset_t, *mut sigset_t) -> c_int;
 
 hooks! {
     sigaction: unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int,
@@ -130,7 +131,7 @@ unsafe fn change_mask(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn pthread_sigmask(
+unsafe extern "C-unwind" fn pthread_sigmask(
     how: c_int,
     new: *const sigset_t,
     old: *mut sigset_t,
@@ -140,7 +141,11 @@ unsafe extern "C" fn pthread_sigmask(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sigprocmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
+unsafe extern "C-unwind" fn sigprocmask(
+    how: c_int,
+    new: *const sigset_t,
+    old: *mut sigset_t,
+) -> c_int {
     // SAFETY: the hook's contract.
     unsafe { change_mask(real::sigprocmask(), how, new, old) }
 }

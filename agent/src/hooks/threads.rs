@@ -10,6 +10,7 @@ type Routine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 
 hooks! {
     pthread_create: unsafe extern "C" fn(*mut pthread_t, *const pthread_attr_t, Routine, *mut c_void) -> c_int,
+    thrd_create: unsafe extern "C" fn(*mut pthread_t, Routine, *mut c_void) -> c_int,
 }
 
 #[repr(C)]
@@ -30,24 +31,45 @@ unsafe extern "C" fn pthread_create(
     routine: Routine,
     argument: *mut c_void,
 ) -> c_int {
+    // SAFETY: the hook's contract.
+    unsafe {
+        create(Call { routine, argument }, has_own_mask(attributes), |call| {
+            real::pthread_create()(thread, attributes, call.routine, call.argument)
+        })
+    }
+}
+
+/// Its routine returns an `int`, which makes no difference, as we never see it return.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn thrd_create(
+    thread: *mut pthread_t,
+    routine: Routine,
+    argument: *mut c_void,
+) -> c_int {
+    // SAFETY: the hook's contract.
+    create(Call { routine, argument }, false, |call| unsafe {
+        real::thrd_create()(thread, call.routine, call.argument)
+    })
+}
+
+/// `real` returns 0 if it has started a thread that makes the call.
+fn create(call: Call, has_own_mask: bool, real: impl FnOnce(Call) -> c_int) -> c_int {
     // SAFETY: the layout has a size. Unlike `Box::new`, this may fail without an abort.
     let allocate = || unsafe { alloc::alloc(Layout::new::<Start>()) }.cast::<Start>();
     let Some(start) =
         stacktick_sampler::is_own_process().then(allocate).filter(|start| !start.is_null())
     else {
-        // SAFETY: the hook's contract.
-        return unsafe { real::pthread_create()(thread, attributes, routine, argument) };
+        return real(call);
     };
-    // SAFETY: the hook's contract. The block fits a `Start`, and exactly one thread frees it.
-    unsafe {
-        let inheritance = threads::inheritance().filter(|_| !has_own_mask(attributes));
-        start.write(Start { call: Call { routine, argument }, inheritance });
-        let status = real::pthread_create()(thread, attributes, begin, start.cast());
-        if status != 0 {
-            drop(Box::from_raw(start));
-        }
-        status
+    let inheritance = threads::inheritance().filter(|_| !has_own_mask);
+    // SAFETY: the block fits a `Start`.
+    unsafe { start.write(Start { call, inheritance }) };
+    let status = real(Call { routine: begin, argument: start.cast() });
+    if status != 0 {
+        // SAFETY: there is no thread to free it.
+        drop(unsafe { Box::from_raw(start) });
     }
+    status
 }
 
 /// # Safety
@@ -71,8 +93,8 @@ unsafe extern "C" fn begin(start: *mut c_void) -> *mut c_void {
 }
 
 unsafe extern "C" fn prepare(start: *mut Start) -> Call {
-    // SAFETY: `pthread_create` allocated it as a box would, for this thread alone.
+    // SAFETY: `create` allocated it as a box would, for this thread alone.
     let Start { call, inheritance } = *unsafe { Box::from_raw(start) };
-    crate::shield(|| inheritance.map_or_else(threads::enter_with_own_mask, threads::enter));
+    crate::shield(|| threads::enter_new(inheritance, call.routine as usize));
     call
 }

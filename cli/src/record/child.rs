@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{io, mem, ptr};
 
@@ -12,7 +13,22 @@ use super::status_line::StatusLine;
 
 const REDRAW: Duration = Duration::from_millis(250);
 const ENDINGS: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
-const OTHERS_RELAYED: [c_int; 4] = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGWINCH];
+/// With the real-time signals.
+const OTHERS_RELAYED: [c_int; 6] =
+    [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGWINCH, libc::SIGABRT, libc::SIGPWR];
+
+static INHERITED_SIGPIPE: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
+
+/// Runs before Rust's runtime ignores SIGPIPE.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        // SAFETY: ignoring a signal needs no handler.
+        INHERITED_SIGPIPE.store(unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) }, Relaxed);
+    }
+    note
+};
 
 pub struct Child {
     pid: Pid,
@@ -41,6 +57,7 @@ impl Child {
         process::set_child_subreaper(Some(process::getpid()))?;
         let signals =
             ENDINGS.into_iter().chain(OTHERS_RELAYED).chain([libc::SIGCHLD, libc::SIGTSTP]);
+        let signals = signals.chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
         // SAFETY: all zeros is an empty set, and the default action needs no handler.
         let (awaited, on_child) = unsafe {
             let mut set = mem::zeroed();
@@ -53,11 +70,15 @@ impl Child {
         unsafe {
             command.pre_exec(move || {
                 libc::signal(libc::SIGCHLD, on_child);
+                libc::signal(libc::SIGPIPE, INHERITED_SIGPIPE.load(Relaxed));
                 set_mask(libc::SIG_SETMASK, &inherited_mask);
                 Ok(())
             });
         }
-        Ok(Self { pid: Pid::from_child(&command.spawn()?), awaited, inherited_mask })
+        let pid = Pid::from_child(&command.spawn()?);
+        // SAFETY: as above. A write past `ulimit -f` then fails, and can be reported.
+        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+        Ok(Self { pid, awaited, inherited_mask })
     }
 
     pub fn wait(&mut self, for_descendants: bool, line: &mut StatusLine) -> Ending {
@@ -123,9 +144,9 @@ impl Child {
             info.si_code <= 0 && unsafe { info.si_pid() } != self.pid.as_raw_pid();
         if info.si_signo != libc::SIGCHLD
             && (is_from_another || info.si_signo == libc::SIGHUP && is_leader())
-            && let Some(signal) = Signal::from_named_raw(info.si_signo)
         {
-            let _ = process::kill_process(self.pid, signal);
+            // SAFETY: the command has not been reaped, so the id is still its own.
+            unsafe { libc::kill(self.pid.as_raw_pid(), info.si_signo) };
         }
     }
 }

@@ -18,7 +18,21 @@ const MOST_HELD: usize = 128;
 
 /// Libraries that were opened as they were loaded, the latest first.
 #[derive(Default)]
-pub struct Files(VecDeque<(PathBuf, File)>);
+pub struct Files(VecDeque<Held>);
+
+struct Held {
+    path: PathBuf,
+    file: File,
+    stamp: Option<(u64, u64)>,
+    modules_before: usize,
+}
+
+/// The size and the time of the last change.
+fn stamp(file: &File) -> Option<(u64, u64)> {
+    let file = file.metadata().ok()?;
+    let changed = file.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+    Some((file.size(), changed.as_nanos() as u64))
+}
 
 fn open(path: &Path) -> Option<File> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
@@ -32,30 +46,35 @@ fn identity(file: &File) -> Option<(u64, u64)> {
 impl Files {
     pub fn hold(&mut self, path: PathBuf) {
         let Some(file) = open(&path) else { return };
-        let same = identity(&file);
-        self.0.retain(|(held_path, held)| *held_path != path || identity(held) != same);
-        self.0.truncate(MOST_HELD - 1);
-        self.0.push_front((path, file));
+        let (same, stamp) = (identity(&file), stamp(&file));
+        let latest = self.0.iter().find(|held| held.path == path);
+        if latest.is_none_or(|held| (identity(&held.file), held.stamp) != (same, stamp)) {
+            self.0.truncate(MOST_HELD - 1);
+            self.0.push_front(Held { path, file, stamp, modules_before: modules::all().count() });
+        }
     }
 
     pub fn find(&self, loaded: &modules::Module) -> (Module, Option<File>) {
         let path = path_of(loaded);
-        let held =
-            self.0.iter().filter(|held| held.0 == path).filter_map(|held| held.1.try_clone().ok());
+        let held = self.0.iter().filter(|held| held.path == path);
+        // Without a build id, the file is the one that was there when the module was first met.
+        let position = modules::all().position(|(_, module)| std::ptr::eq(module, loaded));
+        let at_the_time = held.clone().find(|held| Some(held.modules_before) <= position);
+        let expected =
+            at_the_time.and_then(|held| held.stamp).filter(|_| loaded.build_id().is_empty());
+        let held = held.filter_map(|held| held.file.try_clone().ok());
         let executable = loaded.path().is_empty().then(|| open(process::EXECUTABLE.as_ref()));
         let mut candidates = executable.flatten().into_iter().chain(held).chain(open(&path));
-        let file = candidates.find(|file| build_id(file).unwrap_or_default() == loaded.build_id());
-        let stamp = |file: &File| {
-            let file = file.metadata().ok().filter(|_| loaded.build_id().is_empty())?;
-            Some((
-                file.size(),
-                file.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?.as_nanos() as u64,
-            ))
-        };
+        let file = candidates.find(|file| {
+            build_id(file).unwrap_or_default() == loaded.build_id()
+                && expected.is_none_or(|expected| stamp(file) == Some(expected))
+        });
         let module = Module {
             path: path.to_string_lossy().into_owned(),
             build_id: loaded.build_id().to_vec(),
-            file_stamp: file.as_ref().and_then(stamp),
+            file_stamp: expected
+                .or_else(|| stamp(file.as_ref()?))
+                .filter(|_| loaded.build_id().is_empty()),
         };
         (module, file)
     }

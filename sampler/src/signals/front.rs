@@ -8,10 +8,11 @@ use libc::siginfo_t;
 use stacktick_unwind::arch::{Context, syscall};
 
 use super::action::{self, Action, SharedAction};
-use super::{FAULTS, SPARE, host_action, sampling};
+use super::masks::hides_spare;
+use super::{FAULTS, SPARE, host_action, note_spare_held, sampling};
 use crate::handler;
 use crate::sys::{self, bit};
-use crate::threads::{Slot, Tag};
+use crate::threads::{self, Tag};
 
 /// A host's handler may throw, or end its thread.
 type Handler = extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
@@ -89,15 +90,23 @@ fn on_foreign_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) 
     // SAFETY: this is the running handler's context.
     let registers = unsafe { Context::from_raw(context) };
     let is_spare = signal == SPARE.load(Relaxed);
-    if is_spare && Slot::current().is_some_and(|slot| slot.blocks_spare.load(Relaxed)) {
-        // The host does use the spare, so it gets the mask that it asked for.
-        registers.block(bit(signal));
-        return send_again(signal, info, false);
+    let blocked = registers.blocked();
+    if is_spare && hides_spare(blocked) {
+        if blocked & bit(signal) == 0 {
+            // The host does use the spare, so it gets the mask that it asked for.
+            registers.block(bit(signal));
+            if crate::is_own_process() && note_spare_held() {
+                threads::move_timers_now();
+            }
+            return send_again(signal, info, false);
+        }
+        // `sigsuspend` or its like has let the signal in, so nothing is held back any more.
+        registers.unblock(bit(signal));
     }
     let action = host.get();
     if action.has_handler() && (is_spare || signal == sampling()) {
         let own = if action.flags & libc::SA_NODEFER == 0 { bit(signal) } else { 0 };
-        sys::change_mask(libc::SIG_SETMASK, registers.blocked() | action.mask | own);
+        sys::change_mask(libc::SIG_SETMASK, blocked | action.mask | own);
     }
     deliver(host, signal, info, context);
 }

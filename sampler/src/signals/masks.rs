@@ -1,58 +1,80 @@
-//! Keeps the spare signal open in threads that block everything, without their noticing.
+//! Keeps the spare signal open in threads that block everything, without their noticing. A host
+//! that singles the spare out has a use for it, and blocks it for real.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::action::{self, Action};
-use super::{FIRST_CHOICE, SPARE, for_kernel, give_up_first_choice, host_action};
+use super::{FIRST_CHOICE, SPARE, for_kernel, give_up_first_choice, host_action, note_spare_held};
 use crate::sys::{self, bit};
-use crate::threads::Slot;
+use crate::threads::{self, Slot};
+
+/// The signal below the spare is blocked only by those who block everything.
+fn is_sweeping(mask: u64) -> bool {
+    mask & bit(SPARE.load(Relaxed) - 1) != 0
+}
+
+/// Whether the host believes the spare to be blocked along with `real`. A handler's return, a
+/// `siglongjmp` or a system call changes the mask behind our back, so our own note is not enough.
+pub(super) fn hides_spare(real: u64) -> bool {
+    is_sweeping(real) && Slot::current().is_some_and(|slot| slot.blocks_spare.load(Relaxed))
+}
+
+/// Moves the timers off whichever of our signals are about to be blocked for real.
+fn make_way(blocked: u64) {
+    let gives_up = blocked & bit(FIRST_CHOICE.load(Relaxed)) != 0 && give_up_first_choice();
+    let holds = blocked & bit(SPARE.load(Relaxed)) != 0 && note_spare_held();
+    if gives_up || holds {
+        threads::move_timers_now();
+    }
+}
 
 /// Stands in for `pthread_sigmask`. `change` makes the real call with the set that it is given,
 /// and returns the old mask. The result is the old mask as the host believes it.
 pub fn change_mask_for_host<E>(
     how: c_int,
     set: Option<u64>,
-    change: impl FnOnce(Option<u64>) -> Result<u64, E>,
+    change: impl Copy + FnOnce(Option<u64>) -> Result<u64, E>,
 ) -> Result<u64, E> {
     let Some(slot) = Slot::current() else { return change(set) };
     let (first, spare) = (bit(FIRST_CHOICE.load(Relaxed)), bit(SPARE.load(Relaxed)));
-    let blocked_before = slot.blocks_spare.load(Relaxed);
+    let hid_before = slot.blocks_spare.load(Relaxed);
     let asked = set.unwrap_or(0);
-    let blocks = match (how, asked & spare != 0) {
-        (libc::SIG_SETMASK, has_spare) if set.is_some() => has_spare,
-        (libc::SIG_BLOCK, true) => true,
-        (libc::SIG_UNBLOCK, true) => false,
-        _ => blocked_before,
-    };
-    let adds = how != libc::SIG_UNBLOCK;
-    let matters = blocks != blocked_before || adds && asked & (first | spare) != 0;
-    if matters && !crate::is_own_process() {
+    let added = if how == libc::SIG_BLOCK || how == libc::SIG_SETMASK { asked } else { 0 };
+    let hidden = if is_sweeping(added) { added & spare } else { 0 };
+    let replaces = how == libc::SIG_SETMASK && set.is_some() || asked & spare != 0;
+    let hides = if replaces { hidden != 0 } else { hid_before };
+    if (hides != hid_before || added & (first | spare) != 0) && !crate::is_own_process() {
         return change(set);
     }
-    if adds && asked & first != 0 {
-        give_up_first_choice();
-    }
-    let old = change(set.map(|set| if adds { set & !spare } else { set }))?;
-    slot.blocks_spare.store(blocks, Relaxed);
-    Ok(if blocked_before { old | spare } else { old })
+    make_way(added & !hidden);
+    // First, since a handler that runs within the call may never return.
+    slot.blocks_spare.store(hides, Relaxed);
+    let old = change(set.map(|set| set & !hidden))?;
+    Ok(if hid_before && is_sweeping(old) { old | spare } else { old })
 }
 
-/// Returns whether the calling thread had blocked the spare.
+/// Returns whether the calling thread had blocked the spare along with everything else.
 pub(crate) fn open_inherited_mask() -> bool {
-    let spare = bit(SPARE.load(Relaxed));
-    let inherited = sys::change_mask(libc::SIG_UNBLOCK, spare);
+    let inherited = sys::change_mask(libc::SIG_BLOCK, 0);
+    let hidden = if is_sweeping(inherited) { inherited & bit(SPARE.load(Relaxed)) } else { 0 };
+    if hidden != 0 {
+        sys::change_mask(libc::SIG_UNBLOCK, hidden);
+    }
     if inherited & bit(FIRST_CHOICE.load(Relaxed)) != 0 {
         give_up_first_choice();
     }
-    inherited & spare != 0
+    if inherited & !hidden & bit(SPARE.load(Relaxed)) != 0 {
+        note_spare_held();
+    }
+    hidden != 0
 }
 
 /// A new program inherits blocked and ignored signals, so for `exec` they are made real. The
 /// kernel itself deletes the timers and their pending signals.
 pub fn around_exec<T>(exec: impl FnOnce() -> T) -> T {
     let spare = SPARE.load(Relaxed);
-    let blocks = Slot::current().is_some_and(|slot| slot.blocks_spare.load(Relaxed));
+    let blocks = hides_spare(sys::change_mask(libc::SIG_BLOCK, 0));
     let ignored =
         host_action(spare).map(|host| host.get()).filter(|host| host.handler == libc::SIG_IGN);
     if blocks && crate::is_own_process() {

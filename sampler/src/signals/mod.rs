@@ -32,6 +32,7 @@ static SPARE: AtomicI32 = AtomicI32::new(0);
 static HOST_WANTS_FIRST_CHOICE: AtomicBool = AtomicBool::new(false);
 /// The signal of the timers that run now.
 static SAMPLING: AtomicI32 = AtomicI32::new(0);
+static HOST_HOLDS_SPARE: AtomicBool = AtomicBool::new(false);
 static HAS_SMALL_STACKS: AtomicBool = AtomicBool::new(false);
 static IS_LOCKED: AtomicBool = AtomicBool::new(false);
 
@@ -50,6 +51,13 @@ fn fronted() -> u64 {
 /// The signal that timers should use.
 pub(crate) fn wanted() -> c_int {
     if HOST_WANTS_FIRST_CHOICE.load(Relaxed) { &SPARE } else { &FIRST_CHOICE }.load(Relaxed)
+}
+
+/// The spare, if we need it and the host waits for it, and so would take our signals for its own.
+pub(crate) fn contested() -> Option<c_int> {
+    let spare = SPARE.load(Relaxed);
+    let is_awaited = HOST_HOLDS_SPARE.load(Relaxed) && !host_action(spare)?.get().has_handler();
+    (is_awaited && wanted() == spare).then_some(spare)
 }
 
 pub(crate) fn sampling() -> c_int {
@@ -148,7 +156,9 @@ fn for_kernel(signal: c_int, mut host: Action) -> Action {
     // The host's handlers are sampled like other code, unless their stack could overflow.
     let ours = bit(wanted()) | bit(SPARE.load(Relaxed));
     let may_overflow = host.flags & libc::SA_ONSTACK != 0 && HAS_SMALL_STACKS.load(Relaxed);
-    host.mask = if may_overflow { host.mask | ours } else { host.mask & !ours };
+    // Other CPU timers fire at the same tick as ours, whose sample would then blame their handler.
+    let is_simultaneous = signal == libc::SIGPROF || signal == libc::SIGVTALRM;
+    host.mask = if may_overflow || is_simultaneous { host.mask | ours } else { host.mask & !ours };
     if fronted() & bit(signal) == 0 { host } else { front::action(signal, host.flags, host.mask) }
 }
 
@@ -174,10 +184,21 @@ pub(crate) fn finish_move(signal: c_int) {
     refresh();
 }
 
-fn give_up_first_choice() {
-    if !HOST_WANTS_FIRST_CHOICE.swap(true, Relaxed) {
+/// Returns whether this is news, as does [`note_spare_held`].
+fn give_up_first_choice() -> bool {
+    announce(&HOST_WANTS_FIRST_CHOICE)
+}
+
+fn note_spare_held() -> bool {
+    announce(&HOST_HOLDS_SPARE)
+}
+
+fn announce(fact: &AtomicBool) -> bool {
+    let is_news = !fact.load(Relaxed) && !fact.swap(true, Relaxed);
+    if is_news {
         doorbell::ring();
     }
+    is_news
 }
 
 pub(crate) fn note_host_stack(size: usize) {
@@ -211,6 +232,27 @@ pub fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
     let result = work();
     sys::change_mask(libc::SIG_SETMASK, mask);
     result
+}
+
+/// Lets a host's thread make guarded reads, unless faults no longer reach us.
+pub fn with_faults_open(work: impl FnOnce()) {
+    if is_in_front_of_faults() {
+        let mask = sys::change_mask(libc::SIG_UNBLOCK, FAULTS);
+        work();
+        sys::change_mask(libc::SIG_SETMASK, mask);
+    }
+}
+
+/// Runs a write of ours in a host's thread, which must not die of a closed pipe or a file's limit.
+pub fn without_write_signals<T>(write: impl FnOnce() -> T) -> T {
+    with_all_blocked(|| {
+        let hosts = sys::pending();
+        let result = write();
+        for signal in [libc::SIGPIPE, libc::SIGXFSZ] {
+            sys::discard(bit(signal) & !hosts);
+        }
+        result
+    })
 }
 
 /// `sigaction` may be called from a handler, so signals stay blocked while the lock is held.

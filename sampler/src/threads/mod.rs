@@ -1,5 +1,6 @@
 //! The threads that are sampled. Nothing here runs in the handler but [`Slot::at`] and [`Tag`].
 
+mod ledger;
 mod registry;
 mod signal_stack;
 mod slot;
@@ -34,11 +35,30 @@ pub fn inheritance() -> Option<bool> {
 
 /// Takes in the calling thread until it ends.
 pub fn enter(inheritance: bool) {
+    take_in(inheritance, None);
+}
+
+/// As [`enter`], for a thread whose mask was not inherited from one of ours.
+pub fn enter_with_own_mask() {
+    if crate::is_installed() {
+        enter(signals::open_inherited_mask());
+    }
+}
+
+/// As [`enter`], for a thread that is about to run `routine`. Without an inheritance, its mask did
+/// not come from a thread of ours.
+pub fn enter_new(inheritance: Option<bool>, routine: usize) {
+    if crate::is_installed() {
+        take_in(inheritance.unwrap_or_else(signals::open_inherited_mask), Some(routine));
+    }
+}
+
+fn take_in(inheritance: bool, routine: Option<usize>) {
     if !crate::is_installed() || Slot::current().is_some() {
         return;
     }
     let tid = sys::thread_id();
-    registry::with(|threads| {
+    undisturbed(|threads| {
         let index = threads.adopt(tid).or_else(|| threads.add(tid, State::Entered))?;
         let slot = Slot::at(index)?;
         slot.blocks_spare.store(inheritance, Relaxed);
@@ -46,16 +66,29 @@ pub fn enter(inheritance: bool) {
             threads.free(index);
             return None;
         }
-        signal_stack::set_up(&mut threads.entry(index)?.signal_stack);
+        let advance = routine.zip(threads.interval);
+        let advance =
+            advance.and_then(|(routine, interval)| threads.ledger.open(routine, interval));
+        slot.carried.store(advance.unwrap_or_default().intervals, Relaxed);
+        let entry = threads.entry(index)?;
+        entry.advance = advance;
+        signal_stack::set_up(&mut entry.signal_stack);
         threads.arm(index, true);
         Some(())
     });
 }
 
-/// As [`enter`], for a thread whose mask was not inherited from one of ours.
-pub fn enter_with_own_mask() {
-    if crate::is_installed() {
-        enter(signals::open_inherited_mask());
+/// A host's handler may park its thread or never return, and must not take the lock with it.
+fn undisturbed<T>(work: impl FnOnce(&mut registry::Registry) -> T) -> T {
+    signals::with_all_blocked(|| registry::with(work))
+}
+
+/// Gives every timer the signal that it should have, before the host can block the old one and
+/// find it pending. It is safe in a signal handler.
+pub(crate) fn move_timers_now() {
+    const PATIENCE: Duration = Duration::from_millis(100);
+    if !signals::with_all_blocked(|| registry::try_with(registry::Registry::rearm_all)) {
+        crate::doorbell::ring().wait(PATIENCE);
     }
 }
 
@@ -75,8 +108,13 @@ unsafe extern "C" fn on_thread_exit(slot: *mut c_void) {
     let Some((index, slot)) = Slot::from_key_value(slot).filter(|_| crate::is_own_process()) else {
         return;
     };
-    registry::with(|threads| {
-        threads.disarm(index);
+    // Apart, so that a signal which is on its way arrives while the slot is still this thread's.
+    undisturbed(|threads| threads.disarm(index));
+    undisturbed(|threads| {
+        if let Some((advance, interval)) = threads.entry(index)?.advance.zip(threads.interval) {
+            let (ticks, unspent) = (slot.young_ticks.load(Relaxed), slot.carried.load(Relaxed));
+            threads.ledger.close(advance, ticks, unspent, interval);
+        }
         let entry = threads.entry(index)?;
         signal_stack::tear_down(&mut entry.signal_stack);
         if slot.has_samples.load(Relaxed) {
@@ -123,11 +161,14 @@ pub struct Census {
     /// How many have no timer, and the last `errno` that was the reason.
     pub unsampled: usize,
     pub error: c_int,
+    /// The last signal that we could use, if the host waits for that too.
+    pub contested_signal: Option<c_int>,
 }
 
 /// The collector's part, after each drain.
 pub fn tend() -> Census {
-    let must_move = signals::wanted() != signals::sampling();
+    let contested_signal = signals::contested();
+    let must_move = signals::wanted() != signals::sampling() || contested_signal.is_some();
     registry::with(|threads| {
         if must_move {
             threads.rearm_all();
@@ -152,7 +193,7 @@ pub fn tend() -> Census {
                 }
             }
         }
-        Census { error: threads.error, ..census }
+        Census { error: threads.error, contested_signal, ..census }
     })
 }
 

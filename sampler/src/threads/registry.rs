@@ -7,6 +7,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
+use super::ledger::{Advance, Ledger};
 use super::timer::Timer;
 use super::{KernelName, MAX_THREADS, Slot, Tag};
 use crate::signals;
@@ -31,6 +32,7 @@ pub struct Entry {
     /// Stays with the entry for the next thread.
     pub signal_stack: Option<usize>,
     pub name: KernelName,
+    pub advance: Option<Advance>,
     next_free: Option<u16>,
 }
 
@@ -39,6 +41,7 @@ pub struct Registry {
     /// Threads that found no entry, and the last reason why one got no timer.
     pub refused: usize,
     pub error: c_int,
+    pub ledger: Ledger,
     used: u16,
     found: usize,
     first_free: Option<u16>,
@@ -72,6 +75,19 @@ pub fn with<T>(work: impl FnOnce(&mut Registry) -> T) -> T {
     }
 }
 
+/// For where the calling thread may hold the lock already.
+pub fn try_with(work: impl FnOnce(&mut Registry)) -> bool {
+    // SAFETY: as in `with`.
+    unsafe {
+        let is_locked = libc::pthread_mutex_trylock(SHARED.mutex.get()) == 0;
+        if is_locked {
+            work(&mut *SHARED.registry.get());
+            libc::pthread_mutex_unlock(SHARED.mutex.get());
+        }
+        is_locked
+    }
+}
+
 /// The lock is not held across a `fork`, since the host's own fork handlers may join threads. So
 /// the child trusts nothing but the entry of its one thread.
 pub fn restart_after_fork(own: Option<u16>, tid: u32) {
@@ -91,8 +107,15 @@ pub fn restart_after_fork(own: Option<u16>, tid: u32) {
 }
 
 impl Registry {
-    const EMPTY: Self =
-        Self { interval: None, refused: 0, error: 0, used: 0, found: 0, first_free: None };
+    const EMPTY: Self = Self {
+        interval: None,
+        refused: 0,
+        error: 0,
+        ledger: Ledger::EMPTY,
+        used: 0,
+        found: 0,
+        first_free: None,
+    };
 
     pub fn indexes(&self) -> Range<u16> {
         0..self.used
@@ -123,6 +146,7 @@ impl Registry {
             timer: None,
             signal_stack,
             name: [0; 16],
+            advance: None,
             next_free: None,
         });
         (self.first_free, self.used) = (next_free, self.used.max(index + 1));
@@ -155,8 +179,12 @@ impl Registry {
         let interval = self.interval;
         let Some(entry) = self.entry(index) else { return false };
         entry.timer = None;
-        let Some(interval) = interval else { return true };
-        match Timer::start(Tag::new(index, entry.tid, is_young), signals::wanted(), interval) {
+        let Some(interval) = interval.filter(|_| signals::contested().is_none()) else {
+            return true;
+        };
+        let delay = entry.advance.filter(|_| is_young).unwrap_or_default().delay;
+        match Timer::start(Tag::new(index, entry.tid, is_young), signals::wanted(), interval, delay)
+        {
             Ok(timer) => entry.timer = Some(timer),
             // The thread has ended.
             Err(libc::EINVAL | libc::ESRCH) => {}

@@ -2,27 +2,43 @@
 
 use core::ffi::{c_int, c_void};
 use core::ptr;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libc::{SS_DISABLE, stack_t};
 
-use super::{Slot, registry};
+use super::{Slot, undisturbed};
 use crate::signals;
 use crate::sys::{self, PAGE};
 
 /// The host's `SA_ONSTACK` handlers run here too. Only the top page or two are ever touched.
 /// The odd size tells our stacks from the host's.
 const SIZE: usize = (256 << 10) - PAGE - 64;
+/// A host's stack that is smaller may not hold even the kernel's frame, so ours stands in for it.
+const SMALLEST_USABLE: usize = 6 << 10;
 const NONE: stack_t = stack_t { ss_sp: ptr::null_mut(), ss_flags: SS_DISABLE, ss_size: 0 };
+
+static HAS_STOOD_IN: AtomicBool = AtomicBool::new(false);
 
 fn allocate() -> Option<usize> {
     let guard = sys::map((PAGE + SIZE).next_multiple_of(PAGE))?;
+    // From Linux 6.13. It adds no mapping, of which a process may have only so many.
+    const MADV_GUARD_INSTALL: c_int = 102;
     // SAFETY: the page is ours, and unused.
-    unsafe { libc::mprotect(guard as *mut c_void, PAGE, libc::PROT_NONE) };
+    unsafe {
+        if libc::madvise(guard as *mut c_void, PAGE, MADV_GUARD_INSTALL) != 0 {
+            libc::mprotect(guard as *mut c_void, PAGE, libc::PROT_NONE);
+        }
+    }
     Some(guard + PAGE)
 }
 
 fn ours(start: usize) -> stack_t {
     stack_t { ss_sp: start as *mut c_void, ss_flags: 0, ss_size: SIZE }
+}
+
+/// Where a stack of ours keeps the host's that it stands in for, or zeros: just past its end.
+fn replaced(start: usize) -> *mut stack_t {
+    (start + SIZE) as *mut stack_t
 }
 
 /// Without memory the thread goes without, and its signals arrive on its own stack.
@@ -42,6 +58,9 @@ pub fn tear_down(stack: &mut Option<usize>) {
         *stack = None;
     } else if old.ss_size != SIZE && old.ss_flags & SS_DISABLE == 0 {
         sys::swap_signal_stack(Some(&old));
+    } else if let Some(start) = stack.filter(|_| HAS_STOOD_IN.load(Relaxed)) {
+        // SAFETY: the place lies in this thread's mapping, above the stack.
+        unsafe { replaced(start).write(NONE) };
     }
 }
 
@@ -51,12 +70,26 @@ pub fn swap_signal_stack_for_host(
     swap: impl FnOnce(Option<&stack_t>) -> Result<stack_t, c_int>,
 ) -> Result<stack_t, c_int> {
     let is_removal = new.is_some_and(|new| new.ss_flags & SS_DISABLE != 0);
-    let slot = Slot::current().filter(|_| is_removal && crate::is_own_process());
+    let unusable = new.filter(|new| {
+        new.ss_flags == 0 && (libc::MINSIGSTKSZ..SMALLEST_USABLE).contains(&new.ss_size)
+    });
+    let slot =
+        Slot::current().filter(|_| (is_removal || unusable.is_some()) && crate::is_own_process());
     let own =
-        slot.and_then(|slot| registry::with(|threads| threads.entry(slot.index())?.signal_stack));
-    if let Some(new) = new.filter(|_| !is_removal && crate::is_own_process()) {
+        slot.and_then(|slot| undisturbed(|threads| threads.entry(slot.index())?.signal_stack));
+    if let Some(new) = new.filter(|_| !is_removal && own.is_none() && crate::is_own_process()) {
         signals::note_host_stack(new.ss_size);
     }
-    let old = swap(own.map(ours).or(new).as_ref())?;
-    Ok(if old.ss_size == SIZE { NONE } else { old })
+    let mut old = swap(own.map(ours).or(new).as_ref())?;
+    if old.ss_size == SIZE {
+        // SAFETY: a stack of this size is ours, and its mapping goes on past its end.
+        let hosts = unsafe { replaced(old.ss_sp as usize).read() };
+        old = if hosts.ss_size == 0 { NONE } else { stack_t { ss_flags: old.ss_flags, ..hosts } };
+    }
+    HAS_STOOD_IN.fetch_or(unusable.is_some(), Relaxed);
+    if let Some(start) = own.filter(|_| HAS_STOOD_IN.load(Relaxed)) {
+        // SAFETY: as above.
+        unsafe { replaced(start).write(unusable.unwrap_or(NONE)) };
+    }
+    Ok(old)
 }

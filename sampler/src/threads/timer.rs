@@ -23,7 +23,12 @@ fn cpu_clock(tid: u32) -> c_int {
 
 impl Timer {
     /// An error is an `errno`.
-    pub fn start(tag: Tag, signal: c_int, interval: Duration) -> Result<Self, c_int> {
+    pub fn start(
+        tag: Tag,
+        signal: c_int,
+        interval: Duration,
+        delay: Duration,
+    ) -> Result<Self, c_int> {
         let check = |result: isize| if result < 0 { Err(-result as c_int) } else { Ok(()) };
         // SAFETY: all zeros is a valid `sigevent`.
         let mut event: libc::sigevent = unsafe { mem::zeroed() };
@@ -39,8 +44,9 @@ impl Timer {
 
         let period = if timer.is_young { YOUNG_PERIOD_NS } else { interval.as_nanos() as u64 };
         // A random phase keeps the expected count right however soon the thread ends.
-        let [it_interval, it_value] = [period, 1 + sys::random_below(period)]
-            .map(|ns| sys::timespec(Duration::from_nanos(ns)));
+        let [it_interval, it_value] =
+            [period, delay.as_nanos() as u64 + 1 + sys::random_below(period)]
+                .map(|ns| sys::timespec(Duration::from_nanos(ns)));
         let setting = libc::itimerspec { it_interval, it_value };
         // SAFETY: the pointer is valid, and the old setting is not asked for.
         check(unsafe {

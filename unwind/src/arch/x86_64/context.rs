@@ -87,6 +87,10 @@ impl Context {
         self.blocked |= signals;
     }
 
+    pub fn unblock(&mut self, signals: u64) {
+        self.blocked &= !signals;
+    }
+
     /// The thread's alternate signal stack, which is empty if it has none.
     pub fn signal_stack(&self) -> Range<usize> {
         let start = self.stack.ss_sp as usize;

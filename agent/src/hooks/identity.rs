@@ -1,0 +1,33 @@
+//! glibc makes every thread change its user or group, and aborts if one fails where another
+//! succeeds. Capabilities belong to one thread, so the collector's may differ from the caller's.
+
+use std::ffi::c_int;
+
+use stacktick_collector as collector;
+
+use super::processes::alone;
+use crate::shield;
+
+/// None has more than three arguments, and all are passed in integer registers.
+type Change = unsafe extern "C" fn(usize, usize, usize) -> c_int;
+
+fn changing(change: impl FnOnce() -> c_int) -> c_int {
+    // The collector may be unable to open the recording afterwards, so it does that first.
+    shield(collector::flush);
+    if shield(collector::has_other_capabilities) == Some(true) { alone(change) } else { change() }
+}
+
+macro_rules! changes {
+    ($($name:ident),*) => {
+        hooks! { $($name: Change),* }
+        $(#[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(first: usize, second: usize, third: usize) -> c_int {
+            // SAFETY: the hook's contract.
+            changing(|| unsafe { real::$name()(first, second, third) })
+        })*
+    };
+}
+changes!(
+    setuid, seteuid, setreuid, setresuid, setgid, setegid, setregid, setresgid, setgroups,
+    initgroups
+);
