@@ -16,7 +16,7 @@ static void run_all(int deletes_at_once) {
         void *handle = dlopen(path, RTLD_NOW);
         CHECK(handle && (!deletes_at_once || unlink(path) == 0));
         void (*enter)(void (*)(long), long) = dlsym(handle, "enter");
-        enter(burn, 50);
+        enter(burn, 70);
         CHECK(dlclose(handle) == 0);
         if (first == enter) fputs("same_address=1\n", stderr);
         first = enter;

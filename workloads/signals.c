@@ -19,7 +19,7 @@ static void *burner(void *result) {
 static void expect_only(int number, const sigset_t *set, int by_descriptor) {
     if (by_descriptor) {
         struct signalfd_siginfo info[2];
-        int file = signalfd(-1, set, SFD_NONBLOCK);
+        int file = signalfd(-1, set, 0);
         CHECK(read(file, info, sizeof info) == sizeof *info && (int)info->ssi_signo == number);
         close(file);
     } else {
@@ -163,12 +163,12 @@ static void case_overflow_caught(void) {
 }
 
 static int c11_burner(void *) {
-    burn(40);
+    burn(70);
     return -7;
 }
 static void case_c11_threads(void) {
     change_mask(SIG_BLOCK, 0);
-    for (int i = 0, result; i < 25; i++) {
+    for (int i = 0, result; i < 15; i++) {
         thrd_t thread;
         CHECK(thrd_create(&thread, c11_burner, NULL) == thrd_success);
         CHECK(thrd_join(thread, &result) == thrd_success && result == -7);

@@ -56,7 +56,9 @@ pub enum Step {
 impl Cursor {
     pub fn at_signal(context: &Context) -> Self {
         let [pc, sp, fp] = [Register::PC, Register::SP, Register::FP].map(|r| context.get(r));
-        Self::interrupted(pc, sp, fp, context.address())
+        // A signal that was pending along with ours goes first, but its handler has used no time.
+        let beneath = context.beneath().and_then(Self::in_context);
+        beneath.unwrap_or_else(|| Self::interrupted(pc, sp, fp, context.address()))
     }
 
     /// The frame that a call returns to.
@@ -205,10 +207,15 @@ impl Cursor {
 
     #[cold]
     fn leave_signal(&mut self) -> Option<()> {
-        let saved = |register| read(Context::slot(self.sp, register));
-        let (pc, sp, fp) = (saved(Register::PC)?, saved(Register::SP)?, saved(Register::FP)?);
-        *self = Self::interrupted(pc, sp, fp, self.sp);
+        *self = Self::in_context(self.sp)?;
         Some(())
+    }
+
+    #[cold]
+    fn in_context(context: usize) -> Option<Self> {
+        let saved = |register| read(Context::slot(context, register));
+        let (pc, sp, fp) = (saved(Register::PC)?, saved(Register::SP)?, saved(Register::FP)?);
+        Some(Self::interrupted(pc, sp, fp, context))
     }
 
     /// Leaves code that has no unwind rules.

@@ -156,9 +156,7 @@ fn for_kernel(signal: c_int, mut host: Action) -> Action {
     // The host's handlers are sampled like other code, unless their stack could overflow.
     let ours = bit(wanted()) | bit(SPARE.load(Relaxed));
     let may_overflow = host.flags & libc::SA_ONSTACK != 0 && HAS_SMALL_STACKS.load(Relaxed);
-    // Other CPU timers fire at the same tick as ours, whose sample would then blame their handler.
-    let is_simultaneous = signal == libc::SIGPROF || signal == libc::SIGVTALRM;
-    host.mask = if may_overflow || is_simultaneous { host.mask | ours } else { host.mask & !ours };
+    host.mask = if may_overflow { host.mask | ours } else { host.mask & !ours };
     if fronted() & bit(signal) == 0 { host } else { front::action(signal, host.flags, host.mask) }
 }
 

@@ -12,8 +12,15 @@ const ACCOUNTS: usize = 256;
 /// Up to here a thread's timer is young, and each of its expiries is worth one tick.
 const MOST_TICKS: i64 = 5;
 
-/// For each account, the nanoseconds that were used and not sampled, or the reverse.
-pub struct Ledger([i64; ACCOUNTS]);
+pub struct Ledger([Account; ACCOUNTS]);
+
+#[derive(Clone, Copy)]
+struct Account {
+    /// Nanoseconds that were used and not sampled, or the reverse.
+    owed: i64,
+    /// How many threads in a row were not short.
+    long_lives: u8,
+}
 
 /// What a new thread takes over from its account.
 #[derive(Clone, Copy, Default)]
@@ -23,6 +30,8 @@ pub struct Advance {
     pub intervals: u64,
     /// To leave unsampled at its start.
     pub delay: Duration,
+    /// It is better off with an ordinary timer, which is exact but for the thread's last moments.
+    pub will_last: bool,
 }
 
 fn nanoseconds(time: Duration) -> i64 {
@@ -30,24 +39,33 @@ fn nanoseconds(time: Duration) -> i64 {
 }
 
 impl Ledger {
-    pub const EMPTY: Self = Self([0; ACCOUNTS]);
+    pub const EMPTY: Self = Self([Account { owed: 0, long_lives: 0 }; ACCOUNTS]);
 
     pub fn open(&mut self, routine: usize, interval: Duration) -> Option<Advance> {
         let account = ((routine as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8;
-        let (owed, interval) = (self.0.get_mut(usize::from(account))?, nanoseconds(interval));
+        let Account { owed, long_lives } = self.0.get_mut(usize::from(account))?;
+        if *long_lives >= 2 {
+            return Some(Advance { account, will_last: true, ..Advance::default() });
+        }
+        let interval = nanoseconds(interval);
         let intervals = (*owed).max(0).checked_div(interval)?;
         let delay = (-*owed).clamp(0, nanoseconds(sys::tick()));
         *owed += delay - intervals * interval;
         let (intervals, delay) = (intervals as u64, Duration::from_nanos(delay as u64));
-        Some(Advance { account, intervals, delay })
+        Some(Advance { account, intervals, delay, will_last: false })
     }
 
     /// For the calling thread, which `ticks` found running, and which has `unspent` intervals left.
     pub fn close(&mut self, advance: Advance, ticks: u32, unspent: u64, interval: Duration) {
-        let Some(owed) = self.0.get_mut(usize::from(advance.account)) else { return };
+        let Some(Account { owed, long_lives }) = self.0.get_mut(usize::from(advance.account))
+        else {
+            return;
+        };
         let [used, tick] =
             [sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID), sys::tick()].map(nanoseconds);
-        if used <= MOST_TICKS * tick {
+        let was_short = used <= MOST_TICKS * tick;
+        *long_lives = if was_short { 0 } else { long_lives.saturating_add(1) };
+        if was_short && !advance.will_last {
             *owed += used - i64::from(ticks) * tick - nanoseconds(advance.delay);
         }
         *owed += unspent as i64 * nanoseconds(interval);

@@ -73,7 +73,7 @@ fn take_in(inheritance: bool, routine: Option<usize>) {
         let entry = threads.entry(index)?;
         entry.advance = advance;
         signal_stack::set_up(&mut entry.signal_stack);
-        threads.arm(index, true);
+        threads.arm(index, !advance.unwrap_or_default().will_last);
         Some(())
     });
 }

@@ -77,6 +77,17 @@ impl Context {
         }
     }
 
+    /// If the interrupted code is a handler that the kernel has only just set up, the address of
+    /// that handler's own context.
+    #[inline(always)]
+    pub(crate) fn beneath(&self) -> Option<usize> {
+        const RDX: Register = Register(2);
+        const RSI: Register = Register(6);
+        let context = self.get(Register::SP).wrapping_add(WORD);
+        let arguments = (self.get(RSI), self.get(RDX), self.get(Register::RAX));
+        (arguments == (context.wrapping_add(size_of::<Self>()), context, 0)).then_some(context)
+    }
+
     /// The signal mask of the interrupted code, with signal 1 in bit 0.
     pub fn blocked(&self) -> u64 {
         self.blocked
