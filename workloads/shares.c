@@ -5,7 +5,8 @@ static inline __attribute__((always_inline)) void helper(void) {
     SPIN(100000) // the hot line
 }
 
-// Of random length, so that the cycle does not keep step with the ticks.
+// Each call lasts many ticks: reading the CPU clock lets a busy scheduler switch, which puts what
+// follows in step with the ticks.
 #define TIMED(name, rounds) \
     static long name##_ns; \
     static FRAME void name(void) { \
@@ -13,9 +14,9 @@ static inline __attribute__((always_inline)) void helper(void) {
         for (int left = rand() % (rounds); left > 0; left--) helper(); \
         name##_ns += thread_cpu_ns() - start; \
     }
-TIMED(large, 60)
-TIMED(medium, 30)
-TIMED(small, 10)
+TIMED(large, 1800)
+TIMED(medium, 900)
+TIMED(small, 300)
 
 static void case_shares(void) {
     while (thread_cpu_ns() < 2000000000) {

@@ -26,7 +26,8 @@ macro_rules! timed {
         }
     )*};
 }
-timed!(large: 6_000_000, medium: 3_000_000, small: 1_000_000);
+// Each call lasts many ticks, for the reason given in shares.c.
+timed!(large: 120_000_000, medium: 60_000_000, small: 20_000_000);
 
 fn main() {
     let (mut seed, mut used) = (12345, [0; 3]);
