@@ -1,0 +1,115 @@
+//! Time in the signal handler, taken from outside, and how whole the stacks of the same run are.
+
+use std::ffi::OsString;
+use std::fs;
+use std::process::Command;
+
+use stacktick_testkit::{run, text};
+
+use crate::lab::{Lab, Profiler, stacktick};
+use crate::table::{comparison, comparison_heading};
+
+/// Times are in microseconds.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    pub median: f64,
+    pub mean: f64,
+    pub slowest_percent: f64,
+    /// The collector's CPU time for each sample.
+    pub background: f64,
+}
+
+pub fn time(lab: &Lab, profiler: Profiler, command: &Command) -> Timing {
+    let mut profiled = lab.under(profiler, 10, command);
+    let mut preload = OsString::from(lab.path("handler_clock.so"));
+    if let Some((_, Some(library))) =
+        profiled.get_envs().find(|variable| variable.0 == "LD_PRELOAD")
+    {
+        preload.extend([":".as_ref(), library]);
+    }
+    let report = text(&run(profiled.env("LD_PRELOAD", preload)).stderr);
+    let figure = |name: &str| {
+        let value =
+            report.split_whitespace().find_map(|word| word.strip_prefix(name)?.parse::<f64>().ok());
+        value.unwrap_or_else(|| panic!("the handler was not timed: {report}")) / 1e3
+    };
+    let background =
+        (profiler == Profiler::Stacktick).then(|| lab.recording()).map_or(0.0, |profile| {
+            profile.processes.rows()[0].agent_cpu_ns as f64 / 1e3 / profile.samples.len() as f64
+        });
+    Timing {
+        median: figure("median_ns="),
+        mean: figure("mean_ns="),
+        slowest_percent: figure("p99_ns="),
+        background,
+    }
+}
+
+/// The percentage of the main thread's stacks that hold `root`, leaving out those of the VM's own
+/// start and end. Each profiler's file is read by its own tool.
+fn whole_share(lab: &Lab, profiler: Profiler, root: &str) -> f64 {
+    let _ = fs::remove_file(lab.path("out.collapsed"));
+    match profiler {
+        Profiler::Stacktick => run(stacktick()
+            .args(["report", "out.tick", "--threads", "--format=folded", "-o", "out.collapsed"])
+            .current_dir(lab.path(""))),
+        _ => run(lab.converter().args(["--threads", "--dot", "out.jfr", "out.collapsed"])),
+    };
+    let folded = fs::read_to_string(lab.path("out.collapsed")).expect("it was converted");
+    let outside = ["JNI_CreateJavaVM", "DestroyJavaVM", "LauncherHelper", "LoadMainClass"];
+    let is_main =
+        |line: &&str| ["[main tid=", "[depth tid="].iter().any(|name| line.starts_with(name));
+    let main = || {
+        folded
+            .lines()
+            .filter(is_main)
+            .filter(|line| !outside.iter().any(|frame| line.contains(frame)))
+    };
+    let weight = |line: &str| {
+        line.rsplit(' ').next().and_then(|weight| weight.parse::<f64>().ok()).unwrap_or(0.0)
+    };
+    100.0 * main().filter(|line| line.contains(root)).map(weight).sum::<f64>()
+        / main().map(weight).sum::<f64>()
+}
+
+struct Round {
+    timing: Timing,
+    whole: f64,
+    kilobytes: f64,
+}
+
+fn rounds(lab: &Lab, command: &Command, root: &str) -> Vec<(Round, Round)> {
+    let one = |profiler, file| {
+        let timing = time(lab, profiler, command);
+        let kilobytes = fs::metadata(lab.path(file)).expect("it was recorded").len() as f64 / 1e3;
+        Round { timing, kilobytes, whole: whole_share(lab, profiler, root) }
+    };
+    (0..lab.rounds)
+        .map(|_| (one(Profiler::Stacktick, "out.tick"), one(Profiler::AsyncProfiler, "out.jfr")))
+        .collect()
+}
+
+fn row(measure: &str, rounds: &[(Round, Round)], figure: fn(&Round) -> f64) {
+    comparison(measure, rounds.iter().map(|(ours, theirs)| (figure(ours), figure(theirs))));
+}
+
+pub fn javac(lab: &Lab) {
+    let rounds = rounds(lab, &lab.javac(), "com.sun.tools.javac.Main.main");
+    comparison_heading();
+    row("Handler, median, us", &rounds, |round| round.timing.median);
+    row("Handler, 99th percentile, us", &rounds, |round| round.timing.slowest_percent);
+    row("Mean handler, plus our thread, per sample, us", &rounds, |round| {
+        round.timing.mean + round.timing.background
+    });
+    row("Main-thread stacks that reach `main`, %", &rounds, |round| round.whole);
+    row("Recording, kB", &rounds, |round| round.kilobytes);
+}
+
+pub fn native(lab: &Lab) {
+    comparison_heading();
+    for depth in [30, 300] {
+        let rounds = rounds(lab, &lab.depth(&format!("{depth} 2000")), ";main");
+        row(&format!("Handler at depth {depth}, median, us"), &rounds, |round| round.timing.median);
+        row("Stacks that reach `main`, %", &rounds, |round| round.whole);
+    }
+}
