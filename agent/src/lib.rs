@@ -2,6 +2,7 @@
 //! `Agent_OnLoad` under `-agentpath`.
 
 mod allocator;
+mod api;
 mod environment;
 mod hooks;
 mod imports;

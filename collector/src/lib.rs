@@ -5,6 +5,7 @@ mod control;
 mod labels;
 mod native;
 mod options;
+mod perf_map;
 mod process;
 mod recorder;
 mod rotation;

@@ -114,6 +114,7 @@ impl Recorder {
         self.file = None;
         self.finder.close();
         self.stacks.native.close_files();
+        self.stacks.perf_map.close_file();
     }
 
     pub fn pause(&self) -> Duration {
@@ -144,6 +145,7 @@ impl Recorder {
             arriving.drain(..).for_each(|path| self.stacks.native.hold(path));
         }
         self.notice_vm();
+        self.stacks.perf_map.begin_round();
         self.drain(now);
         if !self.finder.tend(now, &mut self.writer) {
             next = Next::Vanish;

@@ -6,6 +6,7 @@ use stacktick_sampler::{RawFrame, Record};
 use stacktick_vm_shim::Resolver;
 
 use crate::native::NativeFrames;
+use crate::perf_map::PerfMap;
 
 const REMEMBERED_THREADS: usize = 16;
 
@@ -16,6 +17,7 @@ type LastStack = Vec<(RawFrame, Option<Id<StackNode>>)>;
 #[derive(Default)]
 pub struct Stacks {
     pub native: NativeFrames,
+    pub perf_map: PerfMap,
     pub vm: Option<Box<dyn Resolver>>,
     last: [LastStack; REMEMBERED_THREADS],
 }
@@ -32,6 +34,7 @@ impl Stacks {
     pub fn forget(&mut self) {
         self.last = Default::default();
         self.native.forget();
+        self.perf_map.forget();
         self.vm.iter_mut().for_each(|vm| vm.forget());
     }
 
@@ -42,7 +45,7 @@ impl Stacks {
         let shared = last
             .iter()
             .zip(outermost_first.clone())
-            .take_while(|(old, new)| old.0 == **new)
+            .take_while(|(old, new)| old.0 == **new && generated(**new).is_none())
             .count();
         last.truncate(shared);
         let mut path = last.last().and_then(|frame| frame.1);
@@ -62,6 +65,11 @@ impl Stacks {
         record: &Record,
         writer: &mut StreamWriter,
     ) -> Option<Id<Location>> {
+        if let Some(address) = generated(frame)
+            && let Some(named) = self.perf_map.location(address, record.header.ticks, writer)
+        {
+            return Some(named);
+        }
         if let Some(native) = frame.as_native() {
             return Some(self.native.location(native, self.vm.as_deref(), writer));
         }
@@ -73,6 +81,11 @@ impl Stacks {
             (None, None) => Some(writer.marker(Marker::UnknownState)),
         }
     }
+}
+
+/// The address of code that is in no module, where other code may take its place at any time.
+fn generated(frame: RawFrame) -> Option<usize> {
+    frame.as_native().filter(|frame| frame.module.is_none()).map(|frame| frame.address)
 }
 
 pub fn marker_path(marker: Marker, writer: &mut StreamWriter) -> Id<StackNode> {

@@ -16,7 +16,7 @@ pub mod threads;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-pub use handler::labels::{LabelList, pop_label, push_label};
+pub use handler::labels::{LABEL_BYTES, LabelList, pop_label, push_label};
 pub use handler::lanes::{Header, Record, drain, has_records};
 pub use handler::losses::{Loss, take_losses};
 pub use handler::stack::{MAX_FRAMES, Marker, RawFrame, Stack};

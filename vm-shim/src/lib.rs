@@ -4,6 +4,7 @@
 //! collector. A process has at most one active VM.
 
 pub mod awaiters;
+pub mod custom;
 mod hotspot;
 pub mod java;
 mod jvmti;

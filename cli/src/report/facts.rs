@@ -1,7 +1,7 @@
 //! What a reader must know of a run before believing its tables.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use stacktick_profile::query::{Tally, counts_failures, process_name};
 use stacktick_profile::{Event, FrameKind, Marker, Profile, Sample, ThreadRole, Unit};
@@ -11,6 +11,7 @@ use crate::words::{count, counted, measure, percent, shell_word, time};
 /// The achieved interval is stated if it is this many times the one that was asked for.
 const NOTABLY_SLOWER: f64 = 1.1;
 const MOST_PROCESSES: usize = 5;
+const MOST_LABELS: usize = 10;
 const LONGEST_COMMAND: usize = 300;
 
 /// A label and its text, which is not yet escaped.
@@ -52,6 +53,7 @@ impl<'a> Facts<'a> {
             ("CPU time", self.cpu_time()),
             ("JVM", self.roles()),
             ("Processes", self.processes()),
+            ("Labels", self.labels()),
             ("Failed", self.failures(&markers)),
             ("Lost", self.losses(&markers)),
             ("Also has", self.other_events()),
@@ -130,6 +132,13 @@ impl<'a> Facts<'a> {
             parts.push(format!("{} more", count((processes.len() - parts.len()) as u64)));
         }
         (processes.len() > 1).then(|| parts.join(", "))
+    }
+
+    fn labels(&self) -> Option<String> {
+        let pairs = self.profile.label_sets.rows().iter().flat_map(|labels| &labels.0);
+        let keys: BTreeSet<_> = pairs.map(|(key, _)| key.as_str()).collect();
+        let listed = Vec::from_iter(keys.into_iter().take(MOST_LABELS)).join(", ");
+        (!listed.is_empty()).then(|| format!("{listed} (see --by-label and --label)"))
     }
 
     /// Each sample with a marker counts once, under its outermost one.

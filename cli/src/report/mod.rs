@@ -1,5 +1,6 @@
 //! `stacktick report`.
 
+mod by_label;
 mod facts;
 mod format;
 mod html;
@@ -47,6 +48,9 @@ pub struct Args {
     format: Option<Format>,
     #[command(flatten)]
     spelling: SpellingArgs,
+    /// Tell the values of this label apart; may be repeated
+    #[arg(long, value_name = "KEY")]
+    by_label: Vec<String>,
     /// How many rows each table of a text report has; 0 for all
     #[arg(long, value_name = "N", default_value = "20", value_parser = parse_rows)]
     top: usize,
@@ -79,6 +83,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         true => args.selection.apply(&whole)?,
         false => args.selection.apply_to_one_event(&whole)?,
     };
+    let chosen = by_label::group(chosen, &args.by_label)?;
     let spelling = Spelling::from(args.spelling);
     let debug_dirs = &args.input.loader.debug_dirs;
     if format == Format::Text && args.source.is_none() {

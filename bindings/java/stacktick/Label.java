@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+package stacktick;
+
+import java.io.IOException;
+import java.lang.invoke.MethodHandle;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Paths;
+
+/**
+ * Tags what a thread is doing, for the stacktick profiler. Copy this file into your project, and
+ * keep its package. It needs Java 8 or later.
+ *
+ * <pre>{@code
+ * static final Label CART = Label.of("endpoint", "/cart");
+ *
+ * try (Label entered = CART.enter()) {
+ *     handle(request);
+ * }
+ * }</pre>
+ *
+ * <p>It does nothing when the agent is absent. It also does nothing on a virtual thread, which
+ * would leave its label behind for the next one to run on the same carrier.
+ */
+public final class Label implements AutoCloseable {
+    private static final boolean HAS_AGENT = link();
+    private static final MethodHandle IS_VIRTUAL = findIsVirtual();
+    private static final Label NOTHING = new Label(new byte[0], 0);
+
+    private final byte[] text;
+    private final int keySize;
+
+    private Label(byte[] text, int keySize) {
+        this.text = text;
+        this.keySize = keySize;
+    }
+
+    /** A label, which any threads may share. A null or empty value hides an outer one. */
+    public static Label of(String key, String value) {
+        if (!HAS_AGENT || key == null) {
+            return NOTHING;
+        }
+        byte[] text = (value == null ? key : key.concat(value)).getBytes(StandardCharsets.UTF_8);
+        return new Label(text, key.getBytes(StandardCharsets.UTF_8).length);
+    }
+
+    /** Labels this thread's samples until {@link #close}. It does not allocate. */
+    public Label enter() {
+        if (isInEffect()) {
+            push(text, keySize, text.length);
+        }
+        return this;
+    }
+
+    /** Takes off the label that this thread entered last. */
+    @Override
+    public void close() {
+        if (isInEffect()) {
+            pop();
+        }
+    }
+
+    private static boolean isInEffect() {
+        try {
+            return HAS_AGENT
+                    && (IS_VIRTUAL == null
+                            || !(boolean) IS_VIRTUAL.invokeExact(Thread.currentThread()));
+        } catch (Error error) {
+            throw error;
+        } catch (Throwable impossible) {
+            throw new AssertionError(impossible);
+        }
+    }
+
+    private static MethodHandle findIsVirtual() {
+        try {
+            MethodType type = MethodType.methodType(boolean.class);
+            return MethodHandles.publicLookup().findVirtual(Thread.class, "isVirtual", type);
+        } catch (ReflectiveOperationException olderJava) {
+            return null;
+        }
+    }
+
+    /** The JVM finds native methods in an -agentpath library, but not in a preloaded one. */
+    @SuppressWarnings("restricted")
+    private static boolean link() {
+        try {
+            String agent = mappedAgent();
+            if (agent == null) {
+                return false;
+            }
+            try {
+                pop();
+            } catch (UnsatisfiedLinkError preloaded) {
+                System.load(agent);
+                pop();
+            }
+            return true;
+        } catch (IOException | RuntimeException | LinkageError unavailable) {
+            return false;
+        }
+    }
+
+    private static String mappedAgent() throws IOException {
+        byte[] maps = Files.readAllBytes(Paths.get("/proc/self/maps"));
+        for (String line : new String(maps, StandardCharsets.UTF_8).split("\n")) {
+            if (line.startsWith("/libstacktick", line.lastIndexOf('/'))) {
+                return line.substring(line.indexOf('/'));
+            }
+        }
+        return null;
+    }
+
+    private static native void push(byte[] text, int keySize, int size);
+
+    private static native void pop();
+}

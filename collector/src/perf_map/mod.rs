@@ -1,0 +1,140 @@
+//! Names for generated code, from the `/tmp/perf-PID.map` that many JITs can write.
+
+mod history;
+mod names;
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use stacktick_profile::recording::StreamWriter;
+use stacktick_profile::{Id, Location, Marker};
+use stacktick_unwind::arch;
+
+use self::history::{History, Name};
+use crate::clock;
+
+const LONGEST_LINE: u64 = 4096;
+/// Each takes some 50 bytes of the agent's memory. Names stay in the file until they are sampled.
+const MOST_ENTRIES: usize = 500_000;
+
+#[derive(Default)]
+pub struct PerfMap {
+    file: Option<File>,
+    has_looked: bool,
+    /// How far the file has been read, and when, in [`arch::ticks`].
+    position: u64,
+    read_at: u64,
+    round_starts: [u64; 2],
+    history: History,
+    locations: FxHashMap<u64, Id<Location>>,
+    has_warned: bool,
+}
+
+impl PerfMap {
+    /// The map has no times, so a line is dated by the readings before and after it.
+    pub fn begin_round(&mut self) {
+        self.history.forget_before(self.round_starts[0]);
+        self.round_starts = [self.round_starts[1], arch::ticks()];
+        self.has_looked = false;
+        self.read();
+    }
+
+    pub fn close_file(&mut self) {
+        *self = Self::default();
+    }
+
+    pub fn forget(&mut self) {
+        self.locations.clear();
+    }
+
+    /// What was at `address` at the time `ticks`.
+    pub fn location(
+        &mut self,
+        address: usize,
+        ticks: u64,
+        writer: &mut StreamWriter,
+    ) -> Option<Id<Location>> {
+        if self.file.is_none() && !std::mem::replace(&mut self.has_looked, true) {
+            self.file = open();
+        }
+        if ticks > self.read_at {
+            self.read();
+        }
+        if self.history.len() >= MOST_ENTRIES && !std::mem::replace(&mut self.has_warned, true) {
+            writer.warning(&format!("code past the perf map's first {MOST_ENTRIES} has no name"));
+        }
+        let candidates = self.history.candidates(address, ticks);
+        let (&first, others) = candidates.split_first()?;
+        if others.iter().any(|&other| self.text(other) != self.text(first)) {
+            return Some(writer.marker(Marker::Unloaded));
+        }
+        if let Some(&known) = self.locations.get(&first.offset) {
+            return Some(known);
+        }
+        let location = names::location(&self.text(first)?, writer);
+        self.locations.insert(first.offset, location);
+        Some(location)
+    }
+
+    fn text(&self, name: Name) -> Option<String> {
+        let mut bytes = vec![0; name.length.into()];
+        self.file.as_ref()?.read_exact_at(&mut bytes, name.offset).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn read(&mut self) -> Option<()> {
+        let mut file = self.file.as_ref()?;
+        let after = std::mem::replace(&mut self.read_at, arch::ticks());
+        let size = file.metadata().ok()?.len();
+        let written = after..arch::ticks();
+        if size < self.position {
+            (self.position, self.history, self.locations) = Default::default();
+        }
+        (size > self.position).then_some(())?;
+        file.seek(SeekFrom::Start(self.position)).ok()?;
+        let (mut lines, mut line) = (BufReader::new(file.take(size - self.position)), Vec::new());
+        loop {
+            line.clear();
+            let mut length = (&mut lines).take(LONGEST_LINE).read_until(b'\n', &mut line).ok()?;
+            if !line.ends_with(b"\n") {
+                // The rest of a short line has yet to be written. A long one is cut.
+                (length as u64 == LONGEST_LINE).then_some(())?;
+                length += lines.skip_until(b'\n').ok()?;
+            }
+            if let Some((code, text)) = names::split(&line) {
+                let offset = self.position + text.start as u64;
+                let name = Name { offset, length: text.len() as u16 };
+                self.history.remove(code.clone(), written.clone());
+                if self.history.len() < MOST_ENTRIES {
+                    self.history.add(code, name, written.start);
+                }
+            }
+            self.position += length as u64;
+        }
+    }
+}
+
+/// Anybody can write to `/tmp`, and maps outlive their processes, whose ids come round again.
+fn open() -> Option<File> {
+    let path = format!("/tmp/perf-{}.map", std::process::id());
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
+    let facts = file.metadata().ok()?;
+    // SAFETY: it has no preconditions.
+    let is_ours = [0, unsafe { libc::geteuid() }].contains(&facts.uid());
+    let age = facts.modified().ok()?.elapsed().unwrap_or_default();
+    (facts.is_file() && is_ours && process_age().is_none_or(|ours| age <= ours)).then_some(file)
+}
+
+fn process_age() -> Option<Duration> {
+    /// Of the fields that follow the name. It counts hundredths of a second since the boot.
+    const START_TIME: usize = 19;
+    /// Files are dated by the kernel's last tick.
+    const SLACK: Duration = Duration::from_millis(20);
+    let stat = String::from_utf8_lossy(&fs::read("/proc/self/stat").ok()?).into_owned();
+    let start: u64 = stat.rsplit_once(") ")?.1.split(' ').nth(START_TIME)?.parse().ok()?;
+    (clock::read(libc::CLOCK_BOOTTIME) + SLACK).checked_sub(Duration::from_millis(10 * start))
+}
