@@ -83,16 +83,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
         true => args.selection.apply(&whole)?,
         false => args.selection.apply_to_one_event(&whole)?,
     };
-    let chosen = by_label::group(chosen, &args.by_label)?;
+    let labels = by_label::keys(&whole, &args.by_label)?;
     let spelling = Spelling::from(args.spelling);
     let debug_dirs = &args.input.loader.debug_dirs;
     if format == Format::Text && args.source.is_none() {
-        let layout = text::Layout { spelling, order: args.sort, rows: args.top };
+        let layout = text::Layout { labels, spelling, order: args.sort, rows: args.top };
         let text = with_progress("Adding up samples", || text::report(&whole, &chosen, &layout));
         return output::write_text(path, &text).map(|()| ExitCode::SUCCESS);
     }
 
     drop(whole);
+    let chosen = labels.iter().rev().fold(chosen, |profile, key| by_label::add_roots(profile, key));
     output::note_warnings(&chosen);
     let export = |writer: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
         output::write(path, |out| Ok(writer(out)?))

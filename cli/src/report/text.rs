@@ -7,6 +7,7 @@ use stacktick_profile::query::{CallTree, Selection, Spelling, Tally, Totals};
 use stacktick_profile::query::{escape_for_terminal, process_name, thread_name};
 use stacktick_profile::{Event, Frame, FrameKind, Line, Profile, Sample};
 
+use super::by_label;
 use super::facts::{Fact, Facts};
 use crate::selection::first_event;
 use crate::words::{CAUTION, FAINT, HEADING, count, counted, measure, percent};
@@ -24,6 +25,8 @@ pub enum Order {
 }
 
 pub struct Layout {
+    /// The keys of the labels that get a table each.
+    pub labels: Vec<String>,
     pub spelling: Spelling,
     pub order: Order,
     pub rows: usize,
@@ -47,6 +50,9 @@ pub fn report(whole: &Profile, chosen: &Profile, layout: &Layout) -> String {
     }
     if layout.spelling.threads {
         text += &table.of_threads(chosen, "Thread", |s| thread_name(&chosen.threads[s.thread]));
+    }
+    for key in &layout.labels {
+        text += &table.of_label(chosen, key);
     }
     let mut frames = chosen.locations.rows().iter().flat_map(|location| &location.frames);
     let has_line = |frame: Frame| frame.line != Line::Unknown;
@@ -137,8 +143,17 @@ impl Table<'_> {
             by_thread[sample.thread.index()].get_or_insert_with(new).1 +=
                 Tally::of(profile, sample);
         }
+        self.of_names(title, by_thread.into_iter().flatten())
+    }
+
+    fn of_label(&self, profile: &Profile, key: &str) -> String {
+        let named = |sample| (by_label::name(profile, sample, key), Tally::of(profile, sample));
+        self.of_names("Label", profile.samples.iter().map(named))
+    }
+
+    fn of_names(&self, title: &str, tallies: impl Iterator<Item = (String, Tally)>) -> String {
         let mut by_name = std::collections::BTreeMap::<_, Tally>::new();
-        for (name, tally) in by_thread.into_iter().flatten() {
+        for (name, tally) in tallies {
             *by_name.entry(name).or_default() += tally;
         }
         let mut rows: Vec<_> = by_name.into_iter().collect();

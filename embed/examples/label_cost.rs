@@ -1,0 +1,22 @@
+//! Prints what it costs to put a label on and take it off again.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+const CALLS: u32 = 100_000;
+
+fn main() {
+    let batch = |_| {
+        let start = Instant::now();
+        for _ in 0..CALLS {
+            stacktick_embed::with_label(black_box("endpoint"), black_box("/cart"), || ());
+        }
+        start.elapsed()
+    };
+    let mut times: Vec<_> = (0..201).map(batch).collect();
+    times.sort();
+    println!(
+        "{:.1} ns, the median of 201 batches",
+        times[100].as_nanos() as f64 / f64::from(CALLS)
+    );
+}
