@@ -10,7 +10,7 @@ static long cpu_ns(void) {
 }
 __attribute__((noipa)) long burn(long ms) {
 	long start = cpu_ns(), used;
-	do for (volatile int i = 0; i < 50000; i++) {}
+	do for (volatile int i = 0; i < 5000000; i++) {}
 	while ((used = cpu_ns() - start) < ms * 1000000);
 	return used;
 }
@@ -34,7 +34,7 @@ func fault() (recovered bool) {
 
 //go:noinline
 func spinInGo() (x uint64) {
-	for i := 0; i < 5_000_000; i++ {
+	for i := 0; i < 30_000_000; i++ {
 		x = x*6364136223846793005 + 1
 	}
 	return x
@@ -42,8 +42,8 @@ func spinInGo() (x uint64) {
 
 func work(burned chan<- int64) {
 	var total int64
-	for i := 0; i < 20; i++ {
-		total += int64(C.burn(10))
+	for i := 0; i < 3; i++ {
+		total += int64(C.burn(120))
 		spinInGo()
 		runtime.GC()
 		if !fault() {

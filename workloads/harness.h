@@ -43,8 +43,10 @@ static inline long thread_cpu_ns(void) {
 extern "C"
 #endif
 FRAME void burn(long ms) {
-    long start = thread_cpu_ns(), used;
-    do { SPIN(100000) } while ((used = thread_cpu_ns() - start) < ms * 1000000);
+    // Seldom reads the clock, as a busy scheduler would switch there, and so between two ticks.
+    long start = thread_cpu_ns(), used = 0;
+    for (long left; (left = ms * 1000000 - used) > 0; used = thread_cpu_ns() - start)
+        SPIN((uint64_t)left / 4 + 50000)
     __atomic_fetch_add(&burned_ns, used, __ATOMIC_RELAXED);
 }
 

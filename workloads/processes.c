@@ -162,24 +162,29 @@ static long status_kb(const char *name) {
 }
 
 static pthread_barrier_t gate;
-static void *crowd_member(void *result) {
-    burn(1);
+static void *crowd_member(void *is_last) {
+    burn(is_last ? 600 : atol(arguments[1]));
     pthread_barrier_wait(&gate);
     pthread_barrier_wait(&gate);
-    return result;
+    return NULL;
 }
+// The arguments are the number of threads, and the milliseconds that each but the last burns.
 static void case_crowd(void) {
-    static pthread_t threads[5000];
+    long count = atol(arguments[0]), timers = 0;
+    pthread_t *threads = calloc(count, sizeof *threads);
     pthread_attr_t small;
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, 64 << 10);
-    pthread_barrier_init(&gate, NULL, COUNT(threads) + 1);
-    for (size_t i = 0; i < COUNT(threads); i++)
-        CHECK(pthread_create(&threads[i], &small, crowd_member, NULL) == 0);
+    pthread_barrier_init(&gate, NULL, count + 1);
+    for (long i = 0; i < count; i++)
+        CHECK(pthread_create(&threads[i], &small, crowd_member, (void *)(long)(i == count - 1)) == 0);
     pthread_barrier_wait(&gate);
     fprintf(stderr, "resident_kb=%ld\n", status_kb("VmRSS:") + status_kb("VmPTE:"));
+    FILE *list = fopen("/proc/self/timers", "r");
+    for (char line[128]; list && fgets(line, sizeof line, list);) timers += !strncmp(line, "ID:", 3);
+    fprintf(stderr, "timers=%ld\n", timers);
     pthread_barrier_wait(&gate);
-    for (size_t i = 0; i < COUNT(threads); i++) join(threads[i]);
+    for (long i = 0; i < count; i++) join(threads[i]);
 }
 
 MAIN(CASE(burn), CASE(execl), CASE(execle), CASE(inherited), CASE(failed_exec),

@@ -39,6 +39,7 @@ static void serve(int blocked, int sent, int by_descriptor) {
         expect_only(sent, &set, by_descriptor);
     }
     join(worker);
+    burn(300);
 }
 static void case_sigwait(void) { serve(0, SIGUSR1, 0); }
 static void case_signalfd(void) { serve(0, SIGPROF, 1); }
@@ -155,9 +156,9 @@ static void case_overflow_caught(void) {
     static char room[1 << 16];
     CHECK(sigaltstack(&(stack_t){.ss_sp = room, .ss_size = sizeof room}, NULL) == 0);
     handle(SIGSEGV, jump, SA_ONSTACK);
-    for (received = 0; received < 40; received++) {
+    for (received = 0; received < 5; received++) {
         if (sigsetjmp(landing, 1)) continue;
-        burn(10);
+        burn(120);
         overflow(0);
     }
 }

@@ -86,11 +86,12 @@ fn our_own_message_raises_no_sigpipe() {
 
 #[test]
 fn five_thousand_threads_are_sampled_in_bounded_memory() {
-    let output = run(&mut case("processes.c", "crowd"));
+    let output = run(case("processes.c", "crowd").args(["5000", "0"]));
     let alone = Recorded { output, folder: TempDir::new().unwrap() };
-    let recorded = Recorded::new(EVERY_MS, &case("processes.c", "crowd"));
+    let recorded = Recorded::new(EVERY_MS, case("processes.c", "crowd").args(["5000", "0"]));
+    assert!(recorded.reported("timers") >= 5000.0, "{}", recorded.stderr());
     assert_true_to_its_time(&recorded, "burn");
     let per_thread = (recorded.reported("resident_kb") - alone.reported("resident_kb")) / 5000.0;
     println!("{per_thread:.1} KB a thread");
-    assert!(per_thread < 16.0, "{per_thread} KB a thread");
+    assert!(per_thread < 4.0, "{per_thread} KB a thread");
 }

@@ -55,6 +55,6 @@ fn pprof_finds_the_same_totals_and_the_source() {
     assert!(top.contains(&format!("of {}ms total", all.weight())), "{top}\n{all}");
     let in_burn = all.through(&["burn"]).weight();
     assert!(list.contains(&format!(" {in_burn}ms (flat, cum)")), "{list}\n{all}");
-    let hot = list.lines().find(|line| line.contains("SPIN(100000)"));
+    let hot = list.lines().find(|line| line.contains("SPIN("));
     assert!(hot.is_some_and(|line| line.split_whitespace().next() != Some(".")), "{list}");
 }
