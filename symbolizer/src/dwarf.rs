@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 
 use addr2line::Context;
+use addr2line::gimli::{self, AttributeValue, UnitOffset};
 use addr2line::gimli::{AbbreviationsCacheStrategy, DwarfSections, SectionId};
 use stacktick_profile::Line;
 
 use crate::elf::Elf;
 use crate::error::{Error, Result};
 use crate::metered::{Meter, Metered};
-use crate::names;
+use crate::names::{self, Language};
 
 /// To look up every address of a real file takes about half a step for each byte of its sections.
 const STEPS_PER_BYTE: usize = 4;
@@ -23,6 +24,7 @@ pub struct SourceFrame {
     pub name: Option<String>,
     pub file: String,
     pub line: Line,
+    pub hidden: bool,
 }
 
 /// Calls `found` with the index and the frames, outermost first, of each offset that `file`
@@ -31,6 +33,7 @@ pub fn frames(
     file: &Elf,
     supplement: Option<&Elf>,
     offsets: &[u64],
+    language: Language,
     mut found: impl FnMut(usize, Vec<SourceFrame>),
 ) -> Result<()> {
     let mut size = 0;
@@ -48,10 +51,10 @@ pub fn frames(
     let context = context?;
     meter.units_are_read();
 
-    let mut demangler = names::Cache::default();
+    let mut demangler = names::Cache::new(language);
     let mut outcome = Ok(());
     for (index, &offset) in offsets.iter().enumerate() {
-        let frames = frames_at(&context, offset, &mut demangler);
+        let frames = frames_at(&context, offset, language, &mut demangler);
         within_budget()?;
         match frames {
             Ok(frames) if frames.iter().any(|frame| !frame.file.is_empty()) => found(index, frames),
@@ -87,6 +90,7 @@ fn load<'a>(file: &'a Elf, size: &mut usize) -> Result<DwarfSections<(SectionId,
 fn frames_at<'a>(
     context: &Context<Metered<'a>>,
     offset: u64,
+    language: Language,
     demangler: &mut names::Cache<'a>,
 ) -> Result<Vec<SourceFrame>> {
     let mut frames = Vec::new();
@@ -100,7 +104,9 @@ fn frames_at<'a>(
             return Err(Error::TooMuchWork);
         }
         let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
+        let is_hidden = |entry| is_plumbing(context, offset, entry) == Some(true);
         frames.push(SourceFrame {
+            hidden: language == Language::Dart && frame.dw_die_offset.is_some_and(is_hidden),
             name: frame.function.map(|function| demangler.readable(function.name.slice())),
             file: file
                 .filter(|file| file.len() < libc::PATH_MAX as usize)
@@ -111,4 +117,17 @@ fn frames_at<'a>(
     }
     frames.reverse();
     Ok(frames)
+}
+
+/// Dart marks the functions that its own stack traces leave out. One that is yet to be called, as
+/// the callback of a future is, stands at its first byte and is shown all the same.
+fn is_plumbing(context: &Context<Metered>, offset: u64, entry: UnitOffset) -> Option<bool> {
+    let unit = context.find_dwarf_and_unit(offset).skip_all_loads()?;
+    let entry = unit.entry(entry).ok()?;
+    let is_at_start = entry.tag() == gimli::DW_TAG_subprogram
+        && matches!(entry.attr_value(gimli::DW_AT_low_pc), Some(AttributeValue::Addr(start)) if start == offset);
+    Some(
+        !is_at_start
+            && matches!(entry.attr_value(gimli::DW_AT_artificial)?, AttributeValue::Flag(true)),
+    )
 }

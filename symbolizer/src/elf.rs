@@ -25,6 +25,16 @@ pub struct Elf {
     bytes: Box<dyn Deref<Target = [u8]>>,
 }
 
+struct Tail(Box<dyn Deref<Target = [u8]>>, usize);
+
+impl Deref for Tail {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.0.get(self.1..).unwrap_or_default()
+    }
+}
+
 impl Elf {
     pub fn open(path: &Path) -> Result<Self> {
         // Checked before opening, since merely opening a device can have effects, and again
@@ -50,6 +60,11 @@ impl Elf {
     pub fn new(path: &Path, bytes: impl Deref<Target = [u8]> + 'static) -> Result<Self> {
         Header::parse(&*bytes)?.endian()?;
         Ok(Self { path: path.into(), stamp: None, bytes: Box::new(bytes) })
+    }
+
+    /// The image that starts `offset` bytes into this one.
+    pub fn inner(self, offset: usize) -> Result<Self> {
+        Self::new(&self.path, Tail(self.bytes, offset))
     }
 
     pub fn bytes(&self) -> &[u8] {

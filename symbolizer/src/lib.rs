@@ -5,6 +5,7 @@
 //! stacktick_symbolizer::Symbolizer::new(vec!["symbols".into()]).symbolize(&mut profile);
 //! ```
 
+mod dart;
 mod dwarf;
 mod elf;
 mod error;
@@ -53,16 +54,21 @@ impl Symbolizer {
         }
 
         let mut functions = Interner::of(&profile.functions);
+        // A compiled Dart program is two modules with one path.
+        let mut problems: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for (module, mut locations) in pending {
             let module = profile.modules[module].clone();
             locations.sort_unstable();
             let offsets: Vec<u64> = locations.iter().map(|&(offset, _)| offset).collect();
-            let mut problems = Vec::new();
-            let resolved = module::resolve(&module, &offsets, &self.debug_dirs, &mut problems);
+            let problems = problems.entry(module.path.clone()).or_default();
+            let resolved = module::resolve(&module, &offsets, &self.debug_dirs, problems);
             for ((offset, location), resolved) in locations.into_iter().zip(resolved) {
                 rewrite(profile, &mut functions, location, &module.unnamed_frame(offset), resolved);
             }
-            replace_warning(&mut profile.warnings, &module, &problems);
+        }
+        for (path, mut problems) in problems {
+            problems.dedup();
+            replace_warning(&mut profile.warnings, &path, &problems);
         }
     }
 }
@@ -87,17 +93,24 @@ fn rewrite(
         Some(if recorded_name == unnamed { unnamed.into() } else { names::readable(recorded_name) })
     });
     let frames = source.into_iter().enumerate().filter_map(|(depth, frame)| {
-        let function = Function { name: frame.name?, file: frame.file, signature: String::new() };
+        let file = frame.file.strip_prefix("file://").map_or(frame.file.clone(), str::to_owned);
+        let function = Function { name: frame.name?, file, signature: String::new() };
         let function = functions.intern(&mut profile.functions, function);
-        Some(Frame { function, line: frame.line, inlined: depth > 0, ..recorded })
+        Some(Frame {
+            function,
+            line: frame.line,
+            inlined: depth > 0,
+            hidden: frame.hidden,
+            ..recorded
+        })
     });
     profile.locations[location].frames = frames.collect();
     profile.locations[location].needs_symbols = !has_lines;
 }
 
-/// A module has at most one warning, which tells of the latest attempt.
-fn replace_warning(warnings: &mut Vec<String>, module: &Module, problems: &[String]) {
-    let prefix = format!("Frames in {} may lack names or lines: ", module.path);
+/// A file has at most one warning, which tells of the latest attempt.
+fn replace_warning(warnings: &mut Vec<String>, path: &str, problems: &[String]) {
+    let prefix = format!("Frames in {path} may lack names or lines: ");
     warnings.retain(|warning| !warning.starts_with(&prefix));
     if !problems.is_empty() {
         let problems = problems.join("; ");

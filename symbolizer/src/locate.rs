@@ -6,7 +6,7 @@ use stacktick_profile::Module;
 
 use crate::elf::Elf;
 use crate::error::{Error, Result};
-use crate::vdso;
+use crate::{dart, vdso};
 
 /// The files of one build: the binary first if it still exists, and last the one with DWARF if
 /// there is one. `problems` gets a note of each file that was in the right place but unusable.
@@ -26,7 +26,7 @@ pub fn files(module: &Module, debug_dirs: &[PathBuf], problems: &mut Vec<String>
         (ours, theirs) => ours == theirs,
     };
     for path in candidates(module, link.as_ref(), debug_dirs) {
-        match open_if(&path, belongs) {
+        match open(&path, module).and_then(|file| only_if(file, belongs)) {
             Ok(file) if file.has_dwarf() => {
                 files.push(file);
                 return files;
@@ -35,6 +35,13 @@ pub fn files(module: &Module, debug_dirs: &[PathBuf], problems: &mut Vec<String>
             Err(Error::Missing) => {}
             Err(error) => refused.push(format!("{} {error}", path.display())),
         }
+    }
+    if files.first().is_some_and(dart::is_snapshot) {
+        match dart::debug_file(module, debug_dirs) {
+            Some(file) => files.push(file),
+            None => problems.push("its debug information was saved in another file".into()),
+        }
+        return files;
     }
     problems.append(&mut refused);
     files
@@ -58,7 +65,7 @@ pub fn supplement(file: &Elf, debug_dirs: &[PathBuf]) -> Result<Option<Elf>> {
 
 fn binary(module: &Module) -> Result<Elf> {
     let file =
-        if module.path == vdso::PATH { vdso::own()? } else { Elf::open(module.path.as_ref())? };
+        if module.path == vdso::PATH { vdso::own()? } else { open(module.path.as_ref(), module)? };
     same_build(module, &file).then_some(file).ok_or(Error::OtherBuild)
 }
 
@@ -71,7 +78,19 @@ fn same_build(module: &Module, file: &Elf) -> bool {
 }
 
 fn open_if(path: &Path, belongs: impl Fn(&Elf) -> bool) -> Result<Elf> {
+    only_if(Elf::open(path)?, belongs)
+}
+
+/// A compiled Dart program is two modules in one file.
+fn open(path: &Path, module: &Module) -> Result<Elf> {
     let file = Elf::open(path)?;
+    match dart::appended_at(&file) {
+        Some(offset) if !same_build(module, &file) => file.inner(offset),
+        _ => Ok(file),
+    }
+}
+
+fn only_if(file: Elf, belongs: impl Fn(&Elf) -> bool) -> Result<Elf> {
     belongs(&file).then_some(file).ok_or(Error::OtherBuild)
 }
 

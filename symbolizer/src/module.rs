@@ -7,7 +7,8 @@ use stacktick_profile::Module;
 use crate::dwarf::{self, SourceFrame};
 use crate::elf::Elf;
 use crate::error::Result;
-use crate::{locate, names, plt, symbols};
+use crate::names::Language;
+use crate::{dart, locate, names, plt, symbols};
 
 #[derive(Default)]
 pub struct Resolved {
@@ -31,9 +32,15 @@ pub fn resolve(
     let tables = files.iter().chain(&embedded);
     let tables: Vec<_> =
         tables.flat_map(|file| noted(file, symbols::tables(file), problems)).collect();
-    let mut demangler = names::Cache::default();
+    let language =
+        if files.iter().any(dart::is_snapshot) { Language::Dart } else { Language::Native };
+    let mut demangler = names::Cache::new(language);
     for (answer, symbol) in resolved.iter_mut().zip(symbols::covering(&tables, offsets)) {
         answer.symbol = symbol.map(|symbol| demangler.readable(symbol));
+    }
+
+    for (index, name) in files.first().map(|vm| dart::vm_names(vm, offsets)).unwrap_or_default() {
+        resolved[index].symbol.get_or_insert(name);
     }
 
     for file in &files {
@@ -45,7 +52,7 @@ pub fn resolve(
     if let Some(file) = files.last().filter(|file| file.has_dwarf()) {
         let outcome = locate::supplement(file, debug_dirs).and_then(|supplement| {
             let found = |index: usize, frames| resolved[index].source = frames;
-            dwarf::frames(file, supplement.as_ref(), offsets, found)
+            dwarf::frames(file, supplement.as_ref(), offsets, language, found)
         });
         noted(file, outcome, problems);
     }

@@ -22,14 +22,26 @@ const CLONE_SUFFIXES: [&str; 10] = [
     "part",
 ];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    /// C, C++, Rust and Go, whose names tell which they are.
+    Native,
+    /// Its names are not mangled, and `Cart.clone` is no clone of `Cart`.
+    Dart,
+}
+
 /// Demangles each distinct name once.
-#[derive(Default)]
-pub struct Cache<'a>(HashMap<&'a [u8], String>);
+pub struct Cache<'a>(Language, HashMap<&'a [u8], String>);
 
 impl<'a> Cache<'a> {
+    pub fn new(language: Language) -> Self {
+        Self(language, HashMap::new())
+    }
+
     pub fn readable(&mut self, raw: &'a [u8]) -> String {
         let raw = &raw[..raw.len().min(MAX_NAME_BYTES)];
-        self.0.entry(raw).or_insert_with(|| readable(&String::from_utf8_lossy(raw))).clone()
+        let readable = if self.0 == Language::Dart { crate::dart::readable } else { readable };
+        self.1.entry(raw).or_insert_with(|| readable(&String::from_utf8_lossy(raw))).clone()
     }
 }
 

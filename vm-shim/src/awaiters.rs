@@ -34,10 +34,7 @@ pub fn push_chain(stack: &mut Stack, certainty: Certainty, mut next: impl FnMut(
     let mut frames = 0;
     let mut push = |frame: RawFrame| {
         if frames == 0 {
-            stack.push(raw(Marker::AsyncGap));
-            if certainty == Certainty::Uncertain {
-                stack.push(raw(Marker::AwaitersUncertain));
-            }
+            push_gap(stack, certainty);
         }
         let has_room = frames < MAX_AWAITERS;
         stack.push(if has_room { frame } else { raw(Marker::AwaitersCut) });
@@ -59,6 +56,19 @@ pub fn push_chain(stack: &mut Stack, certainty: Certainty, mut next: impl FnMut(
         stack.push(raw(Marker::Awaiters));
     }
     frames > 0
+}
+
+/// For a resumed function that nobody waits for. The event loop's frames give way all the same.
+pub fn push_empty_chain(stack: &mut Stack, certainty: Certainty) {
+    push_gap(stack, certainty);
+    stack.push(raw(Marker::Awaiters));
+}
+
+fn push_gap(stack: &mut Stack, certainty: Certainty) {
+    stack.push(raw(Marker::AsyncGap));
+    if certainty == Certainty::Uncertain {
+        stack.push(raw(Marker::AwaitersUncertain));
+    }
 }
 
 fn raw(marker: Marker) -> RawFrame {

@@ -5,6 +5,7 @@
 
 pub mod awaiters;
 pub mod custom;
+mod dart;
 mod hotspot;
 pub mod java;
 mod jvmti;
@@ -60,7 +61,9 @@ pub fn active() -> Option<&'static dyn Vm> {
 
 /// Looks for a VM that does not announce itself. Called as the process starts, and then in each
 /// of the collector's rounds until there is one.
-pub fn discover() {}
+pub fn discover() {
+    dart::discover();
+}
 
 /// Only the first call counts.
 pub fn activate(vm: &'static dyn Vm) {

@@ -32,6 +32,8 @@ pub(super) fn choose<'a>(
         paths.push(match (marks[location.index()], machine_stacks) {
             (Some(Marker::Awaiters), false) => Path::default(),
             (Some(Marker::Awaiters), true) => Path { is_in_chain: true, ..above },
+            // Nobody waits, so the running frames start at the root, as awaiting ones would.
+            (Some(Marker::AsyncGap), false) if above.kept.is_none() => above,
             (Some(Marker::AsyncGap), true) => {
                 let kept = if above.is_in_chain { above.kept } else { above.truncated };
                 Path { kept, ..Path::default() }
@@ -83,6 +85,12 @@ mod tests {
         let once = shown(RECORDED, Selection::default()).unwrap();
         assert_eq!(once, "[awaiters cut];main;load;[async gap];parse;scan");
         assert_eq!(shown(&once, Selection::default()).unwrap(), once);
+    }
+
+    #[test]
+    fn there_is_no_gap_where_nobody_waits() {
+        let recorded = "loop;[awaiters];[async gap];main;scan";
+        assert_eq!(shown(recorded, Selection::default()).unwrap(), "main;scan");
     }
 
     #[test]
