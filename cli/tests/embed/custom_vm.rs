@@ -43,7 +43,7 @@ fn lua_and_c_frames_alternate_in_one_stack_with_their_lines() {
         "str_rep",
     ];
     repeating.assert_most(1.0, |frames| has_in_order(frames, &path));
-    assert!(recorded.stderr().contains("Lua 5.4"), "{}", recorded.stderr());
+    assert!(recorded.profile().processes.rows()[0].runtime.starts_with("Lua 5.4"));
 }
 
 #[test]

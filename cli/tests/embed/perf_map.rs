@@ -13,11 +13,10 @@ fn record(command: &Command) -> Stacks {
 #[test]
 fn node_shows_javascript_and_native_frames_in_one_stack() {
     let flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"];
-    let all = record(Command::new("node").args(flags).arg(program("hashing.js")));
-    let hashing = all.matching(|frames| frames.iter().any(|frame| frame.contains("HashUpdate")));
+    let all = record(Command::new("node").args(flags).arg(program("compressing.js")));
+    let native = all.through(&["processChunkSync", "v8::internal::Builtin_HandleApiCall"]);
     let adding = all.through(&["fibonacci"]);
-    println!("{hashing}\n{adding}");
-    for (stacks, inner) in [(&hashing, "digest"), (&adding, "fibonacci")] {
+    for (stacks, inner) in [(&native, "compress"), (&adding, "fibonacci")] {
         assert!(stacks.share_of(&all) > 0.1, "{all}");
         let whole = stacks.through(&["node::Start", "serve", inner]);
         assert!(whole.share_of(stacks) > 0.9, "{stacks}");

@@ -11,8 +11,8 @@ public final class Endpoints {
             (com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean();
     private static volatile long sink;
 
-    private static void spin() {
-        for (int i = 0; i < 20_000; i++) {
+    private static void spin(int steps) {
+        for (int i = 0; i < steps; i++) {
             sink += i;
         }
     }
@@ -21,7 +21,8 @@ public final class Endpoints {
         try (Label entered = endpoint.enter()) {
             long end = THREADS.getCurrentThreadCpuTime() + milliseconds * 1_000_000;
             while (THREADS.getCurrentThreadCpuTime() < end) {
-                spin();
+                // Reading the clock often lets a busy scheduler switch between ticks.
+                spin(1_000_000);
             }
         }
     }
@@ -40,7 +41,7 @@ public final class Endpoints {
         Runnable task = () -> {
             try (Label entered = Label.of("endpoint", "virtual").enter()) {
                 for (int i = 0; i < 1000; i++) {
-                    spin();
+                    spin(20_000);
                     Thread.yield();
                 }
             }

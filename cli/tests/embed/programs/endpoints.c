@@ -10,7 +10,7 @@ static void serve(const char *endpoint, int request, double milliseconds) {
     snprintf(trace, sizeof trace, "%d", request);
     stacktick_push_label("endpoint", endpoint);
     stacktick_push_label("trace", trace);
-    spin(milliseconds);
+    spin(milliseconds, 15000000);
     stacktick_pop_label();
     stacktick_pop_label();
 }

@@ -17,7 +17,7 @@ static void work(int milliseconds) {
         char number[16];
         snprintf(number, sizeof number, "%d", step);
         stacktick_push_label("step", number);
-        spin(STEP_MS);
+        spin(STEP_MS, 100000);
         stacktick_pop_label();
         usleep(STEP_MS * 1000);
     }
