@@ -2,6 +2,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.lang.instrument.ClassDefinition;
 import java.lang.instrument.Instrumentation;
+import java.lang.management.ManagementFactory;
 import java.nio.charset.StandardCharsets;
 import java.util.function.LongUnaryOperator;
 
@@ -12,7 +13,6 @@ import java.util.function.LongUnaryOperator;
  */
 public class Churn {
     static Instrumentation instrumentation;
-    static long deadline;
     static volatile Object kept;
 
     public static void premain(String options, Instrumentation given) {
@@ -20,14 +20,14 @@ public class Churn {
     }
 
     public static void main(String[] args) throws Exception {
-        deadline = System.nanoTime() + Long.parseLong(args[0]) * 1_000_000;
+        long deadline = Long.parseLong(args[0]) * 1_000_000;
         byte[] template = new byte[1 << 16];
         int length = 0;
         try (InputStream in = Churn.class.getResourceAsStream("Churn$CopyX.class")) {
             for (int n; (n = in.read(template, length, template.length - length)) > 0; ) length += n;
         }
         String text = new String(template, 0, length, StandardCharsets.ISO_8859_1);
-        for (int round = 0; System.nanoTime() < deadline; round++) {
+        for (int round = 0; ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() < deadline; round++) {
             byte[] code = text.replace("CopyX", round % 2 == 0 ? "CopyA" : "CopyB").getBytes(StandardCharsets.ISO_8859_1);
             Class<?> type = new Throwaway().define(code);
             LongUnaryOperator copy = (LongUnaryOperator) type.getConstructor().newInstance();
@@ -37,7 +37,7 @@ public class Churn {
             }
             if (round % 5 == 0) System.gc();
         }
-        System.out.println("unloaded=" + java.lang.management.ManagementFactory.getClassLoadingMXBean().getUnloadedClassCount());
+        System.out.println("unloaded=" + ManagementFactory.getClassLoadingMXBean().getUnloadedClassCount());
     }
 
     static void viaA(LongUnaryOperator copy, int phase) {

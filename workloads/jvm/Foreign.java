@@ -30,7 +30,11 @@ public class Foreign {
         }
     }
 
-    static long up(int rounds) throws Throwable {
-        return (long) work.invokeExact(rounds);
+    static long up(int rounds) {
+        try {
+            return (long) work.invokeExact(rounds);
+        } catch (Throwable e) {
+            throw new AssertionError(e);
+        }
     }
 }

@@ -2,16 +2,16 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.locks.LockSupport;
 
-/** Virtual threads that work, and park, below 40 frames: java Parked MILLISECONDS ROUNDS GARBAGE. */
+/** Virtual threads that work, and park, below 40 frames: java Parked REPEATS ROUNDS GARBAGE. */
 public class Parked {
-    static long deadline;
+    static int repeats;
     static int rounds;
     static int garbage;
     static volatile Object kept;
     static long sink;
 
     public static void main(String[] args) throws Exception {
-        deadline = System.nanoTime() + Long.parseLong(args[0]) * 1_000_000;
+        repeats = Integer.parseInt(args[0]);
         rounds = Integer.parseInt(args[1]);
         garbage = Integer.parseInt(args[2]);
         List<Thread> threads = new ArrayList<>();
@@ -21,11 +21,11 @@ public class Parked {
     }
 
     static void left() {
-        do outer(40); while (System.nanoTime() < deadline);
+        for (int i = 0; i < repeats; i++) outer(40);
     }
 
     static void right() {
-        do outer(40); while (System.nanoTime() < deadline);
+        for (int i = 0; i < repeats; i++) outer(40);
     }
 
     static void outer(int depth) {

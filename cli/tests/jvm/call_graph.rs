@@ -4,11 +4,12 @@
 use std::fmt::Write;
 use std::fs;
 
+use stacktick_profile::{Frame, Profile, Sample};
 use stacktick_testkit::Jdk;
 use tempfile::TempDir;
 
-use crate::common::Recorded;
-use crate::{FAST, configurations, is_whole, java, on_jdks};
+use crate::common::{Recorded, Stacks};
+use crate::{FAST, configurations, is_whole, java, on_jdks, stress_ms};
 
 const LAYERS: usize = 7;
 const WIDTH: usize = 5;
@@ -26,8 +27,9 @@ fn program() -> String {
          static abstract class Base { abstract long run(long x); }\n\
          static final RuntimeException STOP = new RuntimeException();\n\
          static Object kept; static long phase; static final long[] FROM = new long[300], TO = new long[300];\n\
+         static long cpu() { return java.lang.management.ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime(); }\n\
          public static void main(String[] args) {\n\
-         long x = 1; for (long end = System.nanoTime() + Long.parseLong(args[0]) * 1000000; System.nanoTime() < end; phase++)\n\
+         long x = 1; for (long end = cpu() + Long.parseLong(args[0]) * 1000000; cpu() < end; phase++)\n\
          try { for (int i = 0; i < 50; i++) x = m0_0(x + i); } catch (RuntimeException e) { x++; } // Graph.m0_0\n}\n",
     );
     for layer in 0..LAYERS {
@@ -93,21 +95,38 @@ fn program() -> String {
     text + "}\n"
 }
 
-/// Whether each of the program's frames was called by a line that can call it.
-fn is_possible(source: &[&str], frames: &[String]) -> bool {
-    let own = frames
-        .iter()
-        .filter(|frame| frame.starts_with("Graph"))
-        .map(|frame| frame.split_once(" (Graph.java:").unwrap());
-    let own: Vec<_> = own
-        .map(|(name, line)| (name, line.trim_end_matches(')').parse::<usize>().unwrap()))
+/// The frames of the program that a line which cannot call them seems to have called. Each comes
+/// with whether it is inlined at the very instruction that the signal interrupted.
+fn impossible_calls(source: &[&str], profile: &Profile, sample: &Sample) -> Vec<(String, bool)> {
+    let name = |frame: &Frame| profile.functions[frame.function].name.as_str();
+    let locations = profile
+        .walk(sample.stack)
+        .filter(|location| name(&location.frames[0]).starts_with("Graph"));
+    let frames = locations.enumerate().flat_map(|(depth, location)| {
+        location.frames.iter().rev().map(move |frame| (frame, depth == 0))
+    });
+    let frames: Vec<_> = frames
+        .filter(|(frame, _)| name(frame).starts_with("Graph") && name(frame) != "Graph.cpu")
         .collect();
-    own[0].0 == "Graph.main"
-        && own.windows(2).all(|pair| {
-            source[pair[0].1 - 1]
-                .split_once("// ")
-                .is_some_and(|(_, callees)| callees.split(' ').any(|callee| callee == pair[1].0))
+    let impossible = frames.windows(2).filter(|pair| {
+        let callees =
+            source[pair[1].0.line.code() as usize - 1].split_once("// ").map_or("", |line| line.1);
+        !name(pair[0].0).contains('<')
+            && !callees.split(' ').any(|callee| callee == name(pair[0].0))
+    });
+    let path = || {
+        frames
+            .iter()
+            .map(|(frame, _)| {
+                format!("{} {:?} {:?} {}", name(frame), frame.line, frame.kind, frame.inlined)
+            })
+            .collect::<Vec<_>>()
+    };
+    impossible
+        .map(|pair| {
+            (format!("{} in {:#?}", name(pair[0].0), path()), pair[0].1 && pair[0].0.inlined)
         })
+        .collect()
 }
 
 on_jdks!(no_frame_has_an_impossible_caller);
@@ -117,24 +136,25 @@ fn no_frame_has_an_impossible_caller(version: u32) {
     fs::write(&file, &text).unwrap();
     Jdk::new(8).compile(&[file], folder.path());
     let source: Vec<_> = text.lines().collect();
-    let time = std::env::var("STACKTICK_STRESS_MS").unwrap_or("900".into());
-    let mut all = Vec::new();
+    let (mut all, mut wrong) = (Vec::new(), Vec::new());
     for flags in configurations(version) {
-        let command =
-            java(version, &format!("-cp {} -Xmx64m {flags} Graph {time}", folder.path().display()));
-        let stacks = Recorded::new(&FAST, &command).stacks(&["--lines", "--thread", "main"]);
-        let is_in_graph =
-            |frames: &[String]| frames.iter().any(|frame| frame.starts_with("Graph.m"));
-        println!(
-            "with {flags}: {} of {} not whole:\n{}",
-            stacks.matching(|frames| !is_whole(frames)).weight(),
-            stacks.weight(),
-            stacks.matching(|frames| !is_whole(frames))
+        let words =
+            format!("-cp {} -Xmx64m {flags} Graph {}", folder.path().display(), stress_ms(500));
+        let run = Recorded::new(&FAST, &java(version, &words));
+        let profile = run.profile();
+        wrong.extend(
+            profile.samples.iter().flat_map(|sample| impossible_calls(&source, &profile, sample)),
         );
-        stacks
-            .matching(|frames| is_whole(frames) && is_in_graph(frames))
-            .assert_most(1.0, |frames| is_possible(&source, frames));
-        all.extend(stacks.0);
+        all.extend(run.stacks(&["--thread", "main"]).0);
     }
-    crate::common::Stacks(all).assert_most(0.98, is_whole);
+    let all = Stacks(all);
+    println!(
+        "{} of {} not whole:\n{}",
+        all.matching(|frames| !is_whole(frames)).weight(),
+        all.weight(),
+        all.matching(|frames| !is_whole(frames))
+    );
+    all.assert_most(0.98, is_whole);
+    wrong.iter().for_each(|(call, is_inlined)| println!("inlined: {is_inlined}: {call}"));
+    assert!(wrong.is_empty());
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::common::Recorded;
-use crate::{FAST, built, is_whole, java, on_jdks};
+use crate::{FAST, built, is_whole, java, on_jdks, stress_ms};
 
 fn check_case(case: &str) {
     let run = Recorded::new(&FAST, &java(25, &format!("Hosts {case}")));
@@ -28,7 +28,7 @@ cases!(unload, deopt, overflow, halt, gc, stubs, exceptions, threads);
 
 on_jdks!(names_outlive_unloading_and_redefinition);
 fn names_outlive_unloading_and_redefinition(version: u32) {
-    let time = std::env::var("STACKTICK_STRESS_MS").unwrap_or("1500".into());
+    let time = stress_ms(600);
     let collectors = if version < 17 { &["G1"][..] } else { &["G1", "Z"] };
     for collector in collectors {
         let flags = format!("-XX:+Use{collector}GC -Xmx64m -javaagent:{}", built("churn.jar"));

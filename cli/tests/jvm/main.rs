@@ -78,6 +78,11 @@ fn configurations(version: u32) -> Vec<&'static str> {
         .collect()
 }
 
+/// `STACKTICK_STRESS_MS` makes each run of the stress tests longer.
+fn stress_ms(usual: u64) -> u64 {
+    std::env::var("STACKTICK_STRESS_MS").map_or(usual, |time| time.parse().unwrap())
+}
+
 /// Whether a stack has no marker of a failed walk.
 fn is_whole(frames: &[String]) -> bool {
     !frames.iter().any(|frame| frame.starts_with('[') && frame != "[truncated]")

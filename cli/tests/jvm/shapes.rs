@@ -112,8 +112,9 @@ fn each_frame_knows_its_kind() {
             Recorded::new(&FAST, &java(25, &format!("{flags} -Xbatch Shapes inlined 300")))
                 .profile();
         let frames = || profile.locations.rows().iter().flat_map(|location| &location.frames);
-        let mut hot =
-            frames().filter(|frame| profile.functions[frame.function].name == "Shapes.scramble");
+        // C1 says nothing of where plain arithmetic came from.
+        let hottest = if kind == FrameKind::C1 { "Shapes.countedLoop" } else { "Shapes.scramble" };
+        let mut hot = frames().filter(|frame| profile.functions[frame.function].name == hottest);
         assert!(
             hot.any(|frame| frame.kind == kind && (frame.inlined || kind != FrameKind::C2)),
             "with {flags}"

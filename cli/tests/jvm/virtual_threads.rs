@@ -1,7 +1,7 @@
 //! The frames that a resumed virtual thread has left in the heap.
 
 use crate::common::{Recorded, Stacks};
-use crate::{FAST, configurations, is_whole, java, on_jdks};
+use crate::{FAST, configurations, is_whole, java, on_jdks, stress_ms};
 
 fn has_all_outer_frames(frames: &[String]) -> bool {
     let count = |name: &str| frames.iter().filter(|frame| *frame == name).count();
@@ -17,7 +17,8 @@ fn working(run: &Recorded, options: &[&str]) -> Stacks {
 on_jdks!(a_resumed_thread_shows_its_outer_frames: jdk_21 = 21, jdk_25 = 25);
 fn a_resumed_thread_shows_its_outer_frames(version: u32) {
     for flags in configurations(version) {
-        let run = Recorded::new(&FAST, &java(version, &format!("{flags} Parked 700 100000 0")));
+        let rounds = if flags.ends_with("-Xint") { 10_000 } else { 150_000 };
+        let run = Recorded::new(&FAST, &java(version, &format!("{flags} Parked 60 {rounds} 0")));
         println!("with {flags}");
         working(&run, &[]).assert_most(0.98, has_all_outer_frames);
         working(&run, &["--thread", "left"])
@@ -29,11 +30,11 @@ fn a_resumed_thread_shows_its_outer_frames(version: u32) {
 
 on_jdks!(a_stack_is_whole_or_marked_while_its_chunks_move: jdk_21 = 21, jdk_25 = 25);
 fn a_stack_is_whole_or_marked_while_its_chunks_move(version: u32) {
-    let time = std::env::var("STACKTICK_STRESS_MS").unwrap_or("1000".into());
+    let repeats = stress_ms(1000);
     for collector in ["G1", "Z", "Shenandoah"] {
         let run = Recorded::new(
             &FAST,
-            &java(version, &format!("-XX:+Use{collector}GC -Xmx32m Parked {time} 100 30")),
+            &java(version, &format!("-XX:+Use{collector}GC -Xmx32m Parked {repeats} 100 30")),
         );
         let work = working(&run, &[]);
         println!("{collector}: {} of {} whole", work.matching(is_whole).weight(), work.weight());

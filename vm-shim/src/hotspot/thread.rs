@@ -92,6 +92,11 @@ impl Thread {
         slot.filter(|&slot| is_plausible(slot)).map_or(Ok(None), |slot| heap.root(slot))
     }
 
+    /// What `Thread.currentThread` would give, where that can be a virtual thread.
+    pub fn current_object_in(self, heap: &Heap) -> Option<Object> {
+        heap.root(follow(self.1 + self.0.thread.current_object?)?).ok()?
+    }
+
     /// Its `java.lang.Thread`, which only a Java thread has.
     pub fn object(self) -> Option<(Heap, Object)> {
         let heap = Heap::open(self.0)?.accepting_old_copies();

@@ -16,6 +16,8 @@ use crate::hotspot::thread::{THREAD_CLASS, THREAD_NAME};
 
 const CONTINUATION: &str = "jdk/internal/vm/Continuation";
 const CHUNK: &str = "jdk/internal/vm/StackChunk";
+const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
+const VIRTUAL_THREADS_CONTINUATION: &str = "java/lang/VirtualThread$VThreadContinuation";
 const VIRTUAL_THREADS_TASK: &str = "java/lang/VirtualThread$VThreadContinuation$1";
 
 static MOUNTED: Field = Field::new(THREAD_CLASS, "cont");
@@ -26,7 +28,7 @@ static NEWEST_CHUNK: Field = Field::new(CONTINUATION, "tail");
 static OLDER_CHUNK: Field = Field::new(CHUNK, "parent");
 static CHUNK_TOP: Field = Field::new(CHUNK, "sp");
 static CHUNK_SIZE: Field = Field::new(CHUNK, "size");
-/// JDK 21 has the size of the last frame's arguments, and later releases where they start.
+/// Early updates of JDK 21 have the size of the last frame's arguments, and later releases where they start.
 static CHUNK_ARGUMENTS: Field = Field::new(CHUNK, "argsize");
 static CHUNK_BOTTOM: Field = Field::new(CHUNK, "bottom");
 
@@ -34,6 +36,10 @@ const MOST_CHUNKS: usize = 1 << 16;
 /// Below an interpreter frame's pointer, in words from that pointer.
 const LOCALS_SLOT: usize = 7 * WORD;
 const MOVING: Next = Next::Failed(Marker::GC_ACTIVE);
+
+fn is_virtual_threads(continuation: Object) -> bool {
+    continuation.class().is_some_and(|class| class.is_named(VIRTUAL_THREADS_CONTINUATION))
+}
 
 impl Walk<'_, '_> {
     pub(super) fn is_continuation_stub(&self, blob: Blob) -> bool {
@@ -70,22 +76,28 @@ impl Walk<'_, '_> {
         heap.field(carrier, &MOUNTED)?.ok_or(Moving)
     }
 
-    /// Returns whether the continuation is a virtual thread's.
-    fn note_virtual_thread(&mut self, heap: &Heap, continuation: Object) -> Result<bool, Moving> {
-        let heap = heap.accepting_old_copies();
-        let task = heap.field(continuation, &TASK)?.ok_or(Moving)?;
-        if !task.class().ok_or(Moving)?.is_named(VIRTUAL_THREADS_TASK) {
-            return Ok(false);
-        }
-        let thread = heap.field(task, &TASKS_THREAD)?.ok_or(Moving)?;
-        let id =
-            THREAD_ID.of(thread).and_then(read).filter(|_| heap.is_undisturbed()).ok_or(Moving)?;
+    /// JDK 21 makes a virtual thread the current one only some way into its own frames.
+    fn virtual_thread(&self, heap: &Heap) -> Option<Object> {
+        let is =
+            |name| move |object: &Object| object.class().is_some_and(|class| class.is_named(name));
+        let current = self.thread?.current_object_in(&heap.accepting_old_copies());
+        current.filter(is(VIRTUAL_THREAD)).or_else(|| {
+            let task = heap
+                .field(self.mounted(heap).ok()?, &TASK)
+                .ok()?
+                .filter(is(VIRTUAL_THREADS_TASK))?;
+            heap.field(task, &TASKS_THREAD).ok()?
+        })
+    }
+
+    fn note_virtual_thread(&mut self, heap: &Heap) -> Option<()> {
+        let thread = self.virtual_thread(heap)?;
+        let id = THREAD_ID.of(thread).and_then(read).filter(|_| heap.is_undisturbed())?;
         self.stack.vm_thread = VmThread::Virtual { id }.encode();
         virtual_names::note(id, |buffer| {
             let name = heap.string(heap.field(thread, &THREAD_NAME).ok()??, buffer)?;
             heap.is_undisturbed().then_some(name.len())
-        });
-        Ok(true)
+        })
     }
 
     #[cold]
@@ -93,19 +105,14 @@ impl Walk<'_, '_> {
         let (Some(heap), depth) = (Heap::open(self.layout), self.stack.depth()) else {
             return MOVING;
         };
-        let lenient = heap.accepting_old_copies();
-        let is_virtual = self
-            .mounted(&lenient)
-            .and_then(|continuation| self.note_virtual_thread(&heap, continuation));
-        match self.chunks(&heap).ok().filter(|_| heap.is_undisturbed()) {
-            // The frames of any other continuation's carrier are out of reach from here.
-            Some(is_whole) => {
-                if is_whole && matches!(is_virtual, Ok(true)) {
-                    Next::Root
-                } else {
-                    BROKEN
-                }
-            }
+        self.note_virtual_thread(&heap);
+        // The carrier of any other kind of continuation is out of reach from here.
+        let is_whole = self
+            .mounted(&heap)
+            .and_then(|mounted| Ok(self.chunks(&heap, mounted)? && is_virtual_threads(mounted)));
+        match is_whole.ok().filter(|_| heap.is_undisturbed()) {
+            Some(true) => Next::Root,
+            Some(false) => BROKEN,
             None => {
                 self.stack.rewind(depth);
                 MOVING
@@ -114,8 +121,8 @@ impl Walk<'_, '_> {
     }
 
     /// Returns whether they ended where a continuation starts.
-    fn chunks(&mut self, heap: &Heap) -> Result<bool, Moving> {
-        let mut next = heap.field(self.mounted(heap)?, &NEWEST_CHUNK)?;
+    fn chunks(&mut self, heap: &Heap, continuation: Object) -> Result<bool, Moving> {
+        let mut next = heap.field(continuation, &NEWEST_CHUNK)?;
         let mut has_frames = false;
         for _ in 0..MOST_CHUNKS {
             let Some(chunk) = next else { return Ok(has_frames) };
@@ -133,11 +140,7 @@ impl Walk<'_, '_> {
         let class = chunk.class().filter(|class| class.is_named(CHUNK))?;
         let words = |field: &Field| Some(read::<u32>(field.of(chunk)?)? as usize);
         let size = words(&CHUNK_SIZE)?;
-        let bottom = if self.layout.release < 23 {
-            size.checked_sub(words(&CHUNK_ARGUMENTS)?)?
-        } else {
-            words(&CHUNK_BOTTOM)?
-        };
+        let bottom = words(&CHUNK_BOTTOM).or_else(|| size.checked_sub(words(&CHUNK_ARGUMENTS)?))?;
         let start = chunk.address + class.instance_size()?;
         (bottom <= size).then_some(start + words(&CHUNK_TOP)? * WORD..start + bottom * WORD)
     }
