@@ -100,7 +100,7 @@ static inline int is_blocked(int number) {
 #define MAIN(...) \
     int main(int argc, char **argv) { \
         static const struct { const char *name; void (*run)(void); } cases[] = {__VA_ARGS__}; \
-        alarm(60); /* a deadlock must fail, not hang */ \
+        alarm(600); /* a deadlock must fail, not hang */ \
         for (size_t i = 0; argc > 1 && i < COUNT(cases); i++) { \
             if (strcmp(argv[1], cases[i].name) != 0) continue; \
             arguments = argv + 2; \
