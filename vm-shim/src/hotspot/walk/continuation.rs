@@ -61,14 +61,9 @@ impl Walk<'_, '_> {
         // Without frames of the continuation above it, this is the carrier mounting or unmounting.
         (self.stack.depth() > self.native_depth).then_some(())?;
         let Some(heap) = Heap::open(self.layout) else { return Some(Next::Root) };
-        let heap = heap.accepting_old_copies();
-        match self
-            .mounted(&heap)
-            .and_then(|continuation| self.note_virtual_thread(&heap, continuation))
-        {
-            Ok(false) => None,
-            Ok(true) | Err(Moving) => Some(Next::Root),
-        }
+        let is_other = self.mounted(&heap).is_ok_and(|mounted| !is_virtual_threads(mounted));
+        self.note_virtual_thread(&heap);
+        (!is_other).then_some(Next::Root)
     }
 
     fn mounted(&self, heap: &Heap) -> Result<Object, Moving> {
