@@ -44,17 +44,26 @@ static FRAME void case_deep(void) {
     NO_TAIL_CALL();
 }
 
-static FRAME void early(void) { burn(100); NO_TAIL_CALL(); }
-static FRAME void middle(void) { burn(100); NO_TAIL_CALL(); }
-static FRAME void late(void) { burn(100); NO_TAIL_CALL(); }
-// They start after 0, 2 and 4 seconds.
+static long wall_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+#define PHASE(name) \
+    static FRAME void name(long end) { \
+        while (wall_ms() < end) SPIN(100000) \
+    }
+PHASE(early)
+PHASE(middle)
+PHASE(late)
+
+// They start after 0, 2 and 4 seconds, and last for one.
 static void case_phases(void) {
-    struct timespec due;
-    void (*phases[])(void) = {early, middle, late};
-    clock_gettime(CLOCK_MONOTONIC, &due);
-    for (size_t i = 0; i < COUNT(phases); i++, due.tv_sec += 2) {
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
-        phases[i]();
+    void (*phases[])(long) = {early, middle, late};
+    long due = wall_ms();
+    for (size_t i = 0; i < COUNT(phases); i++, due += 2000) {
+        while (wall_ms() < due) usleep(10000);
+        phases[i](due + 1000);
     }
 }
 
