@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-const CALLS: u32 = 100_000;
+const CALLS: u32 = 5_000;
 
 fn main() {
     let batch = |_| {
@@ -13,10 +13,10 @@ fn main() {
         }
         start.elapsed()
     };
-    let mut times: Vec<_> = (0..201).map(batch).collect();
+    let mut times: Vec<_> = (0..2001).map(batch).collect();
     times.sort();
     println!(
-        "{:.1} ns, the median of 201 batches",
-        times[100].as_nanos() as f64 / f64::from(CALLS)
+        "{:.1} ns, the median of 2001 batches",
+        times[1000].as_nanos() as f64 / f64::from(CALLS)
     );
 }

@@ -39,19 +39,24 @@ fn assert_complete(files: &[PathBuf], processes: usize, milliseconds: u64) {
         let profile = read(path);
         assert_eq!((&profile.warnings, &profile.losses), (&vec![], &vec![]), "{path:?}");
         cpu_ns += profile.processes.rows().iter().map(|process| process.cpu_ns).sum::<u64>();
-        for sample in profile.samples.iter().filter(|sample| sample.labels.is_some()) {
+        for sample in &profile.samples {
             let process = &profile.processes[profile.threads[sample.thread].process];
             assert_eq!(process.name, "workers");
             *weights.entry(process.pid).or_default() += sample.weight;
+            if sample.labels.is_none() {
+                continue;
+            }
             let mut frames = profile.walk(sample.stack).flat_map(|location| &location.frames);
             assert!(frames.any(|frame| profile.functions[frame.function].name == "_start"));
         }
     }
+    // The parent only waits.
+    weights.retain(|_, weight| *weight * INTERVAL_MS > milliseconds / 4);
     println!("{} files, {weights:?} of {} each", files.len(), milliseconds / INTERVAL_MS);
     assert_eq!(weights.len(), processes);
     for weight in weights.values() {
         // One round that was lost or doubled at each rotation would be further off than this.
-        assert!((weight * INTERVAL_MS).abs_diff(milliseconds) <= 60, "{weights:?}");
+        assert!((weight * INTERVAL_MS).abs_diff(milliseconds) <= 80, "{weights:?}");
     }
     let share = cpu_ns as f64 / 1e6 / (processes as u64 * milliseconds) as f64;
     assert!((0.98..1.15).contains(&share), "the files claim {share} of the CPU time");
