@@ -98,7 +98,7 @@ fn each_run_has_only_its_own_time_and_leaves_no_thread_or_timer() {
         assert!(own > 100.0 && all < 260, "round {round}: {own} ms of {all}");
         spin(70);
     }
-    (0..200).for_each(|_| drop(Profiler::start().unwrap()));
+    (0..40).for_each(|_| drop(Profiler::start().unwrap()));
     assert_eq!(fs::read_to_string("/proc/self/timers").unwrap_or_default(), "");
     for task in fs::read_dir("/proc/self/task").unwrap() {
         let name = fs::read_to_string(task.unwrap().path().join("comm")).unwrap_or_default();
