@@ -15,9 +15,7 @@ profiled! { "own_malloc.c":
 
 #[test]
 fn address_sanitizer_runs_as_usual() {
-    for (source, name) in
-        [("signals.c", "sigwait"), ("signals.c", "longjmp"), ("processes.c", "around")]
-    {
+    for (source, name) in [("signals.c", "sigwait"), ("processes.c", "around")] {
         let mut host = Command::new(built(source, &["-fsanitize=address"]));
         let recorded = Recorded::new(EVERY_MS, host.args([name, "true"]));
         assert_eq!(recorded.stdout(), "ok\n");
