@@ -7,9 +7,14 @@ import 'dart:isolate';
 
 import 'chains.dart' show Job, cpuMilliseconds, pause, sink, spin, work;
 
+class Order {
+  @pragma('vm:prefer-inline')
+  int clone() => spin(700000 + sink % 2);
+}
+
 Future<void> shared() async {
   await null;
-  sink += spin(700000 + sink % 2);
+  sink += Order().clone();
 }
 
 Future<void> heavy() async {
