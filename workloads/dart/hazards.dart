@@ -71,7 +71,7 @@ Future<void> circle(Job job) async {
   late Future<void> second;
   Future<void> waitForBoth() async {
     await null;
-    await Future.wait([work(job).whenComplete(done.complete), second]);
+    await Future.wait([work(job).whenComplete(() => done.complete()), second]);
   }
 
   Future<void> waitForFirst(Future<void> first) async {

@@ -16,8 +16,8 @@ fn certain(stacks: &Stacks) -> Stacks {
 #[test]
 fn heavy_allocation_in_two_isolates_neither_crashes_nor_gives_a_wrong_chain() {
     for (sdk, way) in SDKS.into_iter().flat_map(|sdk| WAYS.map(|way| (sdk, way))) {
-        let all = scene(sdk, way, "churn", 1500).stacks(&[]);
-        let hot = all.through(&[GAP, "allocate"]);
+        let all = scene(sdk, way, "churn", 500).stacks(&[]);
+        let hot = all.matching(|frames| frames.windows(2).any(|it| it == [GAP, "allocate"]));
         let is_whole = |frames: &[String]| {
             frames.windows(4).any(|it| it == ["churn", "request", GAP, "allocate"])
         };

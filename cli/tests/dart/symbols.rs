@@ -50,7 +50,7 @@ fn a_stripped_executable_is_named_from_its_debug_file() {
 #[test]
 fn a_program_that_ends_before_the_collectors_first_round_has_names() {
     for way in [Way::Executable, Way::Snapshot] {
-        let all = record(command(LATEST, way, "hazards").args(["shares", "40"])).stacks(&[]);
+        let all = record(command(LATEST, way, "hazards").args(["shares", "30"])).stacks(&[]);
         assert!(all.through(&["main", GAP, "spin"]).weight() > 0, "{way:?}:\n{all}");
         all.assert_most(1.0, |frames| !has(frames, "[unloaded]"));
     }

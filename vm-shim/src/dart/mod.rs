@@ -9,6 +9,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::mem::transmute;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 
 use stacktick_sampler::RawFrame;
 use stacktick_unwind::modules;
@@ -23,6 +24,9 @@ const JITTED: u8 = COMPILED + 1;
 const STUB: u8 = COMPILED + 2;
 /// Generated code whose function cannot be read.
 const NAMELESS: u8 = COMPILED + 3;
+
+/// Where the code of the first snapshot that a handler met ends, or 0.
+static FIRST_CODE_END: AtomicUsize = AtomicUsize::new(0);
 
 struct Dart {
     /// One read of a thread-local variable of the executable, so a handler may call it.

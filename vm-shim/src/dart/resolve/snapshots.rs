@@ -1,15 +1,29 @@
 //! The snapshots that precompiled code is mapped from. Each is an ELF image, in a file of its own
 //! or at the end of the executable.
 
-use std::fs;
+use std::fs::{self, File};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::Relaxed;
 
 use stacktick_profile::Module;
 use stacktick_unwind::{memory, modules};
 
+use crate::dart::FIRST_CODE_END;
+
 /// The sizes of its name and contents, its type, and its name.
 const BUILD_ID_NOTE: &[u8] = b"\x04\0\0\0\x10\0\0\0\x03\0\0\0GNU\0";
 const BUILD_ID_SIZE: usize = 16;
+/// A snapshot starts with its ELF header, its program headers and that note.
+const HEAD_SIZE: usize = 1024;
+const ELF_HEADER_SIZE: usize = 64;
+const PROGRAM_HEADER_SIZE: usize = 56;
+/// The type and flags of a loaded segment that can be read and run.
+const CODE_SEGMENT: [u8; 8] = [1, 0, 0, 0, 5, 0, 0, 0];
+const SEGMENT_ADDRESS: usize = 16;
+const SEGMENT_SIZE: usize = 32;
+const PAGE: usize = 4096;
+const EXECUTABLE: &str = "/proc/thread-self/exe";
 
 pub struct Snapshot {
     /// From the image's header, which has the virtual address 0, to the end of its code.
@@ -43,7 +57,8 @@ impl Snapshots {
         if !self.known.iter().any(|snapshot| snapshot.range.contains(&address)) {
             let read = || fs::read("/proc/thread-self/maps").unwrap_or_default();
             let maps = self.maps.get_or_insert_with(|| String::from_utf8_lossy(&read()).into());
-            self.known.push(mapped(maps, address).or_else(|| once_loaded(address))?);
+            let gone = || once_loaded(address).or_else(|| once_appended(address));
+            self.known.push(mapped(maps, address).or_else(gone)?);
         }
         self.known.iter().find(|snapshot| snapshot.range.contains(&address))
     }
@@ -70,10 +85,30 @@ fn once_loaded(address: usize) -> Option<Snapshot> {
     Some(Snapshot { range: loaded.range(), module: Module { path, build_id, file_stamp: None } })
 }
 
-/// A snapshot's note comes straight after its program headers.
+/// The snapshot at the end of the executable, which a short program unmaps before any drain.
+fn once_appended(address: usize) -> Option<Snapshot> {
+    let file = File::open(EXECUTABLE).ok()?;
+    let (mut trailer, mut head) = ([0; 8], [0; HEAD_SIZE]);
+    file.read_exact_at(&mut trailer, file.metadata().ok()?.len().checked_sub(16)?).ok()?;
+    file.read_exact_at(&mut head, u64::from_le_bytes(trailer)).ok()?;
+    let build_id = build_id_in(&head)?;
+    let word = |bytes: &[u8], at: usize| Some(usize::from_le_bytes(*bytes[at..].first_chunk()?));
+    let mut segments = head[ELF_HEADER_SIZE..].chunks_exact(PROGRAM_HEADER_SIZE);
+    let code = segments.find(|header| header.starts_with(&CODE_SEGMENT))?;
+    let end = FIRST_CODE_END.load(Relaxed);
+    let start =
+        end.checked_sub(word(code, SEGMENT_ADDRESS)?)?.checked_sub(word(code, SEGMENT_SIZE)?)?;
+    (start.is_multiple_of(PAGE) && (start..end).contains(&address)).then_some(())?;
+    let path = fs::read_link(EXECUTABLE).ok()?.to_string_lossy().into_owned();
+    Some(Snapshot { range: start..end, module: Module { path, build_id, file_stamp: None } })
+}
+
 fn build_id(image: usize) -> Option<Vec<u8>> {
-    let mut start = [0; 1024];
-    memory::copy(image, &mut start).filter(|()| start.starts_with(b"\x7fELF"))?;
-    let mut notes = start.windows(BUILD_ID_NOTE.len() + BUILD_ID_SIZE);
+    let mut head = [0; HEAD_SIZE];
+    memory::copy(image, &mut head).and_then(|()| build_id_in(&head))
+}
+
+fn build_id_in(head: &[u8]) -> Option<Vec<u8>> {
+    let mut notes = head.strip_prefix(b"\x7fELF")?.windows(BUILD_ID_NOTE.len() + BUILD_ID_SIZE);
     notes.find_map(|note| Some(note.strip_prefix(BUILD_ID_NOTE)?.to_vec()))
 }

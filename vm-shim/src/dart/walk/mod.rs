@@ -73,6 +73,7 @@ impl<'a> Walk<'a> {
             }
             let frameless =
                 cursor.is_interrupted().then(|| self.leave_frameless(&cursor)).flatten();
+            let depth = stack.depth();
             let origin = match self.dart.is_precompiled {
                 true => self.precompiled_frame(&cursor, stack),
                 false => self.jit_frame(&cursor, frameless.is_none(), stack),
@@ -80,7 +81,14 @@ impl<'a> Walk<'a> {
             if let (Some(origin), Some(heap), None) = (origin, &self.heap, frameless) {
                 self.seeks_awaiters = !origin.push_awaiters(heap, cursor.fp, stack);
             }
-            cursor = frameless.or_else(|| self.caller(&cursor))?;
+            cursor = frameless.or_else(|| cursor.by_frame_pointer()).or_else(|| {
+                let caller = self.planted_caller(&cursor)?;
+                // An FFI call makes a second frame for the function that it is in.
+                if stack.depth() == depth + 1 && self.is_same_function(&cursor, &caller) {
+                    stack.rewind(depth);
+                }
+                Some(caller)
+            })?;
             if !self.is_in_table(cursor.pc) && !self.dart.is_dart_code(cursor.pc) {
                 return Some(cursor);
             }
@@ -134,14 +142,28 @@ impl<'a> Walk<'a> {
         cpu::caller_of_frameless(top, || has_prologue() == Some(true))
     }
 
-    /// Deoptimization plants return addresses that follow no call.
-    fn caller(&self, cursor: &Cursor) -> Option<Cursor> {
-        cursor.by_frame_pointer().or_else(|| {
-            let sp = cursor.fp.checked_add(2 * WORD).filter(|&sp| sp > cursor.sp)?;
-            let caller = Cursor::at_return(read(sp - WORD)?, sp, read(cursor.fp)?);
-            let is_in_function = self.heap.and(Code::at(caller.fp.wrapping_sub(WORD))).is_some();
-            (is_in_function && caller.fp >= sp).then_some(caller)
-        })
+    /// FFI calls and deoptimization plant return addresses that follow no call.
+    fn planted_caller(&self, cursor: &Cursor) -> Option<Cursor> {
+        let sp = cursor.fp.checked_add(2 * WORD).filter(|&sp| sp > cursor.sp)?;
+        let caller = Cursor::at_return(read(sp - WORD)?, sp, read(cursor.fp)?);
+        (caller.fp >= sp).then_some(())?;
+        if read::<usize>(caller.fp.wrapping_add(WORD))? == 0 {
+            // An FFI callback makes three frames, and only the outermost has a true caller.
+            return Cursor::at_return(0, sp, read(caller.fp)?).by_frame_pointer();
+        }
+        let is_in_function = match self.dart.is_precompiled {
+            true => self.dart.is_dart_code(caller.pc) && read::<u8>(caller.pc).is_some(),
+            false => self.heap.is_some() && Code::at(caller.fp.wrapping_sub(WORD)).is_some(),
+        };
+        is_in_function.then_some(caller)
+    }
+
+    fn is_same_function(&self, one: &Cursor, other: &Cursor) -> bool {
+        let start = |at: &Cursor| {
+            let table = self.table.as_ref().filter(|_| self.is_in_table(at.pc))?;
+            Some(table.entry(at.address())?.start)
+        };
+        start(one).is_some_and(|one| Some(one) == start(other))
     }
 }
 

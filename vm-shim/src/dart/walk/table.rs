@@ -11,6 +11,7 @@ use super::code::Code;
 use super::function::Function;
 use super::heap::{BuiltIn, Heap};
 use super::object::Object;
+use crate::dart::FIRST_CODE_END;
 
 const GROUP_OBJECT_STORE: usize = 0x20;
 const OBJECT_STORE_SLOTS: usize = 400;
@@ -47,7 +48,7 @@ pub struct Entry {
 pub fn locate(heap: &Heap) -> Option<()> {
     let is_sound = |table: Table| {
         let entry = table.entry(table.range.end.checked_sub(1)?)?;
-        table.range.contains(&entry.start).then_some(())
+        table.range.contains(&entry.start).then(|| FIRST_CODE_END.store(table.range.end, Relaxed))
     };
     let has_table = |&slot: &usize| tables(heap, slot).next().and_then(is_sound).is_some();
     SLOT.store((0..OBJECT_STORE_SLOTS).find(has_table)?, Relaxed);
