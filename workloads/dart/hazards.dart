@@ -65,13 +65,24 @@ Future<void> descend(int depth, Job job) async {
   await (depth == 0 ? work(job) : descend(depth - 1, job));
 }
 
-/// The hot function's future is awaited by two functions that await each other.
-Future<void> circle(Job job) async {
+Future<void> spinUntil(int end) async {
+  await pause();
+  while (cpuMilliseconds() < end) {
+    sink += spin(3000000 + sink % 2);
+  }
+}
+
+/// Two functions that await each other wait for the hot one. Here the VM's own
+/// `StackTrace.current` would never return.
+Future<void> circle(int end) async {
   final done = Completer<void>();
   late Future<void> second;
   Future<void> waitForBoth() async {
     await null;
-    await Future.wait([work(job).whenComplete(() => done.complete()), second]);
+    await Future.wait([
+      spinUntil(end).whenComplete(() => done.complete()),
+      second,
+    ]);
   }
 
   Future<void> waitForFirst(Future<void> first) async {
@@ -139,7 +150,7 @@ Future<void> main(List<String> arguments) async {
       churn(milliseconds),
     ]),
     'deep' => descend(300, Job('deep', milliseconds)),
-    'circle' => circle(Job('circle', milliseconds)),
+    'circle' => circle(end),
     'ffi' => callNative(end),
     'read' => readZeros(end),
     final other => throw ArgumentError('there is no scene "$other"'),
