@@ -116,7 +116,7 @@ impl<'a> Facts<'a> {
         // A VM that brings its own walker gives no roles to threads, and no kinds to frames.
         let mut frames = self.profile.locations.rows().iter().flat_map(|place| &place.frames);
         let has_vm = self.profile.processes.rows().iter().any(|p| !p.runtime.is_empty())
-            && !frames.any(|frame| frame.kind == FrameKind::Unknown);
+            && !frames.any(|frame| matches!(frame.kind, FrameKind::Unknown | FrameKind::Dart));
         let share = |role| format!("{role} {}", self.share(&tally_of(&roles, role)));
         // The JDK's own recorder samples no VM thread, so its zeros would mean nothing.
         let is_known = has_vm && counts_failures(self.profile)

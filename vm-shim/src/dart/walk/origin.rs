@@ -18,8 +18,10 @@ use crate::dart::verdict::Mismatch;
 const LAST_ARGUMENT: usize = 2 * WORD;
 const MOST_ARGUMENTS: usize = 6;
 
-/// Precompiled addresses whose functions are of no interest, which most are.
-static ORDINARY: PcCache<512> = PcCache::new();
+/// What is at precompiled addresses, but for the few that need their function.
+static KNOWN: PcCache<512> = PcCache::new();
+const ORDINARY: u64 = 0;
+const ASYNC: u64 = 1;
 
 #[derive(Clone, Copy)]
 pub enum Origin {
@@ -43,12 +45,18 @@ impl Origin {
 
     pub fn in_table(heap: &Heap, table: &Table, address: usize) -> Option<Self> {
         let key = key_of([address, table.range.end]);
-        if ORDINARY.get(key).is_some() {
-            return None;
+        match KNOWN.get(key) {
+            Some(ORDINARY) => return None,
+            Some(_) => return Some(Self::AsyncFunction),
+            None => {}
         }
-        let origin = table.entry(address)?.function.and_then(|it| Self::of(heap, it));
-        if origin.is_none() && heap.is_still() {
-            ORDINARY.insert(key, 0);
+        // A stripped snapshot drops most functions, async ones too. Their frames still tell.
+        let function = table.entry(address)?.function;
+        let origin = function.map_or(Some(Self::AsyncFunction), |it| Self::of(heap, it));
+        match origin {
+            None if heap.is_still() => KNOWN.insert(key, ORDINARY),
+            Some(Self::AsyncFunction) if heap.is_still() => KNOWN.insert(key, ASYNC),
+            _ => {}
         }
         origin
     }
@@ -67,7 +75,9 @@ impl Origin {
             Self::LinkedClosure(function) => {
                 let mut closures =
                     (0..MOST_ARGUMENTS).filter_map(|nth| Closure::new(argument(nth)?));
-                let callback = closures.find(|closure| closure.function == function);
+                // Functions with identical code share one body, which names only one of them.
+                let callback =
+                    closures.find(|it| it.function.entry_point() == function.entry_point());
                 let next = callback.and_then(|closure| closure.awaiter(heap));
                 is_resuming = next.is_some_and(|next| next.is(BuiltIn::SuspendState));
                 match next.and_then(|next| heap.view(next)) {
