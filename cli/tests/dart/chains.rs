@@ -1,7 +1,7 @@
 //! Sampled chains against the VM's own stack traces from the same place.
 
 use crate::common::{Recorded, Stacks};
-use crate::{GAP, LATEST, SDKS, Way, command, has, record};
+use crate::{GAP, LATEST, SDKS, UNCERTAIN, Way, command, has, record};
 
 const CONSTRUCTS: usize = 13;
 const HOT: &str = "Job.burn";
@@ -34,7 +34,9 @@ fn hot_stacks(recorded: &Recorded) -> Stacks {
     };
     let all = recorded.stacks(&["--lines", "--include", "^spin$"]).0.into_iter();
     let outside = |frames: &[String]| {
-        frames.iter().take_while(|frame| !frame.starts_with(HOT)).map(without_file).collect()
+        let outer = frames.iter().take_while(|frame| !frame.starts_with(HOT));
+        // The JIT compiles the work from inside it, which marks the same chain.
+        outer.filter(|frame| *frame != UNCERTAIN).map(without_file).collect()
     };
     Stacks(all.map(|(frames, weight)| (outside(&frames), weight)).collect())
 }
@@ -45,10 +47,14 @@ fn chains_equal_stack_traces(sdk: &str, way: Way) {
     let traces: Vec<_> = output.split("== ").filter_map(|it| it.split_once('\n')).collect();
     assert_eq!(traces.len(), CONSTRUCTS, "{output}");
     let chains: Vec<_> = traces.iter().map(|(_, trace)| expected(trace)).collect();
-    // A wrong chain cannot say whose it is, so each counts against every construct.
+    let names = |frames: &[String], name: &str| frames.iter().any(|it| it.starts_with(name));
     let wrong = hot.matching(|frames| !chains.iter().any(|chain| chain == frames));
     for ((name, _), chain) in traces.iter().zip(&chains) {
-        assert!(has(chain, GAP) && chain.iter().any(|frame| frame.starts_with(name)), "{chain:?}");
+        assert!(has(chain, GAP) && names(chain, name), "{chain:?}");
+        // A wrong chain that does not say whose it is counts against every construct.
+        let wrong = wrong.matching(|frames| {
+            names(frames, name) || !traces.iter().any(|(other, _)| names(frames, other))
+        });
         let right = hot.matching(|frames| frames == chain).weight();
         assert!(
             right >= 30 && right as f64 >= 0.97 * (right + wrong.weight()) as f64,

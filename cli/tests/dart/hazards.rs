@@ -73,3 +73,13 @@ fn the_vms_own_profiler_can_run_at_the_same_time() {
     assert!((250..=550).contains(&hot.weight()), "a second is 500 intervals:\n{hot}");
     hot.assert_most(0.97, |frames| frames[..2] == ["main", "shares"]);
 }
+
+#[test]
+fn a_vm_with_another_layout_gets_plain_stacks_and_a_message() {
+    let recorded = record(program("2.18", "dart").arg(source("old")));
+    let message = recorded.stderr();
+    assert!(message.contains("Dart 2.18") && message.contains("no awaiters"), "{message}");
+    let dart = recorded.stacks(&[]).through(&["[dart code]"]);
+    dart.assert_most(1.0, |frames| !has(frames, GAP));
+    dart.assert_most(0.8, |frames| !has(frames, "[broken]"));
+}
