@@ -99,15 +99,13 @@ fn program() -> String {
 /// with whether it is inlined at the very instruction that the signal interrupted.
 fn impossible_calls(source: &[&str], profile: &Profile, sample: &Sample) -> Vec<(String, bool)> {
     let name = |frame: &Frame| profile.functions[frame.function].name.as_str();
-    let locations = profile
-        .walk(sample.stack)
-        .filter(|location| name(&location.frames[0]).starts_with("Graph"));
+    let is_own = |frame: &Frame| profile.functions[frame.function].file == "Graph.java";
+    let locations = profile.walk(sample.stack).filter(|location| is_own(&location.frames[0]));
     let frames = locations.enumerate().flat_map(|(depth, location)| {
         location.frames.iter().rev().map(move |frame| (frame, depth == 0))
     });
-    let frames: Vec<_> = frames
-        .filter(|(frame, _)| name(frame).starts_with("Graph") && name(frame) != "Graph.cpu")
-        .collect();
+    let frames: Vec<_> =
+        frames.filter(|(frame, _)| is_own(frame) && name(frame) != "Graph.cpu").collect();
     let impossible = frames.windows(2).filter(|pair| {
         let callees =
             source[pair[1].0.line.code() as usize - 1].split_once("// ").map_or("", |line| line.1);
