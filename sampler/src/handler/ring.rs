@@ -92,8 +92,11 @@ mod model {
                 })
             });
             let mut seen = Vec::new();
-            buffer.take_into(&mut seen);
-            buffer.take_into(&mut seen);
+            for _ in 0..2 {
+                // Without this, loom never lets the reader run between a writer's steps.
+                loom::thread::yield_now();
+                buffer.take_into(&mut seen);
+            }
             let kept: Vec<_> = writers.into_iter().flat_map(|w| w.join().unwrap()).collect();
             buffer.take_into(&mut seen);
             seen.sort_unstable();

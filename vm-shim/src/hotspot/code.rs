@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use stacktick_unwind::arch::WORD;
-use stacktick_unwind::memory::{follow, read};
+use stacktick_unwind::memory::{c_string, follow, read};
 
 use super::Layout;
 use super::method::{Method, has_bytes};
@@ -97,6 +97,12 @@ impl Blob {
 
     pub fn name_starts_with(self, prefix: &[u8]) -> bool {
         self.name().is_some_and(|name| has_bytes(name, prefix))
+    }
+
+    pub fn name_contains(self, part: &[u8]) -> bool {
+        let mut buffer = [0; 64];
+        let name = self.name().and_then(|name| c_string(name, &mut buffer));
+        name.is_some_and(|name| name.windows(part.len()).any(|window| window == part))
     }
 
     pub fn is_nmethod(self) -> bool {

@@ -108,13 +108,8 @@ unsafe extern "C" fn on_class_prepare(jvmti: Env, _: *mut JNIEnv, _thread: jobje
 
 unsafe extern "C" fn on_code(_: Env, name: *const c_char, start: usize, length: jint) {
     // SAFETY: the VM passes a C string.
-    shield(|| {
-        resolve::stubs::note(
-            &unsafe { CStr::from_ptr(name) }.to_string_lossy(),
-            start,
-            length as usize,
-        )
-    });
+    let name = unsafe { CStr::from_ptr(name) };
+    shield(|| resolve::stubs::note(&name.to_string_lossy(), start, length as usize));
 }
 
 extern "C" fn on_pause() {

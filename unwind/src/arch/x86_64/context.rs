@@ -14,6 +14,7 @@ pub struct Register(pub(super) u8);
 
 impl Register {
     pub const RAX: Self = Self(0);
+    pub const RDX: Self = Self(2);
     pub const RBX: Self = Self(3);
     pub const SP: Self = Self(4);
     pub const FP: Self = Self(5);

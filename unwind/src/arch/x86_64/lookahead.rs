@@ -105,9 +105,9 @@ impl<'a> Lookahead<'a> {
         Some(Cursor::at_return(self.load(sp)?, sp.wrapping_add(WORD), fp))
     }
 
-    /// The caller, given that a frame of `size` bytes is now complete.
-    pub fn caller_by_size(&self, size: usize) -> Option<Cursor> {
-        let sp = self.register(Register::SP)?.wrapping_add(size);
+    /// The caller, given that a frame of `size` bytes starts at `sp`.
+    pub fn frame_at(&self, sp: usize, size: usize) -> Option<Cursor> {
+        let sp = sp.wrapping_add(size);
         let [pc, fp] = [WORD, 2 * WORD].map(|below| self.load(sp.wrapping_sub(below)));
         Some(Cursor::at_return(pc?, sp, fp.unwrap_or(0)))
     }

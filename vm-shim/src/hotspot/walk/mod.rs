@@ -54,6 +54,8 @@ struct Walk<'a, 'b> {
     anchor: Option<Anchor>,
     /// How many frames had been pushed when native ones were last left.
     native_depth: usize,
+    /// How many frames were certain before the caller of an unsettled one was worked out.
+    certain_depth: Option<usize>,
     /// If the thread is freezing: the depth and pc of the first frame that goes into the heap.
     freezing: Option<(usize, usize)>,
 }
@@ -80,20 +82,36 @@ impl Walk<'_, '_> {
         let is_in_java = code.bounds.contains(&top.pc);
         let thread = Thread::current(layout);
         let anchor = thread.and_then(Thread::anchor);
-        let mut walk =
-            Walk { layout, code, stack, thread, anchor, native_depth: 0, freezing: None };
+        let mut walk = Walk {
+            layout,
+            code,
+            stack,
+            thread,
+            anchor,
+            native_depth: 0,
+            certain_depth: None,
+            freezing: None,
+        };
         walk.note_thread(false);
         let mut next = if is_in_java { Next::Unsettled(top) } else { Next::Native(top) };
         loop {
             next = match next {
                 _ if walk.stack.is_endless() => return walk.stack.push(Marker::BROKEN),
-                Next::Settled(frame) => walk.settled(frame).unwrap_or(BROKEN),
+                Next::Settled(frame) => walk.settled(frame).unwrap_or_else(|| walk.give_up()),
                 Next::Unsettled(frame) => walk.unsettled(&frame),
                 Next::Native(frame) => walk.native(frame),
                 Next::Root => return,
                 Next::Failed(marker) => return walk.stack.push(marker),
             };
         }
+    }
+
+    /// Java frames that lead nowhere show that their start was misjudged, so they may be stale.
+    fn give_up(&mut self) -> Next {
+        if let Some(depth) = self.certain_depth.filter(|_| !self.stack.is_endless()) {
+            self.stack.rewind(depth);
+        }
+        BROKEN
     }
 
     fn note_thread(&mut self, in_pause: bool) {
@@ -158,6 +176,10 @@ impl Walk<'_, '_> {
         let Some((count, stub)) = count.zip(self.code.blob_at(self.layout, frame.pc)) else {
             return Next::Settled(frame);
         };
+        let old = stub.frame_size().and_then(|size| caller_by_size(frame.sp, size));
+        if old.is_some_and(|old| Site::at(self.layout, self.code, &old).is_some()) {
+            return Next::Settled(frame);
+        }
         self.push_stub(frame.pc, stub);
         let first = caller_by_frame_pointer(&frame);
         let mut frames = std::iter::successors(first, |frame| {
@@ -209,6 +231,7 @@ impl Walk<'_, '_> {
 
     /// Native code called Java here.
     fn entry(&mut self, frame: &Cursor) -> Option<Next> {
+        self.certain_depth = None;
         let wrapper: usize = read(frame.fp.wrapping_sub(CALL_WRAPPER_SLOT))?;
         self.anchor = Anchor::at(wrapper.wrapping_add(self.layout.thread.wrapper_anchor));
         caller_by_frame_pointer(frame).map(Next::Native)
@@ -250,6 +273,7 @@ impl Walk<'_, '_> {
                 None => BROKEN,
             }
         };
+        self.certain_depth = Some(self.stack.depth());
         match (next, self.take_anchor(frame)) {
             (Next::Failed(_), Some(anchored)) if anchored.sp > frame.sp => self.resume_at(anchored),
             _ => next,

@@ -1,11 +1,11 @@
 //! The innermost frame, when it is a compiled method's.
 
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{Branches, Lookahead, Register, Stop};
+use stacktick_unwind::arch::{Branches, Lookahead, Register, Stop, WORD};
 
 use super::frames::Position;
 use super::sites::{Role, Site};
-use super::{Next, Walk, caller_by_size};
+use super::{Next, Walk};
 use crate::hotspot::code::Blob;
 
 /// An epilogue, a slow path's saving of registers and an on-stack entry all touch the stack
@@ -19,8 +19,7 @@ impl Walk<'_, '_> {
         let found = [Branches::FallThrough, Branches::TakeForward]
             .into_iter()
             .find_map(|branches| self.caller_ahead(frame, blob, site.frame_size, branches));
-        let plain = || Some((self.caller_of_whole_frame(frame.sp, site.frame_size)?, true));
-        let (caller, is_whole) = found.or_else(plain).unzip();
+        let (caller, is_whole) = found.unzip();
         // A trampoline at the end of the method was called by the method itself.
         let is_trampoline = frame.pc >= blob.stubs_start()?
             && caller.is_some_and(|caller| {
@@ -41,12 +40,10 @@ impl Walk<'_, '_> {
         caller.map(Next::Settled)
     }
 
-    fn caller_of_whole_frame(&self, sp: usize, frame_size: usize) -> Option<Cursor> {
-        caller_by_size(sp, frame_size)
-            .filter(|caller| frame_size > 0 && self.is_return_point(caller))
-    }
-
     /// The caller, and whether the frame is still there at the pc.
+    ///
+    /// A frame's unused slots are full of old return addresses, so a guess at the wrong stack
+    /// pointer can look right. Slow paths push registers, and so the body's is the highest.
     fn caller_ahead(
         &self,
         frame: &Cursor,
@@ -54,34 +51,43 @@ impl Walk<'_, '_> {
         frame_size: usize,
         branches: Branches,
     ) -> Option<(Cursor, bool)> {
-        let body = blob.frame_complete()?;
-        let mut ahead = Lookahead::new(frame, blob.range()?, branches);
-        let (mut sp, mut quiet) = (frame.sp, 0);
+        let (own, body, stubs) = (blob.range()?, blob.frame_complete()?, blob.stubs_start()?);
+        let mut ahead = Lookahead::new(frame, own.clone(), branches);
+        let (mut sp, mut body_sp, mut quiet, mut has_called) = (frame.sp, frame.sp, 0, false);
         for _ in 0..MOST_STEPS {
+            let is_in_prologue = ahead.pc < body;
             let stop = ahead.run(&mut 1);
             let now = ahead.register(Register::SP)?;
-            quiet = if std::mem::replace(&mut sp, now) == now && ahead.pc >= body {
-                quiet + 1
-            } else {
-                0
+            quiet = if now == sp && !is_in_prologue { quiet + 1 } else { 0 };
+            // On-stack replacement builds a frame in the middle of the code.
+            let has_built_frame = now < sp
+                && (sp - now + 2 * WORD == frame_size || sp - now + WORD == frame_size)
+                && sp - now > WORD;
+            body_sp = if is_in_prologue || has_built_frame { now } else { body_sp.max(now) };
+            sp = now;
+            let leaves = match stop {
+                Stop::Return => true,
+                // After a call that never returns comes any code. The handlers at the end of the
+                // method jump away with the frame intact, unlike its trampolines.
+                Stop::TailJump(_) if ahead.pc >= stubs => {
+                    !has_called && ahead.caller().is_some_and(|caller| own.contains(&caller.pc))
+                }
+                Stop::TailJump(_) => !has_called || ahead.left_frame,
+                Stop::ComputedJump(_) => frame_size == 0,
+                _ => false,
             };
-            let leaves = matches!(stop, Stop::Return | Stop::TailJump(_))
-                || frame_size == 0 && matches!(stop, Stop::ComputedJump(_));
             if leaves {
                 let caller = ahead.caller().filter(|caller| self.is_return_point(caller))?;
                 return Some((caller, caller.sp == frame.sp + frame_size));
             }
-            if (quiet == QUIET_STEPS || !matches!(stop, Stop::OutOfSteps | Stop::Entered))
-                && let Some(caller) = ahead
-                    .caller_by_size(frame_size)
-                    .filter(|caller| frame_size > 0 && self.is_return_point(caller))
-            {
-                return Some((caller, true));
-            }
             match stop {
-                Stop::OutOfSteps | Stop::Entered => {}
-                Stop::Call => ahead.pass_call()?,
-                _ => return None,
+                Stop::OutOfSteps | Stop::Entered if quiet < QUIET_STEPS => {}
+                Stop::Call => has_called = ahead.pass_call().is_some(),
+                _ if is_in_prologue => return None,
+                _ => {
+                    let caller = ahead.frame_at(body_sp, frame_size).filter(|_| frame_size > 0)?;
+                    return self.is_return_point(&caller).then_some((caller, true));
+                }
             }
         }
         None

@@ -3,13 +3,14 @@
 use stacktick_unwind::arch::{self, Branches, Lookahead, Register, Stop};
 use stacktick_unwind::{Cursor, modules};
 
-use super::{BROKEN, Next, Walk, caller_by_frame_pointer, caller_by_size};
+use super::{BROKEN, Next, Walk, caller_by_frame_pointer};
 use crate::hotspot::code::Blob;
 
 /// Enough to save and restore every register.
 const MOST_STEPS: u32 = 250;
 /// Where adapters leave a compiled caller's stack pointer for the interpreter.
 const SENDER_SP: Register = Register::R13;
+const EXCEPTION_PC: Register = Register::RDX;
 
 impl Walk<'_, '_> {
     pub(super) fn top_stub(&mut self, frame: &Cursor, blob: Blob) -> Next {
@@ -19,15 +20,12 @@ impl Walk<'_, '_> {
             return self.frozen_frames();
         }
         let ahead = |branches| self.stub_caller_ahead(frame, blob, branches);
-        let by_size =
-            || self.checked(caller_by_size(frame.sp, blob.frame_size().filter(|&size| size > 0)?)?);
-        let on_top = || self.checked(Lookahead::new(frame, 0..0, Branches::FallThrough).caller()?);
         // The frame pointer of a stub without a frame is its caller's, and would skip the caller.
         let is_interpreters = || self.is_interpreter_frame(frame.fp, frame.sp);
         let by_frame_pointer =
             || self.checked(caller_by_frame_pointer(frame).filter(|_| !is_interpreters())?);
         let next = ahead(Branches::TakeForward).or_else(|| ahead(Branches::FallThrough));
-        next.or_else(by_size).or_else(on_top).or_else(by_frame_pointer).unwrap_or(BROKEN)
+        next.or_else(by_frame_pointer).unwrap_or(BROKEN)
     }
 
     /// The VM's own C++ calls stubs too.
@@ -45,7 +43,15 @@ impl Walk<'_, '_> {
         let mut steps = MOST_STEPS;
         loop {
             match ahead.run(&mut steps) {
-                Stop::Call => ahead.pass_call()?,
+                Stop::Call => {
+                    // This one has a frame only around its call, and leaves by no fixed way.
+                    if blob.name_starts_with(b"ExceptionBlob") {
+                        return self.checked(
+                            ahead.frame_at(ahead.register(Register::SP)?, blob.frame_size()?)?,
+                        );
+                    }
+                    ahead.pass_call()?;
+                }
                 Stop::Entered => return self.checked(ahead.caller_of_entered()?),
                 Stop::Return | Stop::TailJump(_) | Stop::ImportJump => {
                     return self.checked(ahead.caller()?);
@@ -65,18 +71,20 @@ impl Walk<'_, '_> {
         target: Option<usize>,
     ) -> Option<Next> {
         let mut caller = ahead.caller()?;
+        if blob.name_contains(b"xception") || blob.name_starts_with(b"StubRoutines") {
+            // An exception is on its way to a handler, and the return address has been popped.
+            let sp = ahead.register(Register::SP)?;
+            let at = |pc| Cursor::at_return(pc, sp, caller.fp);
+            let handler = target
+                .filter(|&pc| self.code.blob_at(self.layout, pc).is_some_and(Blob::is_nmethod));
+            let thrower = ahead.register(EXCEPTION_PC).and_then(|pc| self.checked(at(pc)));
+            return thrower.or(handler.map(|pc| Next::Unsettled(at(pc))));
+        }
         if blob.name_starts_with(b"I2C/C2I") || blob.name_starts_with(b"MethodHandles") {
             const LARGEST_EXTENSION: usize = 4096;
             let is_extended = |sender: &usize| sender.wrapping_sub(caller.sp) < LARGEST_EXTENSION;
             caller.sp = ahead.register(SENDER_SP).filter(is_extended).unwrap_or(caller.sp);
         }
-        // An exception is on its way to a handler, whose frame is on top.
-        let handler = || {
-            let handler = Cursor::at_return(target?, ahead.register(Register::SP)?, caller.fp);
-            let is_java = self.code.interpreter.contains(&handler.pc)
-                || self.code.blob_at(self.layout, handler.pc)?.is_nmethod();
-            (is_java && blob.frame_size()? > 0).then_some(Next::Unsettled(handler))
-        };
-        handler().or_else(|| self.checked(caller))
+        self.checked(caller)
     }
 }
