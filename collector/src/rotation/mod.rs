@@ -14,6 +14,10 @@ use crate::Options;
 
 /// Creates the recording. Returns the run's id, and the new name of a file that was there.
 pub fn begin_run(options: &Options) -> io::Result<(u64, Option<PathBuf>)> {
+    stacktick_sampler::signals::without_write_signals(|| create(options))
+}
+
+fn create(options: &Options) -> io::Result<(u64, Option<PathBuf>)> {
     let mut moved = None;
     // A service that keeps restarting would overwrite NAME.tick.old before anybody had read it.
     if options.rotate.is_some()
