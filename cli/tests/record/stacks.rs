@@ -92,5 +92,5 @@ fn only_between_the_delay_and_the_end_of_the_duration() {
     assert_eq!(recorded.stdout(), "ok\n");
     let all = recorded.stacks(&[]);
     let weights = ["early", "middle", "late"].map(|phase| all.through(&[phase]).weight());
-    assert!(matches!(weights, [0, 1.., 0]), "{all}");
+    assert!(matches!(weights, [0, (1..), 0]), "{all}");
 }
