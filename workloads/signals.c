@@ -176,7 +176,37 @@ static void case_c11_threads(void) {
     }
 }
 
-MAIN(CASE(sigwait), CASE(signalfd), CASE(waits_for_spare), CASE(waits_for_both),
+static void reset_all(void) {
+    for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
+}
+static void case_fork_handler_resets(void) {
+    CHECK(pthread_atfork(NULL, NULL, reset_all) == 0);
+    pid_t pid = fork();
+    if (pid != 0) return expect_success(pid);
+    burn(400);
+    report();
+    _exit(0);
+}
+
+static void raise_spare(int) {
+    raise(SPARE);
+    CHECK(received == 0);
+}
+static void case_keeps_its_settings(void) {
+    struct sigaction action = {.sa_handler = raise_spare, .sa_flags = SA_RESTART};
+    sigfillset(&action.sa_mask);
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0);
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    CHECK(siginterrupt(SIGUSR1, 1) == 0);
+    handle(SPARE, count, 0);
+    signal(SIGPROF, SIG_IGN);
+    burn(400);
+    CHECK(raise(SIGUSR1) == 0 && received == 1);
+    CHECK(sigaction(SIGUSR1, NULL, &action) == 0 && !(action.sa_flags & SA_RESTART));
+}
+
+MAIN(CASE(fork_handler_resets), CASE(keeps_its_settings),
+     CASE(sigwait), CASE(signalfd), CASE(waits_for_spare), CASE(waits_for_both),
      CASE(handles_both), CASE(suspends_for_spare), CASE(suspends_for_any), CASE(mask_restored),
      CASE(one_shot), CASE(resets_all), CASE(longjmp), CASE(cancel), CASE(tiny_signal_stack),
      CASE(overflow), CASE(overflow_caught), CASE(c11_threads))

@@ -24,6 +24,14 @@ unsafe extern "C" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *m
     let options = (!options.is_null()).then(|| unsafe { CStr::from_ptr(options) }.to_bytes());
     // A JVM refuses to start on an error, which is right only for a mistake on its command line.
     let status = shield(|| {
+        if let Some(running) =
+            collector::options().filter(|_| options.is_some_and(|given| !given.is_empty()))
+        {
+            let output = running.output.display();
+            messages::say(&format!(
+                "the options of -agentpath are ignored, as this run already goes to {output}"
+            ));
+        }
         if collector::options().is_none() {
             match options_for_jvm(options) {
                 Ok(options) if crate::start(options.clone()) => imports::start_patching(),
@@ -58,7 +66,15 @@ fn options_for_jvm(given: Option<&[u8]>) -> Result<Options, collector::OptionErr
 /// Stands in for `dlsym(handle, "JNI_CreateJavaVM")`, which is how launchers find the JVM.
 pub unsafe extern "C" fn look_up_create(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     // A program without a JVM must not find ours.
-    let handle = if handle == libc::RTLD_DEFAULT { libc::RTLD_NEXT } else { handle };
+    // A plugin's JVM is not in the global scope, but the loader knows it by name.
+    let handle = if handle == libc::RTLD_DEFAULT {
+        // SAFETY: the name is a C string, and nothing is loaded.
+        let loaded =
+            unsafe { libc::dlopen(c"libjvm.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        if loaded.is_null() { libc::RTLD_NEXT } else { loaded }
+    } else {
+        handle
+    };
     // SAFETY: these are the host's arguments to `dlsym`.
     let real = unsafe { crate::hooks::real_dlsym()(handle, name) };
     let ours = JNI_CreateJavaVM as *mut c_void;
@@ -77,7 +93,7 @@ unsafe extern "C-unwind" fn JNI_CreateJavaVM(
 ) -> jint {
     if REAL_CREATE.load(Relaxed) == 0 {
         // SAFETY: the name is a C string.
-        unsafe { look_up_create(libc::RTLD_NEXT, CREATE.as_ptr()) };
+        unsafe { look_up_create(libc::RTLD_DEFAULT, CREATE.as_ptr()) };
     }
     let address = REAL_CREATE.load(Relaxed);
     // SAFETY: the address is null or that of the function which this one stands in for.

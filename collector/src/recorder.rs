@@ -141,9 +141,10 @@ impl Recorder {
         if next == Next::Finish {
             sampler::threads::set_interval(None);
         }
-        if let Ok(mut arriving) = self.session.arriving.lock() {
-            arriving.drain(..).for_each(|path| self.stacks.native.hold(path));
-        }
+        signals::notice_profiling_timer();
+        // Host threads take this lock, so no file is opened under it.
+        let arriving = self.session.arriving.lock().map(|mut paths| std::mem::take(&mut *paths));
+        arriving.into_iter().flatten().for_each(|path| self.stacks.native.hold(path));
         self.notice_vm();
         self.stacks.perf_map.begin_round();
         self.drain(now);

@@ -73,6 +73,6 @@ pub fn restart_after_fork() {
     handler::lanes::clear();
     take_losses().for_each(drop);
     doorbell::close();
-    signals::unlock_after_fork();
+    signals::restart_after_fork();
     threads::restart_after_fork();
 }

@@ -121,3 +121,15 @@ pub fn random_below(limit: u64) -> u64 {
     let mixed = stacktick_unwind::arch::ticks().wrapping_mul(0x9e37_79b9_7f4a_7c15);
     ((u128::from(mixed) * u128::from(limit)) >> 64) as u64
 }
+
+pub fn has_profiling_timer() -> bool {
+    let mut setting = [0i64; 4];
+    // SAFETY: the array has the size of an `itimerval`.
+    unsafe {
+        syscall(
+            libc::SYS_getitimer,
+            [libc::ITIMER_PROF as usize, setting.as_mut_ptr() as usize, 0, 0],
+        )
+    };
+    setting != [0; 4]
+}

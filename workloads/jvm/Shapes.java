@@ -16,6 +16,7 @@ public class Shapes {
             case "held": held(); break;
             case "deep": descend(6000); break;
             case "jni": System.load(args[2]); jni(); break;
+            case "faults": System.load(args[2]); handleFaults(); overflow(); inlined(); break;
             default: throw new IllegalArgumentException(args[0]);
         }
     }
@@ -85,6 +86,17 @@ public class Shapes {
 
     static void jni() {
         for (long end = cpuNs() + budgetNs; cpuNs() < end; ) sink += down(100_000);
+    }
+
+    static native void handleFaults();
+
+    // The JVM notices the overflow by a fault.
+    static void overflow() {
+        try {
+            overflow();
+        } catch (StackOverflowError expected) {
+            sink++;
+        }
     }
 
     static native long down(int rounds);

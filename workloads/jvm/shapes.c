@@ -1,5 +1,7 @@
 // The native methods of Shapes.java, and the functions that Foreign.java calls.
 #include <jni.h>
+#include <signal.h>
+#include <unistd.h>
 
 static inline __attribute__((always_inline)) long churn(long x) {
     __asm__ volatile("imul %0, %0; imul %0, %0; imul %0, %0" : "+r"(x)); // hot line
@@ -20,3 +22,8 @@ JNIEXPORT jlong Java_Shapes_down(JNIEnv *env, jclass shapes, jint rounds) {
 }
 
 long call_back(long (*up)(int), int rounds) { return up(rounds) + 1; }
+
+static void exit_at_once(int) { _exit(99); }
+
+// Without libjsig this takes the JVM's own handler away.
+JNIEXPORT void Java_Shapes_handleFaults(JNIEnv *, jclass) { signal(SIGSEGV, exit_at_once); }

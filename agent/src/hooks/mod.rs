@@ -40,6 +40,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// Hooks that run before the constructor can only have been preloaded.
 static IS_PRELOADED: AtomicBool = AtomicBool::new(true);
+static IS_AHEAD_OF_LIBJSIG: AtomicBool = AtomicBool::new(false);
+
+fn is_ahead_of_libjsig() -> bool {
+    IS_AHEAD_OF_LIBJSIG.load(Relaxed)
+}
 
 pub struct Real {
     /// With its terminator.
@@ -91,6 +96,11 @@ fn all() -> impl Iterator<Item = (&'static Real, usize)> {
 /// Looking a function up is not safe in a signal handler, and many of these are called there.
 pub fn find_real_functions(is_preloaded: bool) {
     IS_PRELOADED.store(is_preloaded, Relaxed);
+    // SAFETY: the name is a C string.
+    let has_libjsig = || {
+        !unsafe { real_dlsym()(libc::RTLD_DEFAULT, c"JVM_begin_signal_setting".as_ptr()) }.is_null()
+    };
+    IS_AHEAD_OF_LIBJSIG.store(!is_preloaded && has_libjsig(), Relaxed);
     all().for_each(|(real, _)| _ = real.get());
 }
 

@@ -42,6 +42,12 @@ unsafe fn finish<T>(outcome: Result<T, c_int>, out: *mut T) -> c_int {
     0
 }
 
+/// A preloaded libjsig keeps a library's fault handler from replacing the JVM's. It runs before a
+/// preloaded agent, but our patched imports would go round it.
+fn is_for_libjsig(number: c_int) -> bool {
+    super::is_ahead_of_libjsig() && [libc::SIGSEGV, libc::SIGBUS].contains(&number)
+}
+
 fn swap_action(number: c_int, new: Option<Action>) -> Result<Action, c_int> {
     if sampler::is_own_process() {
         signals::swap_for_host(number, new)
@@ -58,7 +64,7 @@ unsafe extern "C" fn sigaction(
 ) -> c_int {
     // SAFETY: the hook's contract.
     unsafe {
-        if !sampler::is_installed() {
+        if !sampler::is_installed() || is_for_libjsig(number) {
             return real::sigaction()(number, new, old);
         }
         if signals::is_fronted(number) {
@@ -88,7 +94,7 @@ macro_rules! older_interface {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(number: c_int, handler: sighandler_t) -> sighandler_t {
             const SIG_HOLD: sighandler_t = 2;
-            if !signals::is_fronted(number) || handler == libc::SIG_ERR || handler == SIG_HOLD {
+            if !signals::is_fronted(number) || is_for_libjsig(number) || handler == libc::SIG_ERR || handler == SIG_HOLD {
                 // SAFETY: the hook's contract.
                 return unsafe { real::$name()(number, handler) };
             }

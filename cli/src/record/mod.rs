@@ -150,7 +150,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         say("what follows is of the last file alone; the earlier ones are beside it");
     }
     let file = file.with_context(|| format!("cannot finish {}", args.output.display()));
-    if let Err(error) = file.and_then(|file| finish(&file, &args.output)) {
+    if let Err(error) = file.and_then(|file| finish(&file, &args.output, options.delay)) {
         say(&format!("{error:#}"));
     }
     Ok(ExitCode::from(ending.status))
@@ -168,7 +168,7 @@ fn preload(agent: &Path) -> OsString {
 }
 
 /// Adds the native frames' inlines and lines, and prints the summary.
-fn finish(file: &RunFile, output: &Path) -> Result<()> {
+fn finish(file: &RunFile, output: &Path, delay: Duration) -> Result<()> {
     let name = output.display();
     if file.file().metadata()?.nlink() == 0 {
         bail!(
@@ -183,6 +183,9 @@ fn finish(file: &RunFile, output: &Path) -> Result<()> {
             0 => bail!(
                 "{name} has no samples, as the agent did not run; `stacktick doctor` may say why"
             ),
+            _ if u128::from(profile.duration_ns) <= delay.as_nanos() && !delay.is_zero() => {
+                bail!("{name} has no samples, as the command ended within the delay; lower --delay")
+            }
             _ => bail!(
                 "{name} has no samples, as too little CPU time was used; run longer, or lower --interval"
             ),

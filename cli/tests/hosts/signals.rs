@@ -1,7 +1,7 @@
 //! The host gets its own signals, and only those.
 
 use crate::common::Recorded;
-use crate::programs::case;
+use crate::programs::{built, case};
 use crate::{EVERY_MS, assert_says, assert_true_to_its_time, profiled, unharmed};
 
 profiled! { "signals.c":
@@ -13,6 +13,8 @@ profiled! { "signals.c":
     a_mask_that_the_kernel_restores_is_the_one_in_force = "mask_restored",
     one_shot_handlers_are_not_used_up = "one_shot",
     a_host_may_ignore_and_reset_every_signal = "resets_all",
+    a_fork_handler_may_reset_every_signal = "fork_handler_resets",
+    flags_and_masks_survive_the_move_to_the_spare = "keeps_its_settings",
     a_handler_may_longjmp = "longjmp",
     threads_may_be_cancelled = "cancel",
     a_signal_stack_may_be_too_small_for_a_signal = "tiny_signal_stack",
@@ -39,4 +41,10 @@ fn a_stack_overflow_kills_as_it_would_have_and_leaves_the_profile() {
     let recorded = Recorded::attempt(EVERY_MS, &case("signals.c", "overflow"));
     assert_eq!(recorded.output.status.code(), Some(128 + libc::SIGSEGV));
     assert_true_to_its_time(&recorded, "burn");
+}
+
+#[test]
+fn a_program_built_for_gprof_keeps_its_own_signal() {
+    let mut program = std::process::Command::new(built("hosts.c", &["-pg", "-ldl", "-lm"]));
+    assert_true_to_its_time(&Recorded::new(EVERY_MS, program.arg("plain")), "burn_plain");
 }

@@ -3,11 +3,11 @@
 use std::process::Command;
 
 use stacktick_profile::ThreadRole;
-use stacktick_testkit::{Jdk, run, text};
+use stacktick_testkit::{Jdk, compile_c, run, text, workload};
 use tempfile::TempDir;
 
 use crate::common::{Recorded, Stacks, agent};
-use crate::{BUILT, FAST, is_whole, java, on_jdks};
+use crate::{BUILT, FAST, built, is_whole, java, on_jdks};
 
 fn assert_has_java_frames(stacks: &Stacks) {
     assert!(stacks.through(&["Shapes.main", "Shapes.inlined"]).weight() > 200, "{stacks}");
@@ -84,4 +84,40 @@ fn the_vms_own_threads_have_their_roles(version: u32) {
         }
         recorded.stacks(&[]).assert_most(0.98, is_whole);
     }
+}
+
+#[test]
+fn a_plugin_may_create_the_jvm() {
+    let (jdk, source) = (Jdk::new(17), workload("jvm/embedder.c"));
+    let (server, mut flags) =
+        (jdk.home.join("lib/server").display().to_string(), jdk.library_flags());
+    compile_c(&source, built("embedder").as_ref(), &flags[..2]);
+    flags.extend([
+        "-DPLUGIN".into(),
+        format!("-L{server}"),
+        format!("-Wl,-rpath,{server}"),
+        "-ljvm".into(),
+    ]);
+    compile_c(&source, built("plugin.so").as_ref(), &flags);
+    let class_path = format!("-Djava.class.path={}", BUILT.display());
+    let stacks = Recorded::new(
+        &FAST,
+        Command::new(built("embedder")).args([built("plugin.so"), class_path]),
+    )
+    .stacks(&[]);
+    assert!(stacks.through(&["main", "run", "Shapes.inlined"]).weight() > 200, "{stacks}");
+}
+
+#[test]
+fn libjsig_still_keeps_the_jvms_fault_handler_in_front() {
+    let folder = TempDir::new().unwrap();
+    let words = format!(
+        "-agentpath:{}=interval=1ms Shapes faults 300 {}",
+        agent().display(),
+        built("libshapes.so")
+    );
+    run(java(17, &words)
+        .current_dir(&folder)
+        .env("LD_PRELOAD", Jdk::new(17).home.join("lib/libjsig.so")));
+    assert_has_java_frames(&Stacks::of(&folder.path().join("profile.tick"), &[""; 0]));
 }

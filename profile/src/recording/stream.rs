@@ -57,6 +57,7 @@ impl Assembly {
                 location.frames.clone_from(frames);
             }
         }
+        put_command_first(&mut profile);
         let first_sample = profile.samples.iter().map(|sample| sample.time_ns).min();
         let start = run_start.into_iter().chain(first_sample).min().unwrap_or(self.end_unix_ns);
         profile.samples.iter_mut().for_each(|sample| sample.time_ns -= start);
@@ -335,4 +336,28 @@ impl Stream {
 
 fn cell<T: Copy + Default>(column: &[T], row: usize) -> T {
     column.get(row).copied().unwrap_or_default()
+}
+
+/// A child may write its first chunk before its ancestors do.
+fn put_command_first(profile: &mut Profile) {
+    let Profile { processes, threads, .. } = profile;
+    let Some((first, _)) = processes.iter().next() else { return };
+    let parent_of = |&child: &Id<Process>| {
+        let pid = Some(processes[child].parent_pid).filter(|&pid| pid != 0)?;
+        processes.iter().find(|(_, process)| process.pid == pid).map(|(id, _)| id)
+    };
+    const DEEPEST_TREE: usize = 64;
+    let root =
+        std::iter::successors(Some(first), parent_of).take(DEEPEST_TREE).last().unwrap_or(first);
+    (processes[first], processes[root]) = (processes[root].clone(), processes[first].clone());
+    for id in (0..threads.len()).map(Id::from_index) {
+        let process = &mut threads[id].process;
+        *process = if *process == first {
+            root
+        } else if *process == root {
+            first
+        } else {
+            *process
+        };
+    }
 }

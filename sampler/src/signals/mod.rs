@@ -86,6 +86,9 @@ pub fn swap_for_host(signal: c_int, new: Option<Action>) -> Result<Action, c_int
         let believed = as_believed(signal, action::swap(signal, None)?);
         if let Some(new) = new.filter(|new| !front::is_front(new.handler)) {
             set(signal, new)?;
+            if signal == SPARE.load(Relaxed) {
+                refresh_while_locked();
+            }
         }
         Ok(believed)
     })
@@ -101,10 +104,12 @@ pub fn swap_unfronted_for_host(
     else {
         return swap(new).map(|installed| as_believed(signal, installed));
     };
-    let believed = as_believed(signal, swap(Some(for_kernel(signal, new)))?);
-    shared.set(new);
-    KNOWN.fetch_or(bit(signal), Relaxed);
-    Ok(believed)
+    locked(|| {
+        let believed = as_believed(signal, swap(Some(for_kernel(signal, new)))?);
+        shared.set(new);
+        KNOWN.fetch_or(bit(signal), Relaxed);
+        Ok(believed)
+    })
 }
 
 /// The kernel may have reset a one-shot action, or the host have gone round the C library.
@@ -153,27 +158,34 @@ fn for_kernel(signal: c_int, mut host: Action) -> Action {
             host
         };
     }
-    // The host's handlers are sampled like other code, unless their stack could overflow.
-    let ours = bit(wanted()) | bit(SPARE.load(Relaxed));
+    // The host's handlers are sampled like other code, unless their stack could overflow, or the
+    // host has a reason of its own to keep the spare out of them.
+    let spare = SPARE.load(Relaxed);
+    let ours = bit(wanted()) | bit(spare);
+    let is_shared = host_action(spare).is_some_and(|host| host.get().has_handler());
+    let opened = if is_shared { ours & !bit(spare) } else { ours };
     let may_overflow = host.flags & libc::SA_ONSTACK != 0 && HAS_SMALL_STACKS.load(Relaxed);
-    host.mask = if may_overflow { host.mask | ours } else { host.mask & !ours };
+    host.mask = if may_overflow { host.mask | ours } else { host.mask & !opened };
     if fronted() & bit(signal) == 0 { host } else { front::action(signal, host.flags, host.mask) }
 }
 
 /// Installs again what depends on the sampling signal or on the size of signal stacks.
 fn refresh() {
-    locked(|| {
-        for signal in
-            (1..=SIGNALS as c_int).filter(|&signal| KNOWN.load(Relaxed) & bit(signal) != 0)
-        {
-            let Some(host) = host_action(signal).map(SharedAction::get) else { continue };
-            let is_intact =
-                |now: Action| front::is_front(now.handler) || now.handler == host.handler;
-            if action::swap(signal, None).is_ok_and(is_intact) {
-                let _ = action::swap(signal, Some(&for_kernel(signal, host)));
-            }
+    locked(refresh_while_locked);
+}
+
+fn refresh_while_locked() {
+    for signal in (1..=SIGNALS as c_int).filter(|&signal| KNOWN.load(Relaxed) & bit(signal) != 0) {
+        let Some((host, now)) =
+            host_action(signal).map(SharedAction::get).zip(action::swap(signal, None).ok())
+        else {
+            continue;
+        };
+        // `siginterrupt` changes the flags behind our back.
+        if front::is_front(now.handler) || now.handler == host.handler {
+            let _ = action::swap(signal, Some(&for_kernel(signal, as_believed(signal, now))));
         }
-    });
+    }
 }
 
 /// Called once every timer uses `signal`.
@@ -202,6 +214,13 @@ fn announce(fact: &AtomicBool) -> bool {
 pub(crate) fn note_host_stack(size: usize) {
     if size < SMALL_SIGNAL_STACK && !HAS_SMALL_STACKS.swap(true, Relaxed) {
         refresh();
+    }
+}
+
+/// glibc starts `gprof`'s timer, and installs its handler, without passing through any hook.
+pub fn notice_profiling_timer() {
+    if wanted() == libc::SIGPROF && sys::has_profiling_timer() {
+        give_up_first_choice();
     }
 }
 
@@ -265,6 +284,14 @@ fn locked<T>(work: impl FnOnce() -> T) -> T {
     })
 }
 
-pub(crate) fn unlock_after_fork() {
+/// The host's fork handlers have run before us, and may have replaced our actions.
+pub(crate) fn restart_after_fork() {
     IS_LOCKED.store(false, Release);
+    for signal in (1..=SIGNALS as c_int).filter(|&signal| fronted() & bit(signal) != 0) {
+        if let Some(found) =
+            action::swap(signal, None).ok().filter(|now| !front::is_front(now.handler))
+        {
+            let _ = set(signal, found);
+        }
+    }
 }

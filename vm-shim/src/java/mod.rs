@@ -27,6 +27,7 @@ pub(crate) struct Jvm {
     /// An address inside its library.
     address: usize,
     description: String,
+    pid: u32,
     /// Also under the other walker, which takes the names of threads from it.
     pub hotspot: Option<HotSpot>,
     pub asgct: Option<Asgct>,
@@ -37,6 +38,12 @@ static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub(crate) fn jvm() -> Option<&'static Jvm> {
     JVM.get()
+}
+
+/// Native code has forked. The child has none of the VM's threads, and what we had allocated or
+/// locked belongs to its parent.
+pub(crate) fn is_forked_copy() -> bool {
+    jvm().is_some_and(|jvm| jvm.pid != std::process::id())
 }
 
 /// `address` lies in the JVM's library, which need not have been started.
@@ -96,7 +103,13 @@ fn inspect(address: usize, choice: WalkerChoice) -> Jvm {
     let release = tables.as_ref().and_then(|tables| Some((tables.release()?, tables.version()?)));
     let description = release
         .map_or("JVM".into(), |(release, version)| format!("JDK {release} (HotSpot {version})"));
-    Jvm { address, description, hotspot: hotspot.ok(), asgct: asgct.flatten() }
+    Jvm {
+        address,
+        description,
+        pid: std::process::id(),
+        hotspot: hotspot.ok(),
+        asgct: asgct.flatten(),
+    }
 }
 
 /// # Safety
@@ -120,6 +133,9 @@ pub(crate) fn warn(text: String) {
 }
 
 pub(crate) fn write_warnings(writer: &mut StreamWriter) {
+    if is_forked_copy() {
+        return;
+    }
     let warnings = WARNINGS.lock().map(|mut warnings| mem::take(&mut *warnings));
     warnings.iter().flatten().for_each(|warning| writer.warning(warning));
 }

@@ -87,7 +87,7 @@ unsafe extern "C" fn on_init(jvmti: Env, env: *mut JNIEnv) {
 /// Names can no longer be had from JVMTI after this.
 extern "C" fn on_death() {
     if let Some(asgct) = java::jvm().and_then(|jvm| jvm.asgct.as_ref()) {
-        doorbell::ring().wait(Duration::from_secs(1));
+        doorbell::ring().wait(Duration::from_millis(500));
         asgct.stop();
     }
 }

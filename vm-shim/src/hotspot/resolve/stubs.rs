@@ -18,7 +18,7 @@ pub fn note(name: &str, start: usize, length: usize) {
         ["I2C/C2I", "vtable", "itable", SHARED_BLOBS].iter().any(|own| name.starts_with(own));
     if !is_named_by_its_blob
         && length < LARGEST_ROUTINE
-        && let Ok(mut routines) = ROUTINES.lock()
+        && let Ok(mut routines) = ROUTINES.try_lock()
         && routines.len() < MOST_ROUTINES
     {
         routines.insert(start, (length, name.into()));
@@ -29,7 +29,10 @@ pub fn name(pc: usize, blob_name: usize) -> String {
     let mut buffer = [0; 128];
     let blob = String::from_utf8_lossy(c_string(blob_name, &mut buffer).unwrap_or(b"stub"));
     let routine = || {
-        let routines = ROUTINES.lock().ok().filter(|_| blob.starts_with(SHARED_BLOBS))?;
+        let routines = (!crate::java::is_forked_copy())
+            .then(|| ROUTINES.lock())?
+            .ok()
+            .filter(|_| blob.starts_with(SHARED_BLOBS))?;
         let (start, (length, name)) = routines.range(..=pc).next_back()?;
         (pc - start < *length).then(|| name.to_string())
     };

@@ -12,7 +12,7 @@ use crate::hotspot::thread::{THREAD_NAME, Thread};
 use crate::hotspot::walk::frames::VmThread;
 use crate::hotspot::walk::virtual_names;
 use crate::hotspot::{HotSpot, Layout};
-use crate::java::names::role_of;
+use crate::java::{self, names::role_of};
 
 const LONGEST_NAME: usize = 256;
 const MOST_REMEMBERED: usize = 1024;
@@ -21,7 +21,10 @@ const MOST_REMEMBERED: usize = 1024;
 static LAST_NAMES: Mutex<VecDeque<(u32, String)>> = Mutex::new(VecDeque::new());
 
 fn remember(tid: u32, name: &str) {
-    if let Ok(mut names) = LAST_NAMES.lock() {
+    // A Java thread must not wait for a collector that has stopped with the lock in hand.
+    if let Ok(mut names) = LAST_NAMES.try_lock()
+        && !java::is_forked_copy()
+    {
         names.retain(|known| known.0 != tid);
         if names.len() == MOST_REMEMBERED {
             names.pop_front();
@@ -31,7 +34,15 @@ fn remember(tid: u32, name: &str) {
 }
 
 fn recall(tid: u32) -> Option<String> {
-    Some(LAST_NAMES.lock().ok()?.iter().rfind(|known| known.0 == tid)?.1.clone())
+    Some(
+        (!java::is_forked_copy())
+            .then(|| LAST_NAMES.lock())?
+            .ok()?
+            .iter()
+            .rfind(|known| known.0 == tid)?
+            .1
+            .clone(),
+    )
 }
 
 fn java_name(thread: Thread) -> Option<String> {

@@ -54,6 +54,7 @@ impl Namer {
     }
 
     fn ask(&self, method: usize) -> Answer {
+        (!java::is_forked_copy()).then_some(())?;
         let (reply, answer) = mpsc::channel();
         self.0.lock().ok()?.as_ref()?.send((method, reply)).ok()?;
         answer.recv_timeout(PATIENCE).ok()?
