@@ -47,7 +47,7 @@ impl Profiler {
         let invalid = |error| io::Error::new(ErrorKind::InvalidInput, error);
         options.set("interval", interval.as_ref()).map_err(invalid)?;
         let busy = |cause| Err(io::Error::new(ErrorKind::ResourceBusy, cause));
-        if AGENT.is_some() {
+        if AGENT.is_some() || is_agent_mapped() {
             return busy("stacktick's agent is loaded; use its recording, or run without it");
         }
         let folder = TempDir::with_prefix("stacktick-").map_err(|error| {
@@ -59,6 +59,7 @@ impl Profiler {
         }
         options.output = folder.path().join(FILE);
         let profiler = Self { folder, process };
+        stay_loaded();
         collector::start(options).map_err(io::Error::other)?;
         Ok(profiler)
     }
@@ -103,5 +104,22 @@ impl Drop for Profiler {
         } else {
             self.folder.disable_cleanup(true);
         }
+    }
+}
+
+/// Under `-agentpath` the agent's symbols are not in the global scope.
+fn is_agent_mapped() -> bool {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    String::from_utf8_lossy(&maps).contains("/libstacktick.so")
+}
+
+/// Our signal handlers outlive the profiler, so a shared library that holds them must too.
+fn stay_loaded() {
+    // SAFETY: all zeros is a valid `Dl_info`, the name is null or the loader's own, and nothing
+    // is loaded.
+    unsafe {
+        let mut own: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(stay_loaded as *const _, &mut own);
+        libc::dlopen(own.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
     }
 }

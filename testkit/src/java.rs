@@ -53,7 +53,7 @@ impl Jdk {
         if self.version > 8 {
             javac.arg("--patch-module").arg(format!("java.base={}/java.base", sources.display()));
         }
-        javac.args(["-implicit:none", "-nowarn", "-d"]).arg(classes);
+        javac.args(["-implicit:none", "-XDignore.symbol.file", "-nowarn", "-d"]).arg(classes);
         javac.args(names.lines().map(|name| sources.join(name)));
         javac
     }

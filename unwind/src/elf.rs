@@ -23,6 +23,18 @@ pub(crate) fn build_id(start: usize, bias: usize) -> Option<Range<usize>> {
     })
 }
 
+/// Where the last segment ends in the object whose ELF header is at `start`.
+pub(crate) fn end(start: usize, bias: usize) -> Option<usize> {
+    (read::<u32>(start)? == MAGIC).then_some(())?;
+    let headers = start.wrapping_add(read(start + PROGRAM_HEADERS_AT)?);
+    let end_of = |index: usize| {
+        let header = headers.wrapping_add(index * PROGRAM_HEADER_SIZE);
+        (read::<u32>(header)? == libc::PT_LOAD).then_some(())?;
+        Some(bias.wrapping_add(read(header + 16)?).wrapping_add(read(header + 40)?))
+    };
+    (0..usize::from(read::<u16>(start + PROGRAM_HEADER_COUNT_AT)?)).filter_map(end_of).max()
+}
+
 fn find_build_id(mut notes: Range<usize>) -> Option<Range<usize>> {
     while !notes.is_empty() {
         let field = |index: usize| read::<u32>(notes.start + 4 * index);

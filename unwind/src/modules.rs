@@ -63,6 +63,8 @@ static BY_START: PcCache<64> = PcCache::new();
 static PINNED: [AtomicUsize; MAX_PINNED] = [const { AtomicUsize::new(0) }; MAX_PINNED];
 static FIND_OBJECT: AtomicUsize = AtomicUsize::new(0);
 static LOADER_BIAS: AtomicUsize = AtomicUsize::new(0);
+/// Link map, start and end. If it has gaps, glibc gives only the segment that was asked about.
+static EXECUTABLE: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 
 /// glibc's `struct dl_find_object`.
 #[derive(Default)]
@@ -85,6 +87,7 @@ pub fn initialize() -> bool {
     let [find_object, debug] = [c"_dl_find_object", c"_r_debug"]
         .map(|name| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize);
     FIND_OBJECT.store(find_object, Relaxed);
+    measure_executable();
     let loader = read(debug + DEBUG_LOADER_BASE).unwrap_or(0);
     LOADER_BIAS.store(loader, Relaxed);
     // All that precedes the loader in its own list came with the executable, and stays.
@@ -94,6 +97,16 @@ pub fn initialize() -> bool {
         link = (read(map) != Some(loader)).then(|| follow(map + LINK_NEXT)).flatten();
     }
     find_object != 0
+}
+
+fn measure_executable() -> Option<()> {
+    // SAFETY: `getauxval` has no preconditions.
+    let first = find_object(unsafe { libc::getauxval(libc::AT_PHDR) } as usize)?;
+    let end = elf::end(first.start, read(first.link_map)?)?;
+    EXECUTABLE[1].store(first.start, Relaxed);
+    EXECUTABLE[2].store(end, Relaxed);
+    EXECUTABLE[0].store(first.link_map, Release);
+    Some(())
 }
 
 /// Promises that the object at `address` is never unloaded, which spares walks a check.
@@ -118,7 +131,11 @@ fn find_object(address: usize) -> Option<Object> {
     let find = unsafe { mem::transmute::<usize, Option<FindObject>>(FIND_OBJECT.load(Relaxed)) }?;
     let mut object = Object::default();
     // SAFETY: the function is async-signal-safe, takes any address, and fills in `object`.
-    (unsafe { find(address, &mut object) } == 0).then_some(object)
+    (unsafe { find(address, &mut object) } == 0).then_some(())?;
+    if object.link_map == EXECUTABLE[0].load(Acquire) {
+        (object.start, object.end) = (EXECUTABLE[1].load(Relaxed), EXECUTABLE[2].load(Relaxed));
+    }
+    Some(object)
 }
 
 pub fn get(id: ModuleId) -> Option<&'static Module> {

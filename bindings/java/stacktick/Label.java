@@ -93,11 +93,12 @@ public final class Label implements AutoCloseable {
                 return false;
             }
             try {
-                pop();
+                push(new byte[0], 0, 0);
             } catch (UnsatisfiedLinkError preloaded) {
                 System.load(agent);
-                pop();
+                push(new byte[0], 0, 0);
             }
+            pop();
             return true;
         } catch (IOException | RuntimeException | LinkageError unavailable) {
             return false;

@@ -94,3 +94,11 @@ fn only_between_the_delay_and_the_end_of_the_duration() {
     let weights = ["early", "middle", "late"].map(|phase| all.through(&[phase]).weight());
     assert!(matches!(weights, [0, (1..), 0]), "{all}");
 }
+
+#[test]
+fn from_an_executable_with_gaps_between_its_segments() {
+    let mut program =
+        Command::new(built("hosts.c", &["-Wl,-z,max-page-size=0x200000", "-ldl", "-lm"]));
+    let inside = assert_reached(program.arg("plain"), &["case_plain"], "burn_plain");
+    inside.assert_most(1.0, |frames| frames[0] == "_start");
+}

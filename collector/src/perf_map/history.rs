@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+const MOST_REPLACED: usize = 1 << 14;
+
 /// Where a name stands in the map's file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Name {
@@ -24,6 +26,8 @@ pub struct History {
     present: BTreeMap<usize, Code>,
     /// Each with its start, and the time by which it was surely gone.
     replaced: Vec<(usize, Code, u64)>,
+    /// Code that was gone by this time has been dropped for lack of room.
+    forgotten_until: u64,
 }
 
 impl History {
@@ -37,7 +41,11 @@ impl History {
             && code.end > addresses.start
         {
             self.present.remove(&start);
-            self.replaced.push((start, code, when.end));
+            if self.replaced.len() < MOST_REPLACED {
+                self.replaced.push((start, code, when.end));
+            } else {
+                self.forgotten_until = when.end;
+            }
         }
     }
 
@@ -48,6 +56,10 @@ impl History {
     /// No sample from before `time` is left to name.
     pub fn forget_before(&mut self, time: u64) {
         self.replaced.retain(|&(.., gone)| gone >= time);
+    }
+
+    pub fn has_forgotten(&self, time: u64) -> bool {
+        time < self.forgotten_until
     }
 
     /// All that may have been at `address` at `time`.

@@ -27,6 +27,9 @@ pub struct PerfMap {
     /// How far the file has been read, and when, in [`arch::ticks`].
     position: u64,
     read_at: u64,
+    /// The last line read. If it is no longer there, the file has been written anew.
+    last_line: Vec<u8>,
+    last_line_at: u64,
     round_starts: [u64; 2],
     history: History,
     locations: FxHashMap<u64, Id<Location>>,
@@ -66,6 +69,9 @@ impl PerfMap {
         if self.history.len() >= MOST_ENTRIES && !std::mem::replace(&mut self.has_warned, true) {
             writer.warning(&format!("code past the perf map's first {MOST_ENTRIES} has no name"));
         }
+        if self.history.has_forgotten(ticks) {
+            return Some(writer.marker(Marker::Unloaded));
+        }
         let candidates = self.history.candidates(address, ticks);
         let (&first, others) = candidates.split_first()?;
         if others.iter().any(|&other| self.text(other) != self.text(first)) {
@@ -90,8 +96,9 @@ impl PerfMap {
         let after = std::mem::replace(&mut self.read_at, arch::ticks());
         let size = file.metadata().ok()?.len();
         let written = after..arch::ticks();
-        if size < self.position {
-            (self.position, self.history, self.locations) = Default::default();
+        let mut found = vec![0; self.last_line.len()];
+        if file.read_exact_at(&mut found, self.last_line_at).is_err() || found != self.last_line {
+            (self.position, self.history, self.locations, self.last_line) = Default::default();
         }
         (size > self.position).then_some(())?;
         file.seek(SeekFrom::Start(self.position)).ok()?;
@@ -112,6 +119,8 @@ impl PerfMap {
                     self.history.add(code, name, written.start);
                 }
             }
+            self.last_line.clone_from(&line);
+            self.last_line_at = self.position;
             self.position += length as u64;
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
+use stacktick_profile::query::Tally;
 use stacktick_profile::query::{
     counts_failures, escape_for_terminal as text, process_name, thread_name,
 };
@@ -84,29 +85,35 @@ fn opening(profile: &Profile, HtmlOptions { event, spelling }: &HtmlOptions) -> 
 fn events(profile: &Profile) -> Value {
     let troubles = troubles(profile);
     let mut weights = vec![BTreeMap::<Option<&str>, f64>::new(); profile.events.len()];
+    let mut counts = vec![0; profile.events.len()];
     for sample in &profile.samples {
+        counts[sample.event.index()] += Tally::of(profile, sample).samples;
         let trouble = troubles[sample.stack.index()].and_then(|n| Marker::try_from(n as i32).ok());
         *weights[sample.event.index()].entry(trouble.map(Marker::name)).or_default() +=
             sample.weight as f64;
     }
-    list(profile.events.rows().iter().zip(weights), |(event, mut weights)| {
-        let weight: f64 = weights.values().sum();
-        weights.remove(&None);
-        let lost = weights.remove(&Some(Marker::Lost.name())).unwrap_or_default();
-        let unit = match event.unit {
-            Unit::Count => "count",
-            Unit::Nanoseconds => "nanoseconds",
-            Unit::Bytes => "bytes",
-        };
-        json!({
-            "name": text(&event.name),
-            "unit": unit,
-            "period": event.period,
-            "weight": weight,
-            "failed": Vec::from_iter(weights),
-            "lost": lost,
-        })
-    })
+    list(
+        profile.events.rows().iter().zip(weights).zip(counts),
+        |((event, mut weights), samples)| {
+            let weight: f64 = weights.values().sum();
+            weights.remove(&None);
+            let lost = weights.remove(&Some(Marker::Lost.name())).unwrap_or_default();
+            let unit = match event.unit {
+                Unit::Count => "count",
+                Unit::Nanoseconds => "nanoseconds",
+                Unit::Bytes => "bytes",
+            };
+            json!({
+                "name": text(&event.name),
+                "unit": unit,
+                "period": event.period,
+                "weight": weight,
+                "samples": samples,
+                "failed": Vec::from_iter(weights),
+                "lost": lost,
+            })
+        },
+    )
 }
 
 /// For each stack, the number of its outermost marker that stands for a failure or a loss.

@@ -4,7 +4,6 @@
 //! than any other and leaves nothing behind. A program without labels pays for one load.
 
 use core::cell::UnsafeCell;
-use core::ffi::c_void;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
@@ -37,15 +36,12 @@ impl Labels {
 
     #[cold]
     fn create() -> Option<&'static Self> {
-        unsafe extern "C" fn free(labels: *mut c_void) {
-            // SAFETY: it is from `calloc`, and its thread is ending.
-            unsafe { libc::free(labels) }
-        }
+        // The destructor is the C library's own, since a library that links us may be unloaded.
         // SAFETY: a key is deleted only if it was never published, and zeros are valid labels.
         unsafe {
             let mut key = 0;
             if KEY.load(Acquire) == 0
-                && libc::pthread_key_create(&mut key, Some(free)) == 0
+                && libc::pthread_key_create(&mut key, Some(libc::free)) == 0
                 && KEY.compare_exchange(0, key + 1, Release, Relaxed).is_err()
             {
                 libc::pthread_key_delete(key);
@@ -53,7 +49,7 @@ impl Labels {
             let key = KEY.load(Acquire).checked_sub(1)?;
             let labels = libc::calloc(1, size_of::<Self>());
             if libc::pthread_setspecific(key, labels) != 0 {
-                free(labels);
+                libc::free(labels);
             }
         }
         Self::current()

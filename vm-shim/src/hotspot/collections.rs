@@ -17,6 +17,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(10);
 
 static LAST_PAUSE: AtomicU64 = AtomicU64::new(0);
 static LAST_OVERTAKING_PAUSE: AtomicU64 = AtomicU64::new(0);
+static HAS_SEEN_UNLOADING: AtomicBool = AtomicBool::new(false);
 static TICKET: AtomicU32 = AtomicU32::new(0);
 static IS_PENDING: AtomicBool = AtomicBool::new(false);
 
@@ -26,12 +27,15 @@ fn settle() {
     }
 }
 
-pub fn pause_starts() {
+pub fn pause_starts(vm: &HotSpot) {
     settle();
     LAST_PAUSE.store(arch::ticks(), SeqCst);
     if stacktick_sampler::has_records() {
         TICKET.store(doorbell::ring().0, SeqCst);
         IS_PENDING.store(true, SeqCst);
+        if has_seen_unloading() && !vm.layout.uses_z() {
+            settle();
+        }
     }
 }
 
@@ -40,6 +44,16 @@ pub fn pause_ends(vm: &HotSpot) {
     if !vm.layout.uses_z() {
         settle();
     }
+}
+
+/// A short collection can unload code before the collector wakes. Once that has happened, the VM
+/// waits at the start of its pauses instead of at their end.
+pub(super) fn note_unloading() {
+    HAS_SEEN_UNLOADING.store(true, SeqCst);
+}
+
+pub(super) fn has_seen_unloading() -> bool {
+    HAS_SEEN_UNLOADING.load(SeqCst)
 }
 
 /// Between two pauses an address stands for one method. Returns a name for the time since the

@@ -113,7 +113,7 @@ unsafe extern "C" fn on_code(_: Env, name: *const c_char, start: usize, length: 
 }
 
 extern "C" fn on_pause() {
-    collections::pause_starts();
+    with_hotspot(collections::pause_starts);
 }
 
 extern "C" fn on_pause_end() {

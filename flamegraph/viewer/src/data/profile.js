@@ -11,6 +11,7 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {number} weight Of all its samples.
  * @property {[cause: string, weight: number][]} failed
  * @property {number} lost
+ * @property {number} samples
  *
  * @typedef {object} Process
  * @property {string} frame How the process is spelled as the first frame of a stack.

@@ -54,8 +54,10 @@ function facts({ durationUs, processes }, event) {
   if (format.isClock(event)) {
     const cpuNs = processes.reduce((sum, process) => sum + process.cpuNs, 0);
     const real = event.name === "cpu" && cpuNs > 0 ? `of ${format.duration(cpuNs)} ` : "";
+    const samples = format.hasOverruns(event) ? event.samples : event.weight;
+    const interval = format.duration((event.period * event.weight) / samples);
     list.push(
-      fact(format.count(event.weight), `samples, one every ${format.duration(event.period)}`),
+      fact(format.count(samples), `samples, one every ${interval}`),
       fact(measured, `${real}${event.name === "cpu" ? "CPU" : event.name} time sampled`),
     );
   } else {

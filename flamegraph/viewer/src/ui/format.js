@@ -57,9 +57,15 @@ export function amount(event, w) {
   return isClock(event) ? count(w) : measure(event, w);
 }
 
+/** Whether a sample stood for several intervals, as a rule. @param {ProfileEvent} event */
+export function hasOverruns({ weight, lost, samples }) {
+  return weight - lost > 1.1 * samples;
+}
+
 /** A weight in full: `120 samples, 1.2 s`. @param {ProfileEvent} event @param {number} w */
 export function fullAmount(event, w) {
-  if (isClock(event)) return `${counted(w, "sample")}, ${measure(event, w)}`;
+  const noun = hasOverruns(event) ? "interval" : "sample";
+  if (isClock(event)) return `${counted(w, noun)}, ${measure(event, w)}`;
   return event.unit === "count" ? counted(w * event.period, "sample") : measure(event, w);
 }
 

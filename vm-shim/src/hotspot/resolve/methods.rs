@@ -12,6 +12,8 @@ use crate::hotspot::collections;
 use crate::hotspot::method::Method;
 use crate::java::names::{self, MethodName};
 
+const ENOUGH_CONFIRMATIONS: u8 = 3;
+
 #[derive(Default)]
 pub struct Methods {
     by_address: FxHashMap<usize, Known>,
@@ -23,6 +25,8 @@ pub struct Known {
     pub serial: u32,
     /// When it was last seen to have the address: see `collections::epoch_of`.
     epoch: Option<u64>,
+    /// In how many later epochs it was found there again.
+    confirmations: u8,
     function: Id<Function>,
     bytecodes: Range<usize>,
     is_native: bool,
@@ -36,22 +40,30 @@ impl Methods {
         self.by_address.len()
     }
 
-    /// The method that is at the address now.
-    pub fn current(&mut self, method: Method, writer: &mut StreamWriter) -> Option<&Known> {
+    /// A method of an nmethod, which the caller checks to be alive.
+    pub fn compiled(
+        &mut self,
+        method: Method,
+        ticks: u64,
+        writer: &mut StreamWriter,
+    ) -> Option<&Known> {
         let code = method.bytecodes()?;
-        self.look_up(method, |known| known.bytecodes == code, arch::ticks(), false, writer)
+        self.look_up(method, |known| known.bytecodes == code, ticks, writer)
     }
 
     /// The method that was at the address when it was sampled, if we can be sure of it.
-    pub fn sampled(
+    pub fn interpreted(
         &mut self,
         method: Method,
         bytecode: usize,
         ticks: u64,
         writer: &mut StreamWriter,
     ) -> Option<&Known> {
-        let is_doubtful = collections::was_overtaken(ticks);
-        self.look_up(method, |known| known.index_of(bytecode).is_some(), ticks, is_doubtful, writer)
+        let known =
+            self.look_up(method, |known| known.index_of(bytecode).is_some(), ticks, writer)?;
+        let has_lasted =
+            known.confirmations >= ENOUGH_CONFIRMATIONS && !collections::has_seen_unloading();
+        (known.is_permanent || has_lasted || !collections::was_overtaken(ticks)).then_some(known)
     }
 
     fn look_up(
@@ -59,31 +71,24 @@ impl Methods {
         method: Method,
         fits: impl Fn(&Known) -> bool,
         ticks: u64,
-        is_doubtful: bool,
         writer: &mut StreamWriter,
     ) -> Option<&Known> {
         let epoch = collections::epoch_of(ticks);
+        let is_current =
+            |old: &Known| fits(old) && (old.is_permanent || epoch.is_some() && old.epoch == epoch);
         let entry = match self.by_address.entry(method.1) {
-            Entry::Occupied(old)
-                if fits(old.get())
-                    && (old.get().is_permanent || epoch.is_some() && old.get().epoch == epoch) =>
-            {
-                return Some(old.into_mut());
-            }
+            Entry::Occupied(old) if is_current(old.get()) => return Some(old.into_mut()),
             entry => entry,
         };
-        let mut fresh = Known::read(method, epoch, writer)?;
-        match &entry {
-            Entry::Occupied(old)
-                if (old.get().function, &old.get().bytecodes)
-                    == (fresh.function, &fresh.bytecodes) =>
-            {
-                fresh.serial = old.get().serial;
-            }
-            _ if is_doubtful && !fresh.is_permanent => return None,
-            _ => {
-                self.serials += 1;
-                fresh.serial = self.serials;
+        self.serials += 1;
+        let mut fresh = Known { serial: self.serials, ..Known::read(method, epoch, writer)? };
+        if let Entry::Occupied(old) = &entry {
+            let old = old.get();
+            if (old.function, &old.bytecodes) == (fresh.function, &fresh.bytecodes) {
+                fresh.serial = old.serial;
+                fresh.confirmations = old.confirmations.saturating_add(epoch.is_some().into());
+            } else {
+                collections::note_unloading();
             }
         }
         Some(entry.insert_entry(fresh).into_mut())
@@ -102,6 +107,7 @@ impl Known {
         let is_permanent = name.class.starts_with("java.") && !is_hidden;
         Some(Self {
             serial: 0,
+            confirmations: 0,
             epoch,
             function: name.write(writer),
             bytecodes,

@@ -15,7 +15,7 @@ use self::methods::Methods;
 use super::code::Blob;
 use super::method::Method;
 use super::walk::frames::{JavaFrame, Position};
-use super::{Layout, walk};
+use super::{Layout, collections, walk};
 use crate::{Resolver, ThreadDescription, java};
 
 /// Recompiled methods add frames without adding to the writer's tables, so we keep our own bound.
@@ -44,7 +44,7 @@ impl HotSpotResolver {
         ticks: u64,
         writer: &mut StreamWriter,
     ) -> Option<Id<Location>> {
-        let known = self.methods.sampled(method, bytecode, ticks, writer)?;
+        let known = self.methods.interpreted(method, bytecode, ticks, writer)?;
         let index = known.index_of(bytecode)?;
         let location = self.interpreted.entry((known.serial, index));
         Some(*location.or_insert_with(|| {
@@ -58,6 +58,7 @@ impl HotSpotResolver {
         compile_id: u32,
         offset: u32,
         position: Position,
+        ticks: u64,
         writer: &mut StreamWriter,
     ) -> Option<Id<Location>> {
         const TOP_LEVEL: u8 = 4;
@@ -65,7 +66,7 @@ impl HotSpotResolver {
         let kind = if nmethod.level()? == TOP_LEVEL { FrameKind::C2 } else { FrameKind::C1 };
         let scopes = scopes::at(nmethod, offset, position)?;
         let frames = scopes.iter().rev().enumerate().map(|(depth, &(method, index))| {
-            let frame = self.methods.current(method, writer)?.frame(method, index, kind);
+            let frame = self.methods.compiled(method, ticks, writer)?.frame(method, index, kind);
             Some(Frame { inlined: depth > 0, ..frame })
         });
         let frames: Vec<Frame> = frames.collect::<Option<_>>()?;
@@ -108,25 +109,30 @@ impl Resolver for HotSpotResolver {
             JavaFrame::Interpreted { method, bytecode } => {
                 let found =
                     self.interpreted(Method(self.layout, method), bytecode, sample.ticks, writer);
-                return found.or_else(|| Some(writer.marker(Marker::Unloaded)));
+                return found.or_else(|| Some(unloaded(writer)));
             }
             _ if self.lasting.contains_key(&raw) => return self.lasting.get(&raw).copied(),
-            JavaFrame::Compiled { nmethod, compile_id, offset, position } => {
-                self.compiled(Blob(self.layout, nmethod), compile_id, offset, position, writer)
-            }
+            JavaFrame::Compiled { nmethod, compile_id, offset, position } => self.compiled(
+                Blob(self.layout, nmethod),
+                compile_id,
+                offset,
+                position,
+                sample.ticks,
+                writer,
+            ),
             JavaFrame::Stub { pc, name } => {
                 Some(writer.named_location(&stubs::name(pc, name), FrameKind::Stub))
             }
         };
-        Some(
-            *self
-                .lasting
-                .entry(raw)
-                .or_insert(found.unwrap_or_else(|| writer.marker(Marker::Unloaded))),
-        )
+        Some(*self.lasting.entry(raw).or_insert(found.unwrap_or_else(|| unloaded(writer))))
     }
 
     fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription) {
         threads::describe(self.layout, sample, thread);
     }
+}
+
+fn unloaded(writer: &mut StreamWriter) -> Id<Location> {
+    collections::note_unloading();
+    writer.marker(Marker::Unloaded)
 }
