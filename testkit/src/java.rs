@@ -43,12 +43,12 @@ impl Jdk {
     /// javac on this JDK's own `java.util.regex` and `java.util.stream`, unpacked in `folder`.
     pub fn javac_workload(&self, folder: &Path) -> Command {
         let (sources, classes) = (folder.join("sources"), folder.join("classes"));
+        fs::create_dir_all(&classes).expect("the folder can be made");
         let archive = self.home.join(if self.version == 8 { "src.zip" } else { "lib/src.zip" });
         let packages = ["*java/util/regex/*.java", "*java/util/stream/*.java"];
         run(Command::new("unzip").arg("-qo").arg(&archive).args(packages).arg("-d").arg(&sources));
         let names =
             text(&run(Command::new("unzip").arg("-Z1").arg(&archive).args(packages)).stdout);
-        fs::create_dir_all(&classes).expect("the folder can be made");
         let mut javac = Command::new(self.bin("javac"));
         if self.version > 8 {
             javac.arg("--patch-module").arg(format!("java.base={}/java.base", sources.display()));

@@ -85,7 +85,15 @@ fn signals_are_passed_on() {
         );
         let folder = TempDir::new().unwrap();
         let mut record = stacktick();
-        record.current_dir(&folder).args(["record", "bash", "-c", &script]);
+        // A shell cannot trap a signal that was ignored when it started, as under `nohup`.
+        record.current_dir(&folder).args([
+            "record",
+            "env",
+            "--default-signal",
+            "bash",
+            "-c",
+            &script,
+        ]);
         let mut record = record.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let (mut out, mut words) = (BufReader::new(record.stdout.take().unwrap()), String::new());
         out.read_line(&mut words).unwrap();

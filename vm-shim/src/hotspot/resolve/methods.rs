@@ -6,7 +6,6 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Frame, FrameKind, Function, Id};
-use stacktick_unwind::arch;
 
 use crate::hotspot::collections;
 use crate::hotspot::method::Method;
