@@ -40,12 +40,17 @@ impl<const SETS: usize> PcCache<SETS> {
         self.set(key).filter(|_| key != 0)?.iter().find_map(|entry| entry.value_for(key))
     }
 
-    /// Starts to fetch what [`Self::get`] will need.
+    /// The memory that [`Self::get`] reads for this key.
     #[inline(always)]
-    pub fn prefetch(&self, key: u64) {
-        if let Some(set) = self.set(key) {
-            crate::arch::prefetch(set.as_ptr() as usize);
-        }
+    pub fn address_of(&self, key: u64) -> usize {
+        self.set(key).map_or(0, |set| set.as_ptr() as usize)
+    }
+
+    /// Starts to bring every page into the TLB.
+    #[inline(always)]
+    pub fn prefetch_pages(&self) {
+        let pages = self.0.iter().step_by(PAGE / size_of::<Set>());
+        pages.for_each(|set| crate::arch::prefetch(core::ptr::from_ref(set) as usize));
     }
 
     pub fn insert(&self, key: u64, value: u64) {

@@ -61,6 +61,19 @@ impl Cursor {
         beneath.unwrap_or_else(|| Self::interrupted(pc, sp, fp, context.address()))
     }
 
+    /// Starts to fetch what the first step from `pc` will need.
+    #[inline(always)]
+    pub fn prefetch_for(pc: usize) {
+        arch::prefetch(TOP_RULES.address_of(pc as u64));
+        arch::prefetch(modules::first_table());
+    }
+
+    /// The memory that the next step will read, other than the stack.
+    #[inline(always)]
+    pub fn rule_address(&self) -> usize {
+        CALLER_RULES.address_of(self.address() as u64)
+    }
+
     /// The frame that a call returns to.
     #[inline(always)]
     pub fn at_return(pc: usize, sp: usize, fp: usize) -> Self {
@@ -144,7 +157,16 @@ impl Cursor {
         if let Some(rule) = cached.map(Rule).filter(|&rule| self.still_holds(rule)) {
             return Some(rule);
         }
-        let rule = Rule::find(address, is_caller)?;
+        self.find_rule(address, is_caller)
+    }
+
+    #[inline(never)]
+    fn find_rule(&self, address: usize, is_caller: bool) -> Option<Rule> {
+        if !is_caller {
+            // A new place at the top foretells new callers.
+            CALLER_RULES.prefetch_pages();
+        }
+        let (key, rule) = (address as u64, Rule::find(address, is_caller)?);
         if is_caller {
             CALLER_RULES.insert(key, rule.0)
         } else {

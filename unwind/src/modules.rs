@@ -61,10 +61,22 @@ static RESERVED: AtomicUsize = AtomicUsize::new(0);
 static BY_START: PcCache<64> = PcCache::new();
 /// The link maps of objects that can never be unloaded.
 static PINNED: [AtomicUsize; MAX_PINNED] = [const { AtomicUsize::new(0) }; MAX_PINNED];
+/// The first pinned modules that were met, which spare a walk the loader's cold code and tables.
+static LASTING: [Lasting; 8] = [const {
+    Lasting { start: AtomicUsize::new(0), end: AtomicUsize::new(0), id: AtomicUsize::new(0) }
+}; 8];
+static LASTING_COUNT: AtomicUsize = AtomicUsize::new(0);
 static FIND_OBJECT: AtomicUsize = AtomicUsize::new(0);
 static LOADER_BIAS: AtomicUsize = AtomicUsize::new(0);
 /// Link map, start and end. If it has gaps, glibc gives only the segment that was asked about.
 static EXECUTABLE: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
+
+/// Written once, `end` last.
+struct Lasting {
+    start: AtomicUsize,
+    end: AtomicUsize,
+    id: AtomicUsize,
+}
 
 /// glibc's `struct dl_find_object`.
 #[derive(Default)]
@@ -172,6 +184,29 @@ pub struct Found {
 
 /// The module that holds `address` now.
 pub fn containing(address: usize) -> Option<Found> {
+    let lasting = LASTING
+        .iter()
+        .find(|entry| address < entry.end.load(Acquire) && address >= entry.start.load(Relaxed));
+    if let Some(id) = lasting.map(|entry| ModuleId(entry.id.load(Relaxed) as u16)) {
+        return Some(Found { id, module: get(id)?, is_pinned: true });
+    }
+    let found = ask_loader(address)?;
+    let free = found.is_pinned.then(|| LASTING.get(LASTING_COUNT.fetch_add(1, Relaxed))).flatten();
+    if let Some(entry) = free {
+        entry.id.store(found.id.0.into(), Relaxed);
+        entry.start.store(found.module.start, Relaxed);
+        entry.end.store(found.module.end, Release);
+    }
+    Some(found)
+}
+
+#[inline(always)]
+pub(crate) fn first_table() -> usize {
+    LASTING.as_ptr() as usize
+}
+
+#[inline(never)]
+fn ask_loader(address: usize) -> Option<Found> {
     let object = find_object(address)?;
     let mut pinned = PINNED.iter().map(|slot| slot.load(Relaxed)).take_while(|&map| map != 0);
     let is_pinned = pinned.any(|map| map == object.link_map);

@@ -25,12 +25,15 @@ pub enum Way {
 pub struct Rule(pub u64);
 
 const MAY_BE_UNLOADED: u64 = 8;
+/// About the size of the code that reads `.eh_frame`, in cache lines.
+const PARSER_LINES: usize = 32;
 const OFFSET_LIMIT: i32 = 1 << 28;
 
 impl Rule {
     /// `address` lies in the instruction at which the frame stands.
-    #[cold]
+    #[inline(never)]
     pub fn find(address: usize, is_caller: bool) -> Option<Self> {
+        arch::prefetch_lines(row_in as *const () as usize, PARSER_LINES);
         let modules::Found { id, module, is_pinned } = modules::containing(address)?;
         let next = address + 1;
         let is_planted = is_caller && !arch::follows_call(next);
@@ -82,6 +85,7 @@ impl Rule {
     }
 }
 
+#[inline(never)]
 pub fn row_in(module: &Module, address: usize) -> Option<eh_frame::Found> {
     eh_frame::find_row(module.eh_frame_header, module.range(), address)
 }

@@ -99,6 +99,11 @@ pub fn pop_label() {
     labels.used.store(rest.0.len(), Relaxed);
 }
 
+#[inline(always)]
+pub(super) fn prefetch() {
+    stacktick_unwind::arch::prefetch(KEY.as_ptr() as usize);
+}
+
 /// The calling thread's labels, and whether some found no room.
 #[inline(always)]
 pub(super) fn current() -> (&'static [u8], bool) {

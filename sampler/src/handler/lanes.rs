@@ -93,7 +93,8 @@ fn all() -> &'static [Lane] {
 
 #[inline(always)]
 pub fn prefetch() {
-    arch::prefetch(START.load(Relaxed));
+    arch::prefetch(START.as_ptr() as usize);
+    arch::prefetch(COUNT.as_ptr() as usize);
 }
 
 #[repr(C)]
@@ -132,6 +133,10 @@ impl Lane {
 }
 
 impl Claim {
+    pub fn address(&self) -> usize {
+        core::ptr::from_ref(self.lane) as usize
+    }
+
     pub fn spare_stack(&self) -> usize {
         self.lane.stack.get() as usize + SPARE_STACK
     }

@@ -7,17 +7,19 @@ pub mod losses;
 mod ring;
 mod room;
 pub mod stack;
+mod trail;
 pub mod walk;
 pub mod weight;
 
 use core::sync::atomic::Ordering::Relaxed;
 
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{self, Context};
+use stacktick_unwind::arch::{self, Context, Register};
 
 use self::lanes::{Header, Room};
 use self::losses::Loss;
 use self::stack::Stack;
+use self::trail::Trail;
 use crate::signals::FAULTS;
 use crate::sys;
 use crate::threads::{Slot, Tag};
@@ -25,12 +27,21 @@ use crate::threads::{Slot, Tag};
 /// A thread skips one expiry for this many frames walked, and adds it to its next sample, so that
 /// a runaway recursion cannot be slowed much.
 const FRAMES_PER_SKIP: usize = 16 << 10;
+/// About the size of the native walk's code, in cache lines.
+const WALK_LINES: usize = 24;
 
 #[inline(always)]
 pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
-    // These are fetched while the rest of the handler's code is.
+    let Some((slot, trail)) = Slot::at(tag.slot()).zip(Trail::of(tag.slot())) else { return };
+    trail.fetch();
+    arch::prefetch(core::ptr::from_ref(slot) as usize);
     lanes::prefetch();
-    let Some(slot) = Slot::at(tag.slot()) else { return };
+    walk::prefetch();
+    labels::prefetch();
+    Cursor::prefetch_for(context.get(Register::PC));
+    arch::prefetch_lines(take_sample as *const () as usize, WALK_LINES);
+    trail.replay();
+
     let weight = weight::of_expiry(tag, slot, overruns);
     if weight == 0 {
         return;
@@ -46,9 +57,9 @@ pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
         sys::change_mask(libc::SIG_UNBLOCK, FAULTS);
     }
     let Some(mut lane) = lanes::claim() else { return Loss::FullRing.count(weight) };
-    let (spare, room) = (lane.spare_stack(), lane.room());
+    let (spare, address, room) = (lane.spare_stack(), lane.address(), lane.room());
     if room::run_with_room(context, spare, move |context| {
-        take_sample(tag, slot, weight, context, room)
+        take_sample(tag, slot, weight, context, room, trail, address)
     }) {
         lane.keep();
     } else {
@@ -56,8 +67,18 @@ pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
     }
 }
 
-fn take_sample(tag: Tag, slot: &Slot, weight: u64, context: &Context, room: &mut Room) {
-    let (ticks, mut stack) = (arch::ticks(), Stack::new(&mut room.frames));
+#[inline(never)]
+fn take_sample(
+    tag: Tag,
+    slot: &Slot,
+    weight: u64,
+    context: &Context,
+    room: &mut Room,
+    trail: &Trail,
+    lane: usize,
+) {
+    let (ticks, mut stack) = (arch::ticks(), Stack::new(&mut room.frames, trail));
+    stack.hint(lane);
     walk::walk(Cursor::at_signal(context), Some(context), &mut stack);
     slot.skips.store((stack.depth() / FRAMES_PER_SKIP) as u32, Relaxed);
     slot.has_samples.store(true, Relaxed);

@@ -3,6 +3,8 @@
 use stacktick_unwind::NativeFrame;
 use stacktick_unwind::modules::ModuleId;
 
+use super::trail::Trail;
+
 /// A deeper stack keeps half of this at each end, with `[truncated]` between them.
 pub const MAX_FRAMES: usize = 4096;
 pub(super) const STACK_SLOTS: usize = MAX_FRAMES + 1;
@@ -78,14 +80,16 @@ impl From<Marker> for RawFrame {
 pub struct Stack<'a> {
     slots: &'a mut [RawFrame; STACK_SLOTS],
     depth: usize,
+    trail: &'a Trail,
+    hints: usize,
     /// Tells a VM's resolver which of the VM's threads ran, such as a virtual one. 0 for none.
     pub vm_thread: u64,
 }
 
 impl<'a> Stack<'a> {
     #[inline(always)]
-    pub(super) fn new(slots: &'a mut [RawFrame; STACK_SLOTS]) -> Self {
-        Self { slots, depth: 0, vm_thread: 0 }
+    pub(super) fn new(slots: &'a mut [RawFrame; STACK_SLOTS], trail: &'a Trail) -> Self {
+        Self { slots, depth: 0, trail, hints: 0, vm_thread: 0 }
     }
 
     #[inline(always)]
@@ -96,6 +100,13 @@ impl<'a> Stack<'a> {
             *slot = frame.into();
         }
         self.depth += 1;
+    }
+
+    /// Says that the thread's next walk is likely to need this memory or code too.
+    #[inline(always)]
+    pub fn hint(&mut self, address: usize) {
+        self.trail.set(self.hints, address);
+        self.hints += 1;
     }
 
     /// How many frames were pushed.
@@ -124,6 +135,7 @@ impl<'a> Stack<'a> {
     /// Puts the frames in order, and counts them.
     #[inline(always)]
     pub(super) fn finish(self) -> u16 {
+        self.trail.end_at(self.hints);
         if self.depth <= MAX_FRAMES { self.depth as u16 } else { self.truncate() }
     }
 
@@ -143,7 +155,8 @@ mod tests {
 
     fn kept(depth: usize) -> Vec<RawFrame> {
         let mut slots = [RawFrame::default(); STACK_SLOTS];
-        let mut stack = Stack::new(&mut slots);
+        let trail = Trail::new();
+        let mut stack = Stack::new(&mut slots, &trail);
         frames(0..depth).for_each(|frame| stack.push(frame));
         let count = stack.finish();
         slots[..count.into()].to_vec()

@@ -24,9 +24,15 @@ pub fn set_walker(walker: &'static &'static dyn Walker) {
 }
 
 #[inline(always)]
+pub(super) fn prefetch() {
+    stacktick_unwind::arch::prefetch(WALKER.as_ptr() as usize);
+}
+
+#[inline(always)]
 pub(super) fn walk(mut top: Cursor, context: Option<&Context>, stack: &mut Stack) {
     // SAFETY: the pointer is null or was made from a static reference.
     if let Some(walker) = unsafe { WALKER.load(Acquire).as_ref() } {
+        stack.hint(ptr::from_ref(walker) as usize);
         walker.walk(top, context, stack);
     } else if walk_native(&mut top, stack, |_| false) == Step::Failed {
         stack.push(Marker::BROKEN);
@@ -42,6 +48,7 @@ pub fn walk_native(
     is_foreign: impl Fn(usize) -> bool,
 ) -> Step {
     while !is_foreign(cursor.pc) {
+        stack.hint(cursor.rule_address());
         let (frame, step) = cursor.step();
         if let Some(frame) = frame {
             stack.push(frame);

@@ -9,6 +9,7 @@ use crate::memory::read;
 /// Pairs of 32-bit offsets from the header, which is what every linker writes.
 const TABLE_ENCODING: u8 = 0x3b;
 const TABLE_ROW: usize = 8;
+const FAN_OUT: usize = 12;
 const LONGEST_AUGMENTATION: usize = 8;
 
 /// The address of the entry for the last function that starts at or before `address`.
@@ -20,15 +21,16 @@ pub fn search(header: usize, bounds: &Range<usize>, address: usize) -> Option<us
     let mut count = reader.number(count_encoding).filter(|&count| count > 0)?;
     let mut row = reader.take(count.checked_mul(TABLE_ROW)?)?.at;
     let field = |at: usize| Some(header.wrapping_add(read::<i32>(at)? as usize));
+    // Each probe misses the cache, and misses overlap, so a level makes many at once.
     while count > 1 {
-        let half = count / 2;
-        // Each probe misses the cache, so both of the possible next ones are fetched meanwhile.
-        prefetch(row + half / 2 * TABLE_ROW);
-        prefetch(row + (half + half / 2) * TABLE_ROW);
-        if field(row + half * TABLE_ROW)? <= address {
-            row += half * TABLE_ROW;
-        }
-        count -= half;
+        let (first, stride) = (row, count.div_ceil(FAN_OUT));
+        let probes = (stride..count).step_by(stride);
+        probes.clone().for_each(|index| prefetch(first + index * TABLE_ROW));
+        let passed = probes.take_while(|index| {
+            field(first + index * TABLE_ROW).is_some_and(|start| start <= address)
+        });
+        let index = passed.last().unwrap_or(0);
+        (row, count) = (first + index * TABLE_ROW, stride.min(count - index));
     }
     field(row + 4)
 }

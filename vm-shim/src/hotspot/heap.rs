@@ -60,6 +60,12 @@ impl Layout {
         follow(self.heap.heap).is_none_or(|heap| is_set(heap + self.heap.is_collecting))
     }
 
+    /// What [`Self::is_collecting`] reads.
+    pub fn collection_flag(&self) -> [usize; 3] {
+        let flag = follow(self.heap.heap).map_or(0, |heap| heap + self.heap.is_collecting);
+        [&raw const self.heap as usize, self.heap.heap, flag]
+    }
+
     fn collections(&self) -> Option<u32> {
         read(follow(self.heap.heap)? + self.heap.collections)
     }

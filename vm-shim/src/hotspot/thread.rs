@@ -67,6 +67,13 @@ impl Thread {
         Self::current(layout)
     }
 
+    /// What [`Self::current`] and [`Self::anchor`] read.
+    #[inline(always)]
+    pub fn memory(thread: Option<Self>) -> [usize; 3] {
+        let anchor = thread.map_or(0, |thread| thread.1 + thread.0.thread.anchor);
+        [KEY.as_ptr() as usize, libc::pthread_getspecific as *const () as usize, anchor]
+    }
+
     fn os_thread(self) -> Option<usize> {
         is_plausible(self.1)
             .then(|| follow(self.1 + self.0.thread.os_thread))?

@@ -45,10 +45,16 @@ struct Decoder {
 }
 
 /// The effect of the instruction at `pc`, and the address of the next.
+#[inline(never)]
 pub fn decode(pc: usize) -> Option<(Effect, usize)> {
     let mut decoder = Decoder { at: pc, ..Decoder::default() };
     let effect = decoder.instruction()?;
     Some((effect, decoder.at))
+}
+
+/// Where the decoder's code starts, for a prefetch.
+pub fn decoder_address() -> usize {
+    decode as *const () as usize
 }
 
 /// Whether the bytes before `address` can be read as a call.

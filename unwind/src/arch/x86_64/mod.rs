@@ -9,11 +9,12 @@ use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _rdtsc};
 
 pub use calls::{call_on_stack, syscall};
 pub use context::{Context, Register};
-pub use decode::{call_target, follows_call};
+pub use decode::{call_target, decoder_address, follows_call};
 pub(crate) use guarded::{copy, load_8, load_16, load_32, load_64};
 pub use lookahead::{Branches, Lookahead, Stop};
 
 pub const WORD: usize = 8;
+pub const CACHE_LINE: usize = 64;
 /// The ELF relocations that fill in the address of an imported function.
 pub const IMPORT_RELOCATIONS: [u32; 2] = [6, 7];
 
@@ -28,6 +29,11 @@ pub fn ticks() -> u64 {
 pub fn prefetch(address: usize) {
     // SAFETY: a prefetch never faults, whatever its address.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
+}
+
+#[inline(always)]
+pub fn prefetch_lines(start: usize, count: usize) {
+    (0..count).for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
 }
 
 /// The pc, stack pointer and frame pointer of the calling function.

@@ -31,6 +31,11 @@ const METHOD_SLOT: usize = 3 * WORD;
 /// Below the frame pointer of the stub through which native code calls Java.
 const CALL_WRAPPER_SLOT: usize = 6 * WORD;
 
+/// How much of our own code is fetched ahead of its use.
+const DECODER_LINES: usize = 24;
+const WALK_CODE_STEP: usize = 1024;
+const WALK_CODE_STEPS: usize = 12;
+
 /// Where the walk goes on.
 #[derive(Clone, Copy)]
 enum Next {
@@ -78,9 +83,22 @@ fn walk_during_start_up(layout: &'static Layout, top: Cursor, stack: &mut Stack)
 }
 
 impl Walk<'_, '_> {
+    #[inline(never)]
     fn run(layout: &'static Layout, code: &CodeCache, top: Cursor, stack: &mut Stack) {
         let is_in_java = code.bounds.contains(&top.pc);
+        if is_in_java {
+            sites::prefetch();
+            arch::prefetch_lines(arch::decoder_address(), DECODER_LINES);
+        }
         let thread = Thread::current(layout);
+        let own_code =
+            (Self::run as *const () as usize..).step_by(WALK_CODE_STEP).take(WALK_CODE_STEPS);
+        let own_data = [
+            code as *const _ as usize,
+            &raw const layout.thread as usize,
+            &raw const layout.blob as usize,
+        ];
+        own_code.chain(own_data).chain(Thread::memory(thread)).for_each(|at| stack.hint(at));
         let anchor = thread.and_then(Thread::anchor);
         let mut walk = Walk {
             layout,
@@ -125,6 +143,7 @@ impl Walk<'_, '_> {
         let step = walk_native(&mut cursor, self.stack, |pc| bounds.contains(&pc));
         if step == Step::Root {
             if is_first {
+                self.layout.collection_flag().into_iter().for_each(|at| self.stack.hint(at));
                 // The VM thread does some collectors' work, among other things.
                 self.note_thread(self.layout.is_collecting());
             }
@@ -209,6 +228,7 @@ impl Walk<'_, '_> {
                 {
                     return Some(end);
                 }
+                site.memory(self.layout, frame.pc).into_iter().for_each(|at| self.stack.hint(at));
                 self.stack.push(site.frame(Position::AtCall));
                 caller_by_size(frame.sp, site.frame_size)?
             } else {

@@ -18,6 +18,11 @@ pub fn prefault() {
     SITES.prefault();
 }
 
+#[inline(always)]
+pub fn prefetch() {
+    SITES.prefetch_pages();
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Plain,
@@ -39,6 +44,13 @@ impl Site {
     #[inline(always)]
     pub fn at(layout: &'static Layout, code: &CodeCache, frame: &Cursor) -> Option<Self> {
         Self::cached(layout, frame.pc).or_else(|| Self::find(layout, code, frame))
+    }
+
+    /// What [`Self::at`] read to find it.
+    #[inline(always)]
+    pub fn memory(&self, layout: &Layout, pc: usize) -> [usize; 3] {
+        let header = self.nmethod - layout.blob.header_size;
+        [SITES.address_of(pc as u64), header, self.nmethod + layout.blob.compile_id]
     }
 
     pub fn is_known(layout: &'static Layout, pc: usize) -> bool {
