@@ -2,6 +2,7 @@
 
 mod clock;
 mod control;
+mod events;
 mod labels;
 mod native;
 mod options;
@@ -15,6 +16,7 @@ mod threads;
 
 pub use control::{StartError, failure, flush, flush_at_exit, hold_library, options};
 pub use control::{restart_after_fork, start, stop, without_collector};
+pub use events::*;
 pub use options::{OptionError, Options, VARIABLE};
 pub use rotation::{Keep, begin_run};
 pub use thread::{halt_if_collector, has_other_capabilities};

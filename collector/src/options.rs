@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use stacktick_vm_shim::java::WalkerChoice;
 
-use crate::Keep;
+use crate::{EventOptions, Keep};
 
 /// The environment variable that holds the options, and that passes them on to descendants.
 pub const VARIABLE: &str = "STACKTICK";
 
-const NAMES: &str = "output, event, interval, delay, duration, rotate, keep, walker and signal";
+const NAMES: &str = "output, interval, delay, duration, rotate, keep, walker and signal";
 const INTERVALS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3600);
 const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -32,6 +32,7 @@ const SIGNALS: [(&str, c_int); 6] = [
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
     pub output: PathBuf,
+    pub events: EventOptions,
     pub interval: Duration,
     /// From the start of the run.
     pub delay: Duration,
@@ -56,6 +57,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             output: "profile.tick".into(),
+            events: EventOptions::default(),
             interval: Duration::from_millis(10),
             delay: Duration::ZERO,
             duration: None,
@@ -89,7 +91,7 @@ impl Options {
         if self.keep != Keep::All && self.rotate.is_none() {
             return Err(OptionError("keep limits rotated files; set rotate too, as to 60s".into()));
         }
-        Ok(())
+        self.events.check().map_err(OptionError)
     }
 
     pub fn set(&mut self, name: &str, value: &OsStr) -> Result<(), OptionError> {
@@ -103,8 +105,6 @@ impl Options {
         match name.as_str() {
             "output" if value.is_empty() => return Err(refuse("name a file")),
             "output" => self.output = value.into(),
-            "event" if text == "cpu" => {}
-            "event" => return Err(refuse("the only event is cpu")),
             "interval" if INTERVALS.contains(&time()?) => self.interval = time()?,
             "interval" => return Err(refuse("give a time from 1ms to 1h")),
             "delay" => self.delay = time()?,
@@ -126,7 +126,11 @@ impl Options {
                 self.signal = parse_signal(&text).ok_or_else(|| refuse(cure))?;
             }
             "run" => self.run = Some(text.parse().map_err(|_| refuse("leave it to stacktick"))?),
-            _ => return Err(OptionError(format!("there is no option {name:?}; they are {NAMES}"))),
+            _ => {
+                let names = [EventOptions::NAMES, NAMES].join(", ");
+                let unknown = OptionError(format!("there is no option {name:?}; they are {names}"));
+                self.events.set(&name, &text).ok_or(unknown)?.map_err(|cure| refuse(&cure))?;
+            }
         }
         Ok(())
     }
@@ -149,7 +153,8 @@ impl Options {
             ("signal", Some(self.signal.to_string())),
             ("run", self.run.map(|run| run.to_string())),
         ];
-        for (name, value) in others {
+        let events = self.events.encode().into_iter().map(|(name, value)| (name, Some(value)));
+        for (name, value) in others.into_iter().chain(events) {
             text.extend(value.map(|value| format!(",{name}={value}")).unwrap_or_default().bytes());
         }
         OsString::from_vec(text)

@@ -8,6 +8,7 @@
 #![cfg_attr(not(test), deny(clippy::panic, clippy::unreachable))]
 
 pub mod doorbell;
+pub mod dump;
 mod handler;
 pub mod signals;
 mod sys;

@@ -9,6 +9,7 @@ mod dart;
 mod hotspot;
 pub mod java;
 mod jvmti;
+pub mod probes;
 
 use std::sync::OnceLock;
 

@@ -1,6 +1,7 @@
 //! `stacktick record`: runs a command with the agent preloaded.
 
 mod child;
+mod events;
 mod program;
 mod status_line;
 
@@ -40,10 +41,9 @@ pub struct Args {
     /// The recording; an existing one becomes FILE.old
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
     output: PathBuf,
-    /// What to sample [default: cpu]
-    #[arg(short, long, value_delimiter = ',')]
-    event: Vec<OsString>,
-    /// The CPU time between two samples of a thread [default: 10ms]
+    #[command(flatten)]
+    events: events::EventArgs,
+    /// The time between two samples of a thread [default: 10ms]
     #[arg(short, long, value_name = "TIME")]
     interval: Option<OsString>,
     /// Skip this much of the start, such as 5s
@@ -85,9 +85,10 @@ impl Args {
             ("signal", &self.signal),
         ];
         let given = single.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
-        for (name, value) in given.chain(self.event.iter().map(|event| ("event", event))) {
+        for (name, value) in given {
             options.set(name, value)?;
         }
+        self.events.apply(&mut options)?;
         options.check()?;
         let extension =
             self.output.extension().unwrap_or_default().to_string_lossy().to_lowercase();

@@ -1,7 +1,7 @@
 //! The raw frames of one sample.
 
-use stacktick_unwind::NativeFrame;
 use stacktick_unwind::modules::ModuleId;
+use stacktick_unwind::{Cursor, NativeFrame};
 
 use super::trail::Trail;
 
@@ -101,6 +101,10 @@ impl<'a> Stack<'a> {
         }
         self.depth += 1;
     }
+
+    /// Says where the next frame to be pushed stands, which a stack dump shows.
+    #[inline(always)]
+    pub fn mark(&mut self, _frame: &Cursor) {}
 
     /// Says that the thread's next walk is likely to need this memory or code too.
     #[inline(always)]

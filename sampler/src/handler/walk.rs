@@ -49,6 +49,7 @@ pub fn walk_native(
 ) -> Step {
     while !is_foreign(cursor.pc) {
         stack.hint(cursor.rule_address());
+        stack.mark(cursor);
         let (frame, step) = cursor.step();
         if let Some(frame) = frame {
             stack.push(frame);

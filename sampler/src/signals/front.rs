@@ -79,6 +79,7 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     let (timer, registers) = unsafe { (&*info.cast::<TimerInfo>(), Context::from_raw(context)) };
     match Tag::from_value(timer.value).filter(|_| timer.code == libc::SI_TIMER) {
         Some(tag) => handler::on_timer(tag, timer.overruns, registers),
+        None if crate::dump::on_signal(info, registers) => {}
         None => on_foreign_signal(signal, info, context),
     }
 }

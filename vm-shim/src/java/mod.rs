@@ -120,12 +120,15 @@ pub(crate) unsafe fn on_ready(vm: *mut JavaVM, jvmti: jvmti::Env, env: *mut JNIE
         if let Err(cause) = hotspot.validate() {
             warn(format!("Java stacks may be broken, as {cause}; try --walker asgct"));
         }
-        crate::hotspot::resolve::threads::remember_current(hotspot);
+        // SAFETY: the caller's promise.
+        unsafe { hotspot.on_ready(vm, env) };
     }
     if let Some(asgct) = &jvm.asgct {
         // SAFETY: the caller's promise.
         unsafe { asgct.start(vm, jvmti, env) };
     }
+    // SAFETY: the caller's promise.
+    unsafe { crate::probes::on_ready(vm, env) };
 }
 
 pub(crate) fn warn(text: String) {

@@ -217,6 +217,7 @@ impl Walk<'_, '_> {
     #[inline(always)]
     fn settled(&mut self, mut frame: Cursor) -> Option<Next> {
         while !self.stack.is_endless() {
+            self.stack.mark(&frame);
             let caller = if self.code.interpreter.contains(&frame.pc) {
                 self.push_interpreted(frame.fp)?;
                 interpreted_caller(frame.fp)?
@@ -284,6 +285,7 @@ impl Walk<'_, '_> {
 
     fn unsettled(&mut self, frame: &Cursor) -> Next {
         self.find_thread();
+        self.stack.mark(frame);
         let next = if self.code.interpreter.contains(&frame.pc) {
             self.top_interpreted(frame)
         } else {

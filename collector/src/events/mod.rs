@@ -1,0 +1,5 @@
+//! What is sampled.
+
+mod options;
+
+pub use options::EventOptions;
