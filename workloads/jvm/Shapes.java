@@ -14,7 +14,8 @@ public class Shapes {
         switch (args[0]) {
             case "inlined": inlined(); break;
             case "held": held(); break;
-            case "deep": descend(6000); break;
+            // Deep enough even where the JIT inlines the recursion.
+            case "deep": descend(16_000); break;
             case "jni": System.load(args[2]); jni(); break;
             case "faults": System.load(args[2]); handleFaults(); overflow(); inlined(); break;
             default: throw new IllegalArgumentException(args[0]);

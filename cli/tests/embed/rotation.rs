@@ -110,11 +110,11 @@ fn the_live_file_of_a_killed_run_is_finished_by_the_next() {
 
 #[test]
 fn keep_deletes_the_oldest_of_its_own_files_and_no_others() {
-    let script = "for day in 1 2 3; do head -c 40000 /dev/zero > profile.2001010${day}T000000.000Z.tick; done
+    let script = "for day in 1 2 3; do head -c 4000000 /dev/zero > profile.2001010${day}T000000.000Z.tick; done
         touch other.20010101T000000.000Z.tick profile.notes.tick
         until [ $(ls profile.2[0-9]*Z.tick | grep -vc profile.2001) -gt 0 ]; do sleep 0.1; done
         sleep 0.3";
-    for (keep, oldest) in [("3", "20010102"), ("75kB", "20010103")] {
+    for (keep, oldest) in [("3", "20010102"), ("7.5MB", "20010103")] {
         let options = ["--rotate", "3s", "--keep", keep];
         let recorded = Recorded::new(&options, Command::new("sh").args(["-c", script]));
         let (folder, files) = (recorded.folder.path(), finished(recorded.folder.path()));

@@ -45,6 +45,7 @@ fn a_stack_overflow_kills_as_it_would_have_and_leaves_the_profile() {
 
 #[test]
 fn a_program_built_for_gprof_keeps_its_own_signal() {
-    let mut program = std::process::Command::new(built("hosts.c", &["-pg", "-ldl", "-lm"]));
+    let flags = ["-pg", "-fno-omit-frame-pointer", "-ldl", "-lm"];
+    let mut program = std::process::Command::new(built("hosts.c", &flags));
     assert_true_to_its_time(&Recorded::new(EVERY_MS, program.arg("plain")), "burn_plain");
 }

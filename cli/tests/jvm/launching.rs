@@ -38,7 +38,9 @@ fn agentpath_covers_threads_that_start_later(version: u32) {
             &folder.path().join("app.tick"),
             &["--thread", "a thread with a rather long name é世"],
         );
-        assert!(held.through(&["java.lang.Thread.run", "Shapes.hold"]).weight() > 240, "{held}");
+        // AsyncGetCallTrace may end a stack early, and not say so.
+        let outer = if walker == "vm" { "java.lang.Thread.run" } else { "Shapes.lambda$null$1" };
+        assert!(held.through(&[outer, "Shapes.hold"]).weight() > 240, "{held}");
     }
 }
 
