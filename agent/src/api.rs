@@ -22,9 +22,11 @@ pub struct Api {
 static API: Api = Api { push_label, pop_label, register_vm, read };
 
 unsafe extern "C" fn push_label(key: *const u8, key_size: usize, value: *const u8, size: usize) {
-    // SAFETY: the caller passes texts of these sizes. An empty one may be null.
-    let text =
-        |at, size| if size == 0 { &[][..] } else { unsafe { slice::from_raw_parts(at, size) } };
+    let text = |at, size| match size {
+        0 => &[][..],
+        // SAFETY: the caller passes texts of these sizes. Only an empty one may be null.
+        _ => unsafe { slice::from_raw_parts(at, size) },
+    };
     sampler::push_label(text(key, key_size), text(value, size));
 }
 

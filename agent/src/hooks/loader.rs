@@ -61,10 +61,8 @@ unsafe extern "C" fn dlsym() {
 
 unsafe extern "C" fn before_dlsym(handle: *mut c_void, name: *const c_char) -> usize {
     // SAFETY: the hook's contract.
-    if handle != libc::RTLD_NEXT
-        && !name.is_null()
-        && unsafe { CStr::from_ptr(name) } == jvm::CREATE
-    {
+    let is_for_a_jvm = !name.is_null() && unsafe { CStr::from_ptr(name) } == jvm::CREATE;
+    if is_for_a_jvm && handle != libc::RTLD_NEXT {
         return jvm::look_up_create as *const () as usize;
     }
     // Whoever loads a library looks up a function in it before calling any.

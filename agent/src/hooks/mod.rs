@@ -96,8 +96,8 @@ fn all() -> impl Iterator<Item = (&'static Real, usize)> {
 /// Looking a function up is not safe in a signal handler, and many of these are called there.
 pub fn find_real_functions(is_preloaded: bool) {
     IS_PRELOADED.store(is_preloaded, Relaxed);
-    // SAFETY: the name is a C string.
     let has_libjsig = || {
+        // SAFETY: the name is a C string.
         !unsafe { real_dlsym()(libc::RTLD_DEFAULT, c"JVM_begin_signal_setting".as_ptr()) }.is_null()
     };
     IS_AHEAD_OF_LIBJSIG.store(!is_preloaded && has_libjsig(), Relaxed);
