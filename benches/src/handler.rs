@@ -6,8 +6,8 @@ use std::process::Command;
 
 use stacktick_testkit::{run, text};
 
-use crate::lab::{Lab, Profiler, stacktick};
-use crate::table::{comparison, comparison_heading};
+use crate::lab::{Lab, NATIVE_PEERS, Profiler, stacktick};
+use crate::table::{comparison, comparison_heading, heading};
 
 /// Times are in microseconds.
 #[derive(Clone, Copy)]
@@ -48,14 +48,24 @@ pub fn time(lab: &Lab, profiler: Profiler, command: &Command) -> Timing {
 /// The percentage of the main thread's stacks that hold `root`, leaving out those of the VM's own
 /// start and end. Each profiler's file is read by its own tool.
 fn whole_share(lab: &Lab, profiler: Profiler, root: &str) -> f64 {
-    let _ = fs::remove_file(lab.path("out.collapsed"));
-    match profiler {
-        Profiler::Stacktick => run(stacktick()
-            .args(["report", "out.tick", "--threads", "--format=folded", "-o", "out.collapsed"])
-            .current_dir(lab.path(""))),
-        _ => run(lab.converter().args(["--threads", "--dot", "out.jfr", "out.collapsed"])),
+    let output_of = |command: &mut Command| text(&run(command.current_dir(lab.path(""))).stdout);
+    let folded = match profiler {
+        Profiler::Stacktick => {
+            output_of(stacktick().args(["report", "out.tick", "--threads", "--format=folded"]))
+        }
+        // It does not tell threads apart, and the program has only one.
+        Profiler::Gperftools => {
+            output_of(Command::new("google-pprof").args(["--collapsed", "depth", "out.prof"]))
+                .lines()
+                .map(|line| format!("[depth tid=0];{line}\n"))
+                .collect()
+        }
+        _ => {
+            let _ = fs::remove_file(lab.path("out.collapsed"));
+            run(lab.converter().args(["--threads", "--dot", "out.jfr", "out.collapsed"]));
+            fs::read_to_string(lab.path("out.collapsed")).expect("it was converted")
+        }
     };
-    let folded = fs::read_to_string(lab.path("out.collapsed")).expect("it was converted");
     let outside = ["JNI_CreateJavaVM", "DestroyJavaVM", "LauncherHelper", "LoadMainClass"];
     let is_main =
         |line: &&str| ["[main tid=", "[depth tid="].iter().any(|name| line.starts_with(name));
@@ -78,15 +88,14 @@ struct Round {
     kilobytes: f64,
 }
 
-fn rounds(lab: &Lab, command: &Command, root: &str) -> Vec<(Round, Round)> {
+fn rounds(lab: &Lab, peer: Profiler, command: &Command, root: &str) -> Vec<(Round, Round)> {
     let one = |profiler, file| {
         let timing = time(lab, profiler, command);
         let kilobytes = fs::metadata(lab.path(file)).expect("it was recorded").len() as f64 / 1e3;
         Round { timing, kilobytes, whole: whole_share(lab, profiler, root) }
     };
-    (0..lab.rounds)
-        .map(|_| (one(Profiler::Stacktick, "out.tick"), one(Profiler::AsyncProfiler, "out.jfr")))
-        .collect()
+    let theirs = if peer == Profiler::Gperftools { "out.prof" } else { "out.jfr" };
+    (0..lab.rounds).map(|_| (one(Profiler::Stacktick, "out.tick"), one(peer, theirs))).collect()
 }
 
 fn row(measure: &str, rounds: &[(Round, Round)], figure: fn(&Round) -> f64) {
@@ -94,7 +103,8 @@ fn row(measure: &str, rounds: &[(Round, Round)], figure: fn(&Round) -> f64) {
 }
 
 pub fn javac(lab: &Lab) {
-    let rounds = rounds(lab, &lab.javac(), "com.sun.tools.javac.Main.main");
+    let rounds =
+        rounds(lab, Profiler::AsyncProfiler, &lab.javac(), "com.sun.tools.javac.Main.main");
     comparison_heading();
     row("Handler, median, us", &rounds, |round| round.timing.median);
     row("Handler, 99th percentile, us", &rounds, |round| round.timing.slowest_percent);
@@ -106,10 +116,15 @@ pub fn javac(lab: &Lab) {
 }
 
 pub fn native(lab: &Lab) {
-    comparison_heading();
-    for depth in [30, 300] {
-        let rounds = rounds(lab, &lab.depth(&format!("{depth} 2000")), ";main");
-        row(&format!("Handler at depth {depth}, median, us"), &rounds, |round| round.timing.median);
-        row("Stacks that reach `main`, %", &rounds, |round| round.whole);
+    for (peer, name) in NATIVE_PEERS {
+        heading(&["Measure", "stacktick", name, "Ratio"]);
+        for depth in [30, 300] {
+            let rounds = rounds(lab, peer, &lab.depth(&format!("{depth} 2000")), ";main");
+            row(&format!("Handler at depth {depth}, median, us"), &rounds, |round| {
+                round.timing.median
+            });
+            row("Stacks that reach `main`, %", &rounds, |round| round.whole);
+        }
+        println!();
     }
 }

@@ -16,7 +16,12 @@ pub enum Profiler {
     Stacktick,
     AsyncProfiler,
     FlightRecorder,
+    Gperftools,
 }
+
+/// Those that can profile a native program.
+pub const NATIVE_PEERS: [(Profiler, &str); 2] =
+    [(Profiler::AsyncProfiler, "async-profiler"), (Profiler::Gperftools, "gperftools")];
 
 pub struct Lab {
     folder: TempDir,
@@ -79,7 +84,7 @@ impl Lab {
         let prefix =
             [("java", ""), ("javac", "-J")].into_iter().find(|jvm| name == jvm.0).map(|jvm| jvm.1);
         let mut profiled = Command::new(command.get_program());
-        let _ = ["out.tick", "out.jfr"].map(|old| fs::remove_file(self.path(old)));
+        let _ = ["out.tick", "out.jfr", "out.prof"].map(|old| fs::remove_file(self.path(old)));
         let mut load = |library: &Path, variable: &str, options: String| match prefix {
             Some(prefix) => {
                 _ = profiled.arg(format!("{prefix}-agentpath:{}={options}", library.display()))
@@ -96,6 +101,12 @@ impl Lab {
                 let options =
                     format!("start,event=ctimer,interval={interval_ms}ms,{stacks}file=out.jfr");
                 load(&self.path("libasyncProfiler.so"), "ASPROF_COMMAND", options);
+            }
+            Profiler::Gperftools => {
+                profiled
+                    .env("LD_PRELOAD", "libprofiler.so.0")
+                    .env("CPUPROFILE", "out.prof")
+                    .env("CPUPROFILE_FREQUENCY", (1000 / interval_ms).to_string());
             }
             Profiler::EmptyHandler => {
                 profiled
