@@ -1,11 +1,11 @@
 //! A position in a stack, and the step from it to its caller.
 
-use crate::PcCache;
 use crate::arch::{self, Branches, Context, Lookahead, Register, Stop, WORD};
 use crate::eh_frame::{FrameAddress, Saved};
 use crate::memory::read;
 use crate::modules::{self, ModuleId};
 use crate::rule::{self, Rule, Way};
+use crate::{PcCache, digest};
 
 /// A return address is met again and again, so those get a cache that the far more varied
 /// interrupted addresses cannot flush.
@@ -66,6 +66,7 @@ impl Cursor {
     pub fn prefetch_for(pc: usize) {
         arch::prefetch(TOP_RULES.address_of(pc as u64));
         arch::prefetch(modules::first_table());
+        digest::prefetch(pc);
     }
 
     /// The memory that the next step will read, other than the stack.
@@ -157,7 +158,13 @@ impl Cursor {
         if let Some(rule) = cached.map(Rule).filter(|&rule| self.still_holds(rule)) {
             return Some(rule);
         }
-        self.find_rule(address, is_caller)
+        let Some(rule) = digest::rule(address) else { return self.find_rule(address, is_caller) };
+        if is_caller {
+            CALLER_RULES.insert(key, rule.0);
+        } else {
+            CALLER_RULES.prefetch_pages();
+        }
+        Some(rule)
     }
 
     #[inline(never)]

@@ -11,6 +11,7 @@
 pub mod arch;
 mod cache;
 mod cursor;
+mod digest;
 mod eh_frame;
 pub mod elf;
 pub mod memory;
@@ -19,6 +20,7 @@ mod rule;
 
 pub use cache::PcCache;
 pub use cursor::{Cursor, NativeFrame, Step, prefault_rules};
+pub use digest::digest_rules_near;
 
 /// Reads any bytes as call frame information.
 #[cfg(fuzzing)]
@@ -26,5 +28,8 @@ pub fn fuzz_call_frame_information(bytes: &[u8], offset: usize) {
     let range = bytes.as_ptr_range();
     let bounds = range.start as usize..range.end as usize;
     let address = bounds.start.wrapping_add(offset);
-    core::hint::black_box(eh_frame::find_row(bounds.start, bounds, address).is_some());
+    core::hint::black_box(eh_frame::find_row(bounds.start, bounds.clone(), address).is_some());
+    core::hint::black_box(eh_frame::each_row(bounds.start, bounds, address..usize::MAX, |_, _| {
+        Some(())
+    }));
 }

@@ -85,6 +85,44 @@ impl Rule {
     }
 }
 
+/// A rule of one of the few forms that code with frame pointers has. From the low end: the frame
+/// address (2 bits), whether the frame pointer is saved (1), and where the base register is (3).
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Shape(pub u16);
+
+impl Shape {
+    pub const BITS: u32 = 6;
+    pub const OTHER: Self = Self(0);
+
+    pub fn of(row: &Row) -> Self {
+        let Some(rule) = pack(row).map(Rule) else { return Self::OTHER };
+        let frame = match (rule.way(), rule.offset()) {
+            (Way::FromSp, 8) => 1,
+            (Way::FromSp, 16) => 2,
+            (Way::FromFp, 16) => 3,
+            _ => return Self::OTHER,
+        };
+        match (rule.fp_below() / WORD, rule.base_below() / WORD) {
+            (fp @ (0 | 2), base @ 0..8) => Self((frame | fp << 1 | base << 3) as u16),
+            _ => Self::OTHER,
+        }
+    }
+
+    /// For a module that is never unloaded.
+    #[inline(always)]
+    pub fn rule(self, module: ModuleId) -> Option<Rule> {
+        let (shape, frame) = (u64::from(self.0), self.0 & 3);
+        let way = if frame == 3 { Way::FromFp } else { Way::FromSp };
+        let bits = bits(way, if frame == 1 { 8 } else { 16 }, shape >> 1 & 2, shape >> 3);
+        (frame != 0).then_some(Rule(bits | u64::from(module.0) << 4))
+    }
+}
+
+#[inline(always)]
+fn bits(way: Way, offset: u64, fp_words: u64, base_words: u64) -> u64 {
+    way as u64 | fp_words << 20 | base_words << 28 | offset << 36
+}
+
 #[inline(never)]
 pub fn row_in(module: &Module, address: usize) -> Option<eh_frame::Found> {
     eh_frame::find_row(module.eh_frame_header, module.range(), address)
@@ -103,5 +141,5 @@ fn pack(row: &Row) -> Option<u64> {
     };
     (words_below(row.return_address)? == 1).then_some(())?;
     let (fp, base) = (words_below(row.fp)?, words_below(row.base)?);
-    Some(way as u64 | u64::from(fp) << 20 | u64::from(base) << 28 | (offset as u64) << 36)
+    Some(bits(way, offset as u64, fp.into(), base.into()))
 }

@@ -21,6 +21,8 @@ const UNKNOWN_CODE: &str = "[unknown]";
 /// Symbol tables are dropped, to be read again on demand, past either of these.
 const MOST_OPEN_TABLES: usize = 128;
 const MOST_SYMBOLS: usize = 1 << 20;
+/// A VM that has been met at this many addresses runs long enough to repay a digest of its rules.
+const WORTH_A_DIGEST: usize = 256;
 
 #[derive(Default)]
 pub struct NativeFrames {
@@ -29,6 +31,7 @@ pub struct NativeFrames {
     tables: FxHashMap<ModuleId, Option<Symbols>>,
     locations: FxHashMap<(ModuleId, usize), Id<Location>>,
     has_warned: bool,
+    vm_locations: usize,
 }
 
 impl NativeFrames {
@@ -70,6 +73,13 @@ impl NativeFrames {
         let function = writer.function(FunctionName { name: &name, ..FunctionName::default() });
         let kind =
             if vm.is_some_and(|vm| vm.owns(loaded)) { FrameKind::Vm } else { FrameKind::Native };
+        if kind == FrameKind::Vm {
+            self.vm_locations += 1;
+            if self.vm_locations > WORTH_A_DIGEST {
+                // SAFETY: a process has one collector at a time.
+                unsafe { stacktick_unwind::digest_rules_near(frame.address) };
+            }
+        }
         let address = NativeAddress { module: writer.module(module, loaded.bias as u64), offset };
         let location = writer.location(Some(address), &[Frame::new(function, kind)]);
         self.locations.insert((id, frame.address), location);

@@ -4,7 +4,7 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use stacktick_unwind::arch::Context;
+use stacktick_unwind::arch::{Context, WORD};
 use stacktick_unwind::{Cursor, Step};
 
 use super::stack::{Marker, Stack};
@@ -16,6 +16,9 @@ pub trait Walker: Sync {
     /// that cannot be finished ends with a [`Marker`].
     fn walk(&self, top: Cursor, context: Option<&Context>, stack: &mut Stack);
 }
+
+/// The outer parts of a stack go cold, and the CPU does not foresee a stride as long as this.
+const LARGE_FRAME: usize = 256;
 
 static WALKER: AtomicPtr<&'static dyn Walker> = AtomicPtr::new(ptr::null_mut());
 
@@ -47,8 +50,13 @@ pub fn walk_native(
     stack: &mut Stack,
     is_foreign: impl Fn(usize) -> bool,
 ) -> Step {
+    let mut hinted_sp = cursor.sp;
     while !is_foreign(cursor.pc) {
         stack.hint(cursor.rule_address());
+        if cursor.sp.wrapping_sub(hinted_sp) > LARGE_FRAME {
+            hinted_sp = cursor.sp;
+            stack.hint(cursor.sp - WORD);
+        }
         stack.mark(cursor);
         let (frame, step) = cursor.step();
         if let Some(frame) = frame {

@@ -12,15 +12,20 @@ const TABLE_ROW: usize = 8;
 const FAN_OUT: usize = 12;
 const LONGEST_AUGMENTATION: usize = 8;
 
-/// The address of the entry for the last function that starts at or before `address`.
-pub fn search(header: usize, bounds: &Range<usize>, address: usize) -> Option<usize> {
+/// The addresses of the entries, from the last function that starts at or before `address` on.
+#[inline(always)]
+pub fn from(
+    header: usize,
+    bounds: &Range<usize>,
+    address: usize,
+) -> Option<impl Iterator<Item = Option<usize>> + use<>> {
     let mut reader = Reader::new(header, bounds)?;
     let [version, frames_encoding, count_encoding, encoding] = reader.next::<u32>()?.to_le_bytes();
     (version == 1 && encoding == TABLE_ENCODING).then_some(())?;
     reader.number(frames_encoding)?;
     let mut count = reader.number(count_encoding).filter(|&count| count > 0)?;
     let mut row = reader.take(count.checked_mul(TABLE_ROW)?)?.at;
-    let field = |at: usize| Some(header.wrapping_add(read::<i32>(at)? as usize));
+    let field = move |at: usize| Some(header.wrapping_add(read::<i32>(at)? as usize));
     // Each probe misses the cache, and misses overlap, so a level makes many at once.
     while count > 1 {
         let (first, stride) = (row, count.div_ceil(FAN_OUT));
@@ -32,7 +37,7 @@ pub fn search(header: usize, bounds: &Range<usize>, address: usize) -> Option<us
         let index = passed.last().unwrap_or(0);
         (row, count) = (first + index * TABLE_ROW, stride.min(count - index));
     }
-    field(row + 4)
+    Some((row..reader.at).step_by(TABLE_ROW).map(move |row| field(row + 4)))
 }
 
 /// A common information entry.

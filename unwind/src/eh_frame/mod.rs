@@ -50,12 +50,35 @@ pub struct Found {
 
 /// `header` is the address of `.eh_frame_hdr`, in the module that spans `bounds`.
 pub fn find_row(header: usize, bounds: Range<usize>, address: usize) -> Option<Found> {
-    let entry = entries::search(header, &bounds, address)?;
+    let entry = entries::from(header, &bounds, address)?.next()??;
     let function = entries::Function::parse(entry, &bounds)?;
     function.code.contains(&address).then_some(())?;
     Some(Found {
-        row: program::run(&function, address)?,
+        row: program::run(&function, address, |_, _| Some(()))?.1,
         function_start: function.code.start,
         is_signal_frame: function.common.is_signal_frame,
     })
+}
+
+/// Gives `visit` each address where the row changes, in the functions that touch `code`. There is
+/// no row between functions, nor in a signal frame.
+pub fn each_row(
+    header: usize,
+    bounds: Range<usize>,
+    code: Range<usize>,
+    mut visit: impl FnMut(usize, Option<&Row>) -> Option<()>,
+) -> Option<()> {
+    for entry in entries::from(header, &bounds, code.start)? {
+        let function = entries::Function::parse(entry?, &bounds)?;
+        if function.code.start >= code.end {
+            break;
+        }
+        if !function.common.is_signal_frame && !function.code.is_empty() {
+            let last = function.code.end - 1;
+            let (start, row) = program::run(&function, last, |at, row| visit(at, Some(row)))?;
+            visit(start, Some(&row))?;
+            visit(function.code.end, None)?;
+        }
+    }
+    Some(())
 }

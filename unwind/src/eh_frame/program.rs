@@ -24,7 +24,14 @@ struct Machine<'a> {
     depth: usize,
 }
 
-pub fn run(function: &Function, address: usize) -> Option<Row> {
+/// The row that holds at `address`. Each row that ends at or before it goes to `passed`, with the
+/// address where it starts.
+#[inline(always)]
+pub fn run(
+    function: &Function,
+    address: usize,
+    mut passed: impl FnMut(usize, &Row) -> Option<()>,
+) -> Option<(usize, Row)> {
     let mut machine = Machine {
         common: &function.common,
         location: function.code.start,
@@ -33,13 +40,18 @@ pub fn run(function: &Function, address: usize) -> Option<Row> {
         remembered: [BLANK; MAX_REMEMBERED],
         depth: 0,
     };
+    let mut start = machine.location;
     for mut program in [function.common.program.clone(), function.program.clone()] {
         machine.initial = machine.row;
         while program.remaining() > 0 && machine.location <= address {
             machine.execute(&mut program)?;
+            if machine.location != start && machine.location <= address {
+                passed(start, &machine.row)?;
+                start = machine.location;
+            }
         }
     }
-    Some(machine.row)
+    Some((start, machine.row))
 }
 
 fn column(row: &mut Row, number: usize) -> Option<&mut Saved> {
