@@ -8,7 +8,7 @@ use stacktick_testkit::run as succeed;
 
 use crate::lab::{Lab, Profiler, stacktick};
 use crate::table::{comparison, comparison_heading};
-use crate::usage::measure;
+use crate::usage::{measure, peak_mb};
 
 const SAMPLES: usize = 1_000_000;
 
@@ -22,18 +22,14 @@ pub fn run(lab: &Lab) {
     );
     comparison_heading();
     for (format, output) in [("HTML", "long.html"), ("pprof", "long.pb.gz")] {
-        let round = |_| {
-            let ours = measure(
-                stacktick().args(["report", "long.tick", "-o", output]).current_dir(lab.path("")),
-            );
-            (ours, measure(lab.converter().args(["long.jfr", output])))
-        };
-        let rounds: Vec<_> = (0..lab.rounds).map(round).collect();
+        let (mut ours, mut theirs) = (stacktick(), lab.converter());
+        ours.args(["report", "long.tick", "-o", output]).current_dir(lab.path(""));
+        theirs.args(["long.jfr", output]);
         comparison(
             &format!("A million samples to {format}, ms"),
-            rounds.iter().map(|(a, b)| (a.wall_ms, b.wall_ms)),
+            (0..lab.rounds).map(|_| (measure(&mut ours).wall_ms, measure(&mut theirs).wall_ms)),
         );
-        comparison("Peak memory, MB", rounds.iter().map(|(a, b)| (a.peak_mb, b.peak_mb)));
+        comparison("Peak memory, MB", (0..lab.rounds).map(|_| (peak_mb(&ours), peak_mb(&theirs))));
     }
 }
 

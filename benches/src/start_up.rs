@@ -1,38 +1,44 @@
-//! What a profiler adds to a program that does nothing, from its start to its end.
+//! What a profiler adds to a program that does next to nothing, from its start to its end.
 
 use std::process::Command;
 
 use crate::lab::{Lab, NATIVE_PEERS, Profiler};
 use crate::table::{comparison, comparison_heading, heading, median};
-use crate::usage::{Usage, measure};
+use crate::usage::{measure, peak_mb};
 
 /// One run is too noisy, so a round is the median of this many.
 const REPEATS: usize = 15;
 
 pub fn run(lab: &Lab) {
+    let time = |mut command: Command| measure(&mut command).wall_ms;
+    let memory = |command: Command| peak_mb(&command);
+    let (jvm, peer) = (lab.java("Classes"), Profiler::AsyncProfiler);
     comparison_heading();
-    compare(lab, Profiler::AsyncProfiler, "JVM", &lab.java("Classes"));
+    comparison("Time added to a JVM, ms", added(lab, peer, &jvm, time));
+    comparison("Memory added to a JVM, MB", added(lab, peer, &jvm, memory));
     for (peer, name) in NATIVE_PEERS {
         println!();
         heading(&["Measure", "stacktick", name, "Ratio"]);
-        compare(lab, peer, "native process", &Command::new("/bin/true"));
+        let (instant, brief) = (Command::new("/bin/true"), lab.depth("30 50"));
+        comparison("Time added to a native process, ms", added(lab, peer, &instant, time));
+        comparison("Memory added to a native process, MB", added(lab, peer, &brief, memory));
     }
 }
 
-fn compare(lab: &Lab, peer: Profiler, name: &str, command: &Command) {
-    let profilers = [Profiler::None, Profiler::Stacktick, peer];
-    let runs: Vec<[Usage; 3]> = (0..lab.rounds * REPEATS)
-        .map(|_| profilers.map(|profiler| measure(&mut lab.under(profiler, 10, command))))
-        .collect();
-    let added = |figure: fn(&Usage) -> f64| {
-        runs.chunks(REPEATS).map(move |round| {
-            let over_none = |index: usize| {
-                let added = round.iter().map(|run| figure(&run[index]) - figure(&run[0]));
-                median(&added.collect::<Vec<_>>())
-            };
-            (over_none(1), over_none(2))
-        })
+fn added(
+    lab: &Lab,
+    peer: Profiler,
+    command: &Command,
+    figure: impl Fn(Command) -> f64,
+) -> Vec<(f64, f64)> {
+    let once = |_| {
+        let [none, ours, theirs] = [Profiler::None, Profiler::Stacktick, peer]
+            .map(|profiler| figure(lab.under(profiler, 10, command)));
+        (ours - none, theirs - none)
     };
-    comparison(&format!("Time added to a {name}, ms"), added(|usage| usage.wall_ms));
-    comparison(&format!("Memory added to a {name}, MB"), added(|usage| usage.peak_mb));
+    let round = |_| {
+        let (ours, theirs): (Vec<_>, Vec<_>) = (0..REPEATS).map(once).unzip();
+        (median(&ours), median(&theirs))
+    };
+    (0..lab.rounds).map(round).collect()
 }
