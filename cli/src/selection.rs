@@ -7,6 +7,8 @@ use regex::Regex;
 use stacktick_profile::Profile;
 use stacktick_profile::query::{NameFilter, Selection, Spelling};
 
+use crate::output::note_warnings;
+
 #[derive(clap::Args)]
 pub struct SpellingArgs {
     /// Tell the lines of a function apart
@@ -62,22 +64,28 @@ pub struct SelectionArgs {
 }
 
 impl SelectionArgs {
-    /// Keeps every event unless `--event` names one.
-    pub fn apply(&self, profile: &Profile) -> Result<Profile> {
-        self.apply_to_event(profile, self.event.as_deref())
+    /// The event that `--event` names, or else the first that has samples.
+    pub fn one_event(&self, profile: &Profile) -> Option<String> {
+        self.event.as_deref().or_else(|| first_event(profile)).map(str::to_owned)
     }
 
-    /// Keeps the event that `--event` names, or else the first that has samples.
-    pub fn apply_to_one_event(&self, profile: &Profile) -> Result<Profile> {
-        self.apply_to_event(profile, self.event.as_deref().or(first_event(profile)))
+    /// `None` keeps every event unless `--event` names one.
+    pub fn take_from(&self, mut profile: Profile, event: Option<&str>) -> Result<Profile> {
+        let chosen = self.selection(event)?.take_from(&mut profile);
+        // A damaged file may be the reason why nothing is left.
+        Ok(chosen.inspect_err(|_| note_warnings(&profile))?)
     }
 
     pub fn apply_to_event(&self, profile: &Profile, event: Option<&str>) -> Result<Profile> {
+        Ok(self.selection(event)?.apply(profile).inspect_err(|_| note_warnings(profile))?)
+    }
+
+    fn selection(&self, event: Option<&str>) -> Result<Selection> {
         if self.from.zip(self.to).is_some_and(|(from, to)| from >= to) {
             bail!("--from must be earlier than --to; both count from the start of the profile");
         }
-        let selection = Selection {
-            event: event.map(str::to_owned),
+        Ok(Selection {
+            event: event.or(self.event.as_deref()).map(str::to_owned),
             include: any_of(&self.include),
             exclude: any_of(&self.exclude),
             from: self.from,
@@ -87,9 +95,7 @@ impl SelectionArgs {
             labels: self.label.clone(),
             hidden_frames: self.hidden_frames,
             machine_stacks: self.no_awaiters,
-        };
-        // A damaged file may be the reason why nothing is left.
-        Ok(selection.apply(profile).inspect_err(|_| crate::output::note_warnings(profile))?)
+        })
     }
 }
 

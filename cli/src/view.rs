@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!("view writes a web page; end the name after -o in .html, or use `stacktick report`");
     }
     output::refuse_to_replace_input(Some(&page), &args.input.files)?;
-    let profile = args.selection.apply(&args.input.load()?)?;
+    let profile = args.selection.take_from(args.input.load()?, None)?;
     output::note_warnings(&profile);
     let debug_dirs = &args.input.loader.debug_dirs;
     write_page(Some(&page), &profile, args.spelling.into(), &args.sources, debug_dirs)?;

@@ -79,20 +79,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!("this format is binary, and would garble the terminal; name a file with -o");
     }
     let whole = args.input.load()?;
-    let chosen = match format.holds_several_events() {
-        true => args.selection.apply(&whole)?,
-        false => args.selection.apply_to_one_event(&whole)?,
-    };
+    let event = if format.holds_several_events() { None } else { args.selection.one_event(&whole) };
     let labels = by_label::keys(&whole, &args.by_label)?;
     let spelling = Spelling::from(args.spelling);
     let debug_dirs = &args.input.loader.debug_dirs;
     if format == Format::Text && args.source.is_none() {
+        let chosen = args.selection.apply_to_event(&whole, event.as_deref())?;
         let layout = text::Layout { labels, spelling, order: args.sort, rows: args.top };
         let text = with_progress("Adding up samples", || text::report(&whole, &chosen, &layout));
         return output::write_text(path, &text).map(|()| ExitCode::SUCCESS);
     }
 
-    drop(whole);
+    let chosen = args.selection.take_from(whole, event.as_deref())?;
     let chosen = labels.iter().rev().fold(chosen, |profile, key| by_label::add_roots(profile, key));
     output::note_warnings(&chosen);
     let export = |writer: &dyn Fn(&mut dyn Write) -> io::Result<()>| {

@@ -10,12 +10,23 @@ use stacktick_profile::{Id, Profile, StackNode};
 use super::places::Places;
 use crate::palette::color_of;
 
+const BATCH_BYTES: usize = 64 << 10;
+const BATCH_SAMPLES: usize = 256;
+
 pub(super) fn write(profile: &Profile, places: &Places, out: &mut dyn Write) -> io::Result<()> {
     let mut bytes = Vec::new();
-    let mut row = |numbers: &[u64]| {
-        bytes.clear();
-        numbers.iter().for_each(|&number| prost::encoding::encode_varint(number, &mut bytes));
-        out.write_all(&bytes)
+    let mut row = |numbers: &[u64]| -> io::Result<()> {
+        for &number in numbers {
+            match u8::try_from(number) {
+                Ok(byte @ ..0x80) => bytes.push(byte),
+                _ => prost::encoding::encode_varint(number, &mut bytes),
+            }
+        }
+        if bytes.len() >= BATCH_BYTES {
+            out.write_all(&bytes)?;
+            bytes.clear();
+        }
+        Ok(())
     };
 
     row(&[places.places.len() as u64])?;
@@ -34,17 +45,20 @@ pub(super) fn write(profile: &Profile, places: &Places, out: &mut dyn Write) -> 
 
     let numbers = preorder(profile);
     let number = |stack: Id<StackNode>| u64::from(numbers[stack.index()]);
-    let mut stacks: Vec<_> = (0..profile.stacks.len()).map(Id::from_index).collect();
-    stacks.sort_unstable_by_key(|&stack| number(stack));
+    let stacks = in_order(numbers.iter().copied(), numbers.len());
     row(&[stacks.len() as u64])?;
-    for stack in stacks {
+    for stack in stacks.into_iter().map(|index| Id::from_index(index as usize)) {
         let node = profile.stacks[stack];
         row(&[number(stack) - node.caller.map_or(0, number), from_0(node.location)])?;
     }
 
-    let mut samples: Vec<_> = profile.samples.iter().collect();
-    samples.sort_by_cached_key(|sample| number(sample.stack));
-    row(&[samples.len() as u64])?;
+    let keys = profile.samples.iter().map(|sample| numbers[sample.stack.index()]);
+    let order = in_order(keys, numbers.len());
+    // Copied in batches, whose cache misses overlap.
+    let samples = order.chunks(BATCH_SAMPLES).flat_map(|batch| {
+        batch.iter().map(|&index| profile.samples[index as usize]).collect::<Vec<_>>()
+    });
+    row(&[order.len() as u64])?;
     let (mut previous_stack, mut previous_us) = (0, 0);
     for sample in samples {
         let time_us = (sample.time_ns / 1000) as i64;
@@ -59,7 +73,19 @@ pub(super) fn write(profile: &Profile, places: &Places, out: &mut dyn Write) -> 
         ])?;
         (previous_stack, previous_us) = (number(sample.stack), time_us);
     }
-    Ok(())
+    out.write_all(&bytes)
+}
+
+/// The positions of `keys` in order of key, by counting. None is above `highest`.
+fn in_order(keys: impl ExactSizeIterator<Item = u32> + Clone, highest: usize) -> Vec<u32> {
+    let (mut next, mut order) = (vec![0; highest + 2], vec![0; keys.len()]);
+    keys.clone().for_each(|key| next[key as usize + 1] += 1);
+    (1..next.len()).for_each(|key| next[key] += next[key - 1]);
+    for (position, key) in (0..).zip(keys) {
+        order[next[key as usize]] = position;
+        next[key as usize] += 1;
+    }
+    order
 }
 
 /// Each stack's number, such that all that it calls follows it directly.

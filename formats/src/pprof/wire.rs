@@ -4,6 +4,9 @@
 
 use prost::Message;
 
+/// The tag of [`Profile::samples`].
+pub const SAMPLES_FIELD: u32 = 2;
+
 /// Protobuf joins messages that follow one another, so a large profile is written as many small
 /// ones, and read a field at a time.
 #[derive(Message)]

@@ -93,8 +93,14 @@ impl<'a, W: Write> Writer<'a, W> {
         let profile = self.profile;
         let mut sums: FxHashMap<(Id<StackNode>, Id<Event>, u32), u64> = FxHashMap::default();
         let mut contexts = Numbering::<Context>::default();
+        // Most threads keep one context, which spares each sample a lookup.
+        let mut last = vec![None; profile.threads.len()];
+        sums.reserve(profile.stacks.len());
         for sample in &profile.samples {
-            let context = contexts.number((sample.thread, sample.labels, sample.state)) as u32;
+            let own = (sample.thread, sample.labels, sample.state);
+            let last = &mut last[sample.thread.index()];
+            last.take_if(|(old, _)| *old != own);
+            let (_, context) = *last.get_or_insert_with(|| (own, contexts.number(own) as u32));
             let sum = sums.entry((sample.stack, sample.event, context)).or_default();
             *sum = sum.saturating_add(sample.weight);
         }
@@ -105,9 +111,8 @@ impl<'a, W: Write> Writer<'a, W> {
         let states_differ = contexts.values().iter().any(|c| c.2 == ThreadState::Sleeping);
         let labels: Vec<_> =
             contexts.values().iter().map(|&c| self.labels(c, states_differ)).collect();
-        let mut part = wire::Profile { samples: vec![wire::Sample::default()], ..empty() };
+        let mut sample = wire::Sample::default();
         for ((stack, event, context), weight) in sums {
-            let sample = &mut part.samples[0];
             sample.clear();
             let nodes = std::iter::successors(Some(stack), |&node| profile.stacks[node].caller);
             sample.locations.extend(nodes.map(|node| number(profile.stacks[node].location)));
@@ -115,7 +120,9 @@ impl<'a, W: Write> Writer<'a, W> {
                 if column.event == event { signed(weight.saturating_mul(column.scale)) } else { 0 }
             }));
             sample.labels.extend(&labels[context as usize]);
-            self.emit(&part)?;
+            self.buffer.clear();
+            prost::encoding::message::encode(wire::SAMPLES_FIELD, &sample, &mut self.buffer);
+            self.out.write_all(&self.buffer)?;
         }
         Ok(())
     }

@@ -74,7 +74,12 @@ struct StackCopier<'a> {
 }
 
 impl StackCopier<'_> {
+    #[inline]
     fn stack(&mut self, stack: Id<StackNode>) -> Id<StackNode> {
+        self.stacks[stack.index()].flatten().unwrap_or_else(|| self.new_stack(stack))
+    }
+
+    fn new_stack(&mut self, stack: Id<StackNode>) -> Id<StackNode> {
         let stacks = self.nodes;
         let mut unseen = Vec::new();
         let mut copy = None;

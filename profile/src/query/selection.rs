@@ -47,7 +47,17 @@ impl Selection {
     /// A profile with the chosen samples, and only the events, threads and frames that they use.
     /// Durations, CPU times and losses remain those of the whole run.
     pub fn apply(&self, profile: &Profile) -> Result<Profile, SelectionError> {
-        let mut chosen = Chosen { profile, samples: profile.samples.clone() };
+        self.choose(profile, profile.samples.clone())
+    }
+
+    /// As [`Self::apply`], in half the memory. It leaves `profile` without samples.
+    pub fn take_from(&self, profile: &mut Profile) -> Result<Profile, SelectionError> {
+        let samples = std::mem::take(&mut profile.samples);
+        self.choose(profile, samples)
+    }
+
+    fn choose(&self, profile: &Profile, samples: Vec<Sample>) -> Result<Profile, SelectionError> {
+        let mut chosen = Chosen { profile, samples };
         chosen.samples.retain(|sample| sample.weight > 0);
         if chosen.samples.is_empty() {
             return Err(SelectionError::NoSamples);
@@ -77,8 +87,13 @@ impl Selection {
         let labels =
             |sample: &Sample| sample.labels.map_or(&[][..], |id| &profile.label_sets[id].0);
         if let Some(name) = &self.event {
-            let keep = |sample: &Sample| event(sample).eq_ignore_ascii_case(name.trim());
+            let events = profile.events.rows().iter();
+            let wanted: Vec<_> = events.map(|e| e.name.eq_ignore_ascii_case(name.trim())).collect();
+            let keep = |sample: &Sample| wanted[sample.event.index()];
             chosen.narrow("--event", keep, |all| choices(all.iter().map(|s| event(s).clone())))?;
+        }
+        if self.processes.is_empty() && self.threads.is_empty() && self.labels.is_empty() {
+            return Ok(());
         }
         let keep = |sample: &Sample| {
             is_named(&self.processes, process(sample).pid.into(), &process(sample).name)
