@@ -1,4 +1,5 @@
-//! Noticing a JVM: it loads us by `-agentpath`, or somebody creates it after we were preloaded.
+//! Noticing a JVM: it loads us by `-agentpath` or on request, or it is created after we were
+//! preloaded.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::AtomicUsize;
@@ -24,8 +25,8 @@ unsafe extern "C" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *m
     let options = (!options.is_null()).then(|| unsafe { CStr::from_ptr(options) }.to_bytes());
     // A JVM refuses to start on an error, which is right only for a mistake on its command line.
     let status = shield(|| {
-        if let Some(running) =
-            collector::options().filter(|_| options.is_some_and(|given| !given.is_empty()))
+        if let Some(running) = collector::options()
+            .filter(|running| running.starts && options.is_some_and(|given| !given.is_empty()))
         {
             let output = running.output.display();
             messages::say(&format!(
@@ -44,10 +45,36 @@ unsafe extern "C" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *m
         }
         threads::enter_with_own_mask();
         // SAFETY: the JVM passed itself, on its own thread.
-        collector::options().inspect(|options| unsafe { java::on_load(vm, options.walker) });
+        collector::options().inspect(|options| unsafe { java::on_load(vm, plan(options)) });
         JNI_OK
     });
     status.unwrap_or(JNI_OK)
+}
+
+/// The host's threads are running, so its environment is left alone and the agent stays idle.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn Agent_OnAttach(vm: *mut JavaVM, text: *const c_char, _: *mut c_void) -> jint {
+    // SAFETY: the JVM passes null or a C string.
+    let text = if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } };
+    let attach = || {
+        let options = Options { starts: false, ..Options::parse(text.to_bytes()).ok()? };
+        if collector::has_thread() {
+            return Some(());
+        }
+        let was_installed = stacktick_sampler::is_installed();
+        crate::start(options.clone()).then_some(())?;
+        if !was_installed {
+            imports::start_patching();
+        }
+        // SAFETY: the JVM is up, and passed itself on its own thread.
+        unsafe { java::on_attach(vm, plan(&options)) };
+        Some(())
+    };
+    shield(attach).flatten().map_or(JNI_ERR, |()| JNI_OK)
+}
+
+fn plan(options: &Options) -> java::Plan {
+    java::Plan { walker: options.walker, is_idle: !options.starts }
 }
 
 /// A JVM that an ancestor's `JAVA_TOOL_OPTIONS` gave the same output joins the ancestor's run.
@@ -102,7 +129,7 @@ unsafe extern "C-unwind" fn JNI_CreateJavaVM(
     };
     let options = collector::options().filter(|_| stacktick_sampler::is_own_process());
     if let Some(options) = options {
-        shield(|| java::before_creation(address, options.walker));
+        shield(|| java::before_creation(address, plan(options)));
     }
     // SAFETY: these are the host's own arguments.
     let status = unsafe { create(vm, env, arguments) };

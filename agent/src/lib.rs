@@ -1,5 +1,5 @@
-//! The shared library. It starts from its constructor under `LD_PRELOAD`, and from
-//! `Agent_OnLoad` under `-agentpath`.
+//! The shared library. It starts from its constructor under `LD_PRELOAD`, from
+//! `Agent_OnLoad` under `-agentpath`, and from `Agent_OnAttach` in a JVM that is running.
 
 mod allocator;
 mod api;
@@ -46,7 +46,7 @@ extern "C" fn on_load() {
 
 fn start(options: Options) -> bool {
     messages::remember_standard_error();
-    let is_first = options.run.is_none();
+    let is_first = options.run.is_none() && options.starts;
     let moved = match collector::start(options) {
         Ok(moved) => moved,
         Err(error) => {

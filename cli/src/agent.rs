@@ -15,7 +15,7 @@ use rustix::process::{Resource, geteuid, getrlimit};
 use crate::words::say;
 
 const LIBRARY: &[u8] = include_bytes!(env!("STACKTICK_AGENT"));
-const FILE_NAME: &str = "libstacktick.so";
+pub const FILE_NAME: &str = "libstacktick.so";
 
 /// Print the path of the agent, for LD_PRELOAD and -agentpath
 #[derive(clap::Args)]
@@ -53,7 +53,7 @@ pub fn path() -> Result<PathBuf> {
     bail!("the agent cannot go in {}; set XDG_CACHE_HOME to another folder", refusals.join(", "))
 }
 
-fn extract_to(folder: &Path) -> Result<PathBuf> {
+pub fn extract_to(folder: &Path) -> Result<PathBuf> {
     // The first three separate the entries of LD_PRELOAD, and the last ends -agentpath's path.
     let is_loadable = !folder.as_os_str().as_bytes().iter().any(|byte| b" \t:=$".contains(byte));
     ensure!(

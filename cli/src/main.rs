@@ -1,6 +1,7 @@
 //! The `stacktick` command: a module for each subcommand, each with `Args` and `run`.
 
 mod agent;
+mod attach;
 mod completions;
 mod diff;
 mod doctor;
@@ -26,6 +27,7 @@ const ERROR_STATUS: u8 = 2;
 const EXAMPLES: &str = "\
 Examples:
   stacktick record -- java -jar app.jar    Profile a command into profile.tick
+  stacktick record --pid 4242              Profile a JVM that is running
   stacktick report                         List its hottest functions and lines
   stacktick view                           Explore it in a browser
   stacktick diff before.tick after.tick    See what really changed";

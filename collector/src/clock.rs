@@ -64,6 +64,8 @@ pub struct CpuTime {
     process_at_start: Option<Duration>,
     agent_at_start: Duration,
     earlier_threads: Duration,
+    /// What the thread had used before, as on earlier recordings.
+    thread_at_start: Duration,
     pub agent: Duration,
     pub host: Duration,
 }
@@ -76,7 +78,8 @@ impl CpuTime {
 
     /// On the collector's thread.
     pub fn update(&mut self) {
-        self.agent = self.earlier_threads + read(libc::CLOCK_THREAD_CPUTIME_ID);
+        self.agent =
+            self.earlier_threads + read(libc::CLOCK_THREAD_CPUTIME_ID) - self.thread_at_start;
         if let Some(start) = self.process_at_start {
             let ours = self.agent - self.agent_at_start;
             self.host =
@@ -86,5 +89,6 @@ impl CpuTime {
 
     pub fn change_thread(&mut self) {
         self.earlier_threads = self.agent;
+        self.thread_at_start = read(libc::CLOCK_THREAD_CPUTIME_ID);
     }
 }

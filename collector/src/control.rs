@@ -5,32 +5,50 @@ use std::path::{self, Path, PathBuf};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use stacktick_profile::recording::RunFile;
 use stacktick_sampler::{self as sampler, doorbell};
 
 use crate::Options;
-use crate::recorder::Recorder;
-use crate::thread::CollectorThread;
+use crate::remote::Service;
+use crate::thread::{self, CollectorThread};
 
 /// The longest that a host's thread waits for the collector, which may be stuck on a slow disk.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-/// All that the collector shares with the host's threads. It is never freed, and the child of a
-/// `fork` makes a new one, since any lock in it may have been held at the time.
+/// All that the collector shares with the host's threads. That of the agent's own options is never
+/// freed, and the child of a `fork` makes a new one, since any lock in it may have been held at the
+/// time. That of a recording on request lasts as long as the recording.
+#[derive(Default)]
 pub(crate) struct Session {
     pub options: Options,
     /// Libraries that are about to be loaded.
-    pub arriving: Mutex<Vec<PathBuf>>,
+    pub arriving: Arc<Mutex<Vec<PathBuf>>>,
     /// Why the recording could not be written, which it therefore cannot say itself.
     pub failure: OnceLock<String>,
-    /// The live file of a rotating recording is to be finished before its time.
-    pub must_rotate: AtomicBool,
+    /// The process is exiting, so the live file of a rotating recording is finished early.
+    pub must_rotate: Arc<AtomicBool>,
+    /// Whoever asked for the recording has had enough, or has died.
+    pub is_over: AtomicBool,
     /// No `record` will close the run, and no ancestor looks after it.
     pub began_run: bool,
+    /// Opened by `record`, since we may have neither the path nor the right.
+    handed_file: Mutex<Option<RunFile>>,
     thread: Mutex<Option<CollectorThread>>,
+}
+
+impl Session {
+    pub fn for_request(&self, options: Options, file: Option<RunFile>) -> Self {
+        let (arriving, must_rotate) = (self.arriving.clone(), self.must_rotate.clone());
+        Self { options, arriving, must_rotate, handed_file: Mutex::new(file), ..Self::default() }
+    }
+
+    pub fn open_output(&self) -> io::Result<RunFile> {
+        let handed = self.handed_file.lock().ok().and_then(|mut file| file.take());
+        handed.map_or_else(|| crate::rotation::open_live(&self.options), Ok)
+    }
 }
 
 static SESSION: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
@@ -50,14 +68,14 @@ pub enum StartError {
     Thread(io::Error),
 }
 
-/// Starts to record this process, which is not being recorded. Unless it joins a run, the output is begun anew; the
-/// result is then the new name of a file that was there.
+/// Starts the collector of a process that has none. Unless it is idle or joins a run, the output is
+/// begun anew; the result is then the new name of a file that was there.
 pub fn start(mut options: Options) -> Result<Option<PathBuf>, StartError> {
     let given = options.output.clone();
     let output_error = |error| StartError::Output(given.clone(), error);
     options.output = path::absolute(&given).map_err(output_error)?;
     let mut moved = None;
-    let began_run = options.run.is_none();
+    let began_run = options.run.is_none() && options.starts;
     if began_run {
         let (run, old) = crate::begin_run(&options).map_err(output_error)?;
         (options.run, moved) = (Some(run), old);
@@ -76,15 +94,13 @@ pub fn start(mut options: Options) -> Result<Option<PathBuf>, StartError> {
 }
 
 fn launch(options: Options, began_run: bool) -> io::Result<()> {
-    let (arriving, failure, must_rotate, thread) = Default::default();
-    let session: &Session =
-        Box::leak(Box::new(Session { options, arriving, failure, must_rotate, began_run, thread }));
-    SESSION.store(ptr::from_ref(session).cast_mut(), Release);
-    resume(session, Box::new(Recorder::new(session)))
+    let session = Arc::new(Session { options, began_run, ..Session::default() });
+    SESSION.store(Arc::into_raw(session.clone()).cast_mut(), Release);
+    resume(&session, Box::new(Service::new(session.clone())))
 }
 
-fn resume(session: &Session, recorder: Box<Recorder>) -> io::Result<()> {
-    let thread = CollectorThread::spawn(recorder).inspect_err(|_| give_up())?;
+fn resume(session: &Session, service: Box<Service>) -> io::Result<()> {
+    let thread = CollectorThread::spawn(service).inspect_err(|_| give_up())?;
     session
         .thread
         .lock()
@@ -95,6 +111,11 @@ fn resume(session: &Session, recorder: Box<Recorder>) -> io::Result<()> {
 /// The options in force, with the run's id and an absolute path.
 pub fn options() -> Option<&'static Options> {
     session().map(|session| &session.options)
+}
+
+/// The recording that the process opens by itself, as do its children.
+pub(crate) fn own_output() -> Option<&'static Path> {
+    options().filter(|options| options.starts).map(|options| &*options.output)
 }
 
 pub fn failure() -> Option<&'static str> {
@@ -137,8 +158,8 @@ pub(crate) fn give_up() {
 
 /// Makes do without allocating.
 pub(crate) fn note_lack_of_memory() {
-    if let Some(options) = options() {
-        RunFile::note_error_at(&options.output, libc::ENOMEM as u8);
+    if let Some(output) = own_output() {
+        RunFile::note_error_at(output, libc::ENOMEM as u8);
     }
 }
 
@@ -154,10 +175,11 @@ pub fn hold_library(path: &Path) {
 
 /// For the child of a `fork`, once the C library and the host's fork handlers are done.
 pub fn restart_after_fork() {
-    let was_running = doorbell::is_open();
+    let was_running = thread::forget_after_fork();
     if let Some(options) = options() {
         sampler::restart_after_fork();
-        if was_running {
+        // The child of a JVM that was attached to has not asked for an agent.
+        if was_running && (options.starts || stacktick_vm_shim::java::is_absent()) {
             // A child that cannot have a thread goes unsampled, which is no reason to harm it.
             let _ = launch(options.clone(), false);
         }
@@ -166,11 +188,11 @@ pub fn restart_after_fork() {
 
 /// Runs what the kernel allows only to a process of one thread.
 pub fn without_collector<T>(work: impl FnOnce() -> T) -> T {
-    let session = session().filter(|_| is_running());
-    let recorder = session.and_then(|session| session.thread.lock().ok()?.take()?.stop());
+    let session = session().filter(|_| thread::has_thread());
+    let service = session.and_then(|session| session.thread.lock().ok()?.take()?.stop());
     let result = work();
-    if let Some((session, recorder)) = session.zip(recorder)
-        && let Err(error) = resume(session, recorder)
+    if let Some((session, service)) = session.zip(service)
+        && let Err(error) = resume(session, service)
     {
         let _ = session.failure.set(format!("its thread could not start again: {error}"));
     }

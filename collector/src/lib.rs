@@ -9,6 +9,7 @@ mod options;
 mod perf_map;
 mod process;
 mod recorder;
+mod remote;
 mod rotation;
 mod stacks;
 mod thread;
@@ -18,5 +19,6 @@ pub use control::{StartError, failure, flush, flush_at_exit, hold_library, optio
 pub use control::{restart_after_fork, start, stop, without_collector};
 pub use events::*;
 pub use options::{OptionError, Options, VARIABLE};
+pub use remote::protocol;
 pub use rotation::{Keep, begin_run};
-pub use thread::{halt_if_collector, has_other_capabilities};
+pub use thread::{halt_if_collector, has_other_capabilities, has_thread};

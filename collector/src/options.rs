@@ -12,13 +12,17 @@ use crate::{EventOptions, Keep};
 /// The environment variable that holds the options, and that passes them on to descendants.
 pub const VARIABLE: &str = "STACKTICK";
 
-const NAMES: &str = "output, interval, delay, duration, rotate, keep, walker and signal";
+const NAMES: &str = "output, interval, delay, duration, rotate, keep, walker, signal and start";
 const INTERVALS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3600);
 const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 const SHORTEST_FILE: Duration = Duration::from_secs(1);
-const WALKERS: [(&str, WalkerChoice); 3] =
-    [("auto", WalkerChoice::Auto), ("vm", WalkerChoice::Vm), ("asgct", WalkerChoice::Asgct)];
+const WALKERS: [(&str, WalkerChoice); 4] = [
+    ("auto", WalkerChoice::Auto),
+    ("vm", WalkerChoice::Vm),
+    ("asgct", WalkerChoice::Asgct),
+    ("jvmti", WalkerChoice::Jvmti),
+];
 /// Those that a process can go without. Real-time signals are added by number.
 const SIGNALS: [(&str, c_int); 6] = [
     ("PROF", libc::SIGPROF),
@@ -43,6 +47,8 @@ pub struct Options {
     pub keep: Keep,
     pub walker: WalkerChoice,
     pub signal: c_int,
+    /// Otherwise the agent is idle until `record --pid` asks for a recording.
+    pub starts: bool,
     /// The run that an ancestor began, and that this process appends to.
     pub run: Option<u64>,
     /// Without the agent, no hook announces new threads.
@@ -65,6 +71,7 @@ impl Default for Options {
             keep: Keep::All,
             walker: WalkerChoice::Auto,
             signal: libc::SIGPROF,
+            starts: true,
             run: None,
             has_hooks: true,
         }
@@ -118,12 +125,19 @@ impl Options {
             }
             "walker" => {
                 let walker = WALKERS.iter().find(|walker| walker.0 == text);
-                self.walker = walker.ok_or_else(|| refuse("choose auto, vm or asgct"))?.1;
+                self.walker = walker.ok_or_else(|| refuse("choose auto, vm, asgct or jvmti"))?.1;
             }
             "signal" => {
                 let cure =
                     "choose SIGPROF, SIGVTALRM, SIGUSR1, SIGUSR2, or SIGRTMIN+N from 34 to 64";
                 self.signal = parse_signal(&text).ok_or_else(|| refuse(cure))?;
+            }
+            "start" => {
+                self.starts = match text.as_str() {
+                    "yes" | "true" => true,
+                    "no" | "false" => false,
+                    _ => return Err(refuse("choose yes or no")),
+                }
             }
             "run" => self.run = Some(text.parse().map_err(|_| refuse("leave it to stacktick"))?),
             _ => {
@@ -151,6 +165,7 @@ impl Options {
             ("keep", self.keep.encode()),
             ("walker", walker.map(|walker| walker.0.to_owned())),
             ("signal", Some(self.signal.to_string())),
+            ("start", (!self.starts).then(|| "no".to_owned())),
             ("run", self.run.map(|run| run.to_string())),
         ];
         let events = self.events.encode().into_iter().map(|(name, value)| (name, Some(value)));
@@ -236,6 +251,7 @@ mod tests {
             ("signal=KILL", "choose SIGPROF"),
             ("signal=11", "choose SIGPROF"),
             ("file=x", "no option \"file\""),
+            ("start=later", "yes or no"),
             ("keep=5", "set rotate too"),
             ("rotate=5ms", "1s or more"),
             ("rotate=1m,keep=0", "such as 60"),

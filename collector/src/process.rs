@@ -40,7 +40,7 @@ pub fn file_mapped_at(address: usize) -> Option<PathBuf> {
 
 /// A child opens the recording anew, and has nowhere to say that it cannot.
 pub fn obstacle_to_children() -> Option<io::Error> {
-    let error = fs::File::open(&crate::options()?.output).err()?;
+    let error = fs::File::open(crate::control::own_output()?).err()?;
     // A rotating recording is missing for a moment now and then.
     (error.kind() != io::ErrorKind::NotFound).then_some(error)
 }

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
@@ -32,7 +33,7 @@ pub enum Next {
 }
 
 pub struct Recorder {
-    session: &'static Session,
+    session: Arc<Session>,
     file: Option<RunFile>,
     writer: StreamWriter,
     stream: u64,
@@ -57,13 +58,13 @@ pub struct Recorder {
 
 impl Recorder {
     /// On the host's thread, so that sampling starts without waiting for the collector's.
-    pub fn new(session: &'static Session) -> Self {
+    pub fn new(session: Arc<Session>) -> Self {
         let (options, clock) = (&session.options, Clock::new());
         let starts = Duration::from_nanos(options.run.unwrap_or_default()) + options.delay;
         // The child of a `fork` inherits the hasher's keys.
         let stream = RandomState::new().hash_one((std::process::id(), clock.now()));
         let mut recorder = Self {
-            session,
+            session: session.clone(),
             file: None,
             writer: StreamWriter::new(stream),
             stream,
@@ -95,8 +96,7 @@ impl Recorder {
 
     /// Returns whether there is a run to append to.
     pub fn open(&mut self, own_descriptors: io::Result<()>) -> bool {
-        let options = &self.session.options;
-        match own_descriptors.and_then(|()| rotation::open_live(options)) {
+        match own_descriptors.and_then(|()| self.session.open_output()) {
             Ok(file) => self.write_to(file),
             Err(error) => self.fail(&error),
         }
@@ -169,7 +169,7 @@ impl Recorder {
 
     /// Returns false once the duration is over.
     fn keep_schedule(&mut self, now: Duration) -> bool {
-        if self.ends.is_some_and(|end| now >= end) {
+        if self.ends.is_some_and(|end| now >= end) || self.session.is_over.load(Acquire) {
             return false;
         }
         if self.starts.take_if(|start| now >= *start).is_some() {

@@ -13,11 +13,14 @@ use std::{io, mem, ptr};
 use stacktick_profile::recording::{RunFile, StreamWriter};
 use stacktick_sampler::{self as sampler, doorbell};
 
-use crate::recorder::{Next, Recorder};
+use crate::protocol::THREAD_NAME;
+use crate::recorder::Next;
+use crate::remote::{self, Service};
 
 const STACK_SIZE: usize = 512 << 10;
 
 static TID: AtomicU32 = AtomicU32::new(0);
+static IS_ALIVE: AtomicBool = AtomicBool::new(false);
 
 type Routine = extern "C" fn(*mut c_void) -> *mut c_void;
 type Create = unsafe extern "C" fn(
@@ -41,7 +44,7 @@ struct Shared {
 }
 
 impl CollectorThread {
-    pub fn spawn(recorder: Box<Recorder>) -> io::Result<Self> {
+    pub fn spawn(service: Box<Service>) -> io::Result<Self> {
         // SAFETY: the names are C strings. The first is a function of this type, past our own
         // hook, and the second an `unsigned int` that glibc changes atomically.
         let (create, thread_count) = unsafe {
@@ -58,9 +61,10 @@ impl CollectorThread {
         };
         let create = create.ok_or(io::ErrorKind::Unsupported)?;
         let shared = Arc::new(Shared { must_stop: false.into(), thread_count });
-        let start = Box::into_raw(Box::new((recorder, shared.clone())));
+        let start = Box::into_raw(Box::new((service, shared.clone())));
         let mut handle = 0;
         doorbell::open();
+        IS_ALIVE.store(true, SeqCst);
         let status = sampler::signals::with_all_blocked(|| {
             // SAFETY: the attributes are initialized before use, and `run` takes over `start`.
             unsafe {
@@ -75,6 +79,7 @@ impl CollectorThread {
             }
         });
         if status != 0 {
+            IS_ALIVE.store(false, SeqCst);
             let error = io::Error::from_raw_os_error(status);
             report_absence(&error);
             return Err(error);
@@ -83,13 +88,16 @@ impl CollectorThread {
         Ok(Self { handle, shared })
     }
 
-    /// Returns once the kernel has forgotten the thread, with the recorder if it can go on.
-    pub fn stop(self) -> Option<Box<Recorder>> {
+    /// Returns once the kernel has forgotten the thread, with the service if it can go on.
+    pub fn stop(self) -> Option<Box<Service>> {
         self.shared.must_stop.store(true, SeqCst);
         doorbell::ring();
-        let mut recorder = ptr::null_mut();
+        if !doorbell::is_open() {
+            remote::wake(TID.load(SeqCst));
+        }
+        let mut service = ptr::null_mut();
         // SAFETY: the thread is joinable, and this is its one join.
-        unsafe { libc::pthread_join(self.handle, &mut recorder) };
+        unsafe { libc::pthread_join(self.handle, &mut service) };
         let (process, thread) = (std::process::id(), TID.load(SeqCst));
         let deadline = Instant::now() + Duration::from_secs(1);
         // SAFETY: signal 0 only asks whether the thread exists.
@@ -98,21 +106,31 @@ impl CollectorThread {
         {
             std::thread::yield_now();
         }
-        // SAFETY: `run` returns null or a leaked recorder.
-        (!recorder.is_null()).then(|| unsafe { Box::from_raw(recorder.cast()) })
+        // SAFETY: `run` returns null or a leaked service.
+        (!service.is_null()).then(|| unsafe { Box::from_raw(service.cast()) })
     }
+}
+
+/// Whether this process has a collector, be it idle.
+pub fn has_thread() -> bool {
+    IS_ALIVE.load(SeqCst) && sampler::is_own_process()
+}
+
+/// Returns whether the parent had a collector.
+pub(crate) fn forget_after_fork() -> bool {
+    IS_ALIVE.swap(false, SeqCst)
 }
 
 /// Says in the recording what no collector can.
 fn report_absence(error: &io::Error) {
-    let Some(options) = crate::options() else { return };
+    let Some(output) = crate::control::own_output() else { return };
     let mut writer = StreamWriter::new(RandomState::new().hash_one(std::process::id()));
     writer.warning(&format!(
         "a process was not sampled to its end, as stacktick's thread could not start: {error}; \
          a limit on memory or processes, or a new PID namespace, may forbid it"
     ));
     let _ = sampler::signals::without_write_signals(|| {
-        RunFile::open(&options.output)?.append(&writer.take_chunks())
+        RunFile::open(output)?.append(&writer.take_chunks())
     });
 }
 
@@ -125,27 +143,29 @@ pub fn has_other_capabilities() -> bool {
         let status = unsafe { libc::syscall(libc::SYS_capget, &mut header, &mut halves) };
         (status == 0).then_some(halves.map(|half| half[0]))
     };
-    doorbell::is_open() && effective(0) != effective(TID.load(SeqCst))
+    IS_ALIVE.load(SeqCst) && effective(0) != effective(TID.load(SeqCst))
 }
 
 extern "C" fn run(start: *mut c_void) -> *mut c_void {
     // SAFETY: `spawn` leaked this box for us.
-    let (mut recorder, shared) =
-        *unsafe { Box::from_raw(start.cast::<(Box<Recorder>, Arc<Shared>)>()) };
+    let (mut service, shared) =
+        *unsafe { Box::from_raw(start.cast::<(Box<Service>, Arc<Shared>)>()) };
     // SAFETY: the name is a C string, and `gettid` has no preconditions.
     unsafe {
-        libc::prctl(libc::PR_SET_NAME, c"stacktick".as_ptr());
+        libc::prctl(libc::PR_SET_NAME, THREAD_NAME.as_ptr());
         TID.store(libc::gettid() as u32, SeqCst);
     }
     sampler::threads::exclude_current();
-    let next = panic::catch_unwind(AssertUnwindSafe(|| collect(&mut recorder, &shared)));
+    let serve = || service.run(leave_descriptor_table(), &shared.must_stop);
+    let next = panic::catch_unwind(AssertUnwindSafe(serve));
     let next = next.unwrap_or_else(|cause| {
         let text =
             cause.downcast_ref::<String>().map(String::as_str).or(cause.downcast_ref().copied());
-        recorder.report_bug(text.unwrap_or_default());
+        service.recorder.iter().for_each(|recorder| recorder.report_bug(text.unwrap_or_default()));
         Next::Finish
     });
-    recorder.close_files();
+    service.close_files();
+    IS_ALIVE.store(false, SeqCst);
     if next != Next::Round {
         crate::control::give_up();
     }
@@ -154,23 +174,7 @@ extern "C" fn run(start: *mut c_void) -> *mut c_void {
         unsafe { libc::syscall(libc::SYS_exit, 0) };
     }
     shared.thread_count.map(|count| count.fetch_add(1, SeqCst));
-    if next == Next::Round { Box::into_raw(recorder).cast() } else { ptr::null_mut() }
-}
-
-fn collect(recorder: &mut Recorder, shared: &Shared) -> Next {
-    if !recorder.open(leave_descriptor_table()) {
-        return Next::Finish;
-    }
-    let mut answered = None;
-    loop {
-        let ticket = doorbell::listen(recorder.pause());
-        let must_stop = shared.must_stop.load(SeqCst);
-        let next = recorder.round(answered.replace(ticket.0) != Some(ticket.0));
-        if next != Next::Round || must_stop {
-            return next;
-        }
-        ticket.answer();
-    }
+    if next == Next::Round { Box::into_raw(service).cast() } else { ptr::null_mut() }
 }
 
 /// For an allocator that has run out of memory. On the collector's thread it stops sampling, and
@@ -178,6 +182,7 @@ fn collect(recorder: &mut Recorder, shared: &Shared) -> Next {
 pub fn halt_if_collector() {
     // SAFETY: `gettid` has no preconditions.
     if unsafe { libc::gettid() } as u32 == TID.load(SeqCst) {
+        IS_ALIVE.store(false, SeqCst);
         crate::control::give_up();
         crate::control::note_lack_of_memory();
         // SAFETY: it ends this thread alone, which glibc does not count and nobody will join.

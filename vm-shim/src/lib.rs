@@ -11,7 +11,9 @@ pub mod java;
 mod jvmti;
 pub mod probes;
 
+use std::ptr;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Id, Location, ThreadRole};
@@ -54,10 +56,13 @@ pub trait Resolver: Send {
     fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription);
 }
 
-static ACTIVE: OnceLock<(&'static dyn Vm, &'static dyn Walker)> = OnceLock::new();
+type Active = (&'static dyn Vm, &'static dyn Walker);
+
+static ACTIVE: AtomicPtr<Active> = AtomicPtr::new(ptr::null_mut());
 
 pub fn active() -> Option<&'static dyn Vm> {
-    ACTIVE.get().map(|active| active.0)
+    // SAFETY: the pointer is null or was made from a static reference.
+    unsafe { ACTIVE.load(SeqCst).as_ref() }.map(|active| active.0)
 }
 
 /// Looks for a VM that does not announce itself. Called as the process starts, and then in each
@@ -68,5 +73,15 @@ pub fn discover() {
 
 /// Only the first call counts.
 pub fn activate(vm: &'static dyn Vm) {
-    stacktick_sampler::set_walker(&ACTIVE.get_or_init(|| (vm, vm)).1);
+    static FIRST: OnceLock<Active> = OnceLock::new();
+    activate_in_place_of([], FIRST.get_or_init(|| (vm, vm)));
+}
+
+/// For a VM that has several walkers. It does nothing if another VM is active.
+fn activate_in_place_of(own: impl IntoIterator<Item = &'static Active>, new: &'static Active) {
+    let address = |active: &Active| ptr::from_ref(active).cast_mut();
+    let mut replaceable = own.into_iter().map(address).chain([ptr::null_mut()]);
+    if replaceable.any(|old| ACTIVE.compare_exchange(old, address(new), SeqCst, SeqCst).is_ok()) {
+        stacktick_sampler::set_walker(&new.1);
+    }
 }

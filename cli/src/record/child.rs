@@ -11,8 +11,8 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::status_line::StatusLine;
 
-const REDRAW: Duration = Duration::from_millis(250);
-const ENDINGS: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+pub const REDRAW: Duration = Duration::from_millis(250);
+pub const ENDINGS: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 /// With the real-time signals.
 const OTHERS_RELAYED: [c_int; 6] =
     [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGWINCH, libc::SIGABRT, libc::SIGPWR];

@@ -1,12 +1,13 @@
-//! `stacktick record`: runs a command with the agent preloaded.
+//! `stacktick record`: runs a command with the agent preloaded, or attaches to a process.
 
 mod child;
 mod events;
 mod program;
+mod running;
 mod status_line;
 
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -15,12 +16,14 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
 use stacktick_collector::{Options, VARIABLE, begin_run};
+use stacktick_profile::Profile;
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::recording::{self, RunFile};
 use stacktick_symbolizer::Symbolizer;
 
 use self::child::Child;
 use self::status_line::StatusLine;
+use crate::attach::parse_pid;
 use crate::input::DEFAULT_FILE;
 use crate::progress::with_progress;
 use crate::words::{say, shell_word};
@@ -29,13 +32,14 @@ use crate::{agent, report};
 /// Two rounds of a collector, in which it sees that the run is over and writes its last samples.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
-/// Run a command, and record where it and its descendants spend their time
+/// Record where a command and its descendants, or a running process, spend their time
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   stacktick record -- java -jar app.jar
   stacktick record -o build.tick -- make -j8
   stacktick record --delay 5s --duration 30s -- ./server
+  stacktick record --pid 4242 --duration 30s
   stacktick record --rotate 60s --keep 500MB -o app.tick -- ./server")]
 pub struct Args {
     /// The recording; an existing one becomes FILE.old
@@ -58,7 +62,7 @@ pub struct Args {
     /// Delete the oldest finished files beyond this many, or this size, such as 500MB
     #[arg(long, value_name = "COUNT|SIZE")]
     keep: Option<OsString>,
-    /// How Java stacks are walked: auto, vm or asgct [default: auto]
+    /// How Java stacks are walked: auto, vm, asgct or jvmti [default: auto]
     #[arg(long)]
     walker: Option<OsString>,
     /// The signal to sample with, until the program wants it for itself [default: SIGPROF]
@@ -67,8 +71,11 @@ pub struct Args {
     /// Go on until every descendant has ended
     #[arg(long)]
     wait_for_children: bool,
+    /// Record this running JVM, or a process whose agent has start=no, until Ctrl-C
+    #[arg(short, long, value_parser = parse_pid, conflicts_with_all = ["command", "wait_for_children"])]
+    pid: Option<u32>,
     /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(required_unless_present = "pid", trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
@@ -107,21 +114,16 @@ impl Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut options = args.options()?;
+    if let Some(pid) = args.pid {
+        return running::record(pid, options, &args.output).map(|()| ExitCode::SUCCESS);
+    }
     let name = &args.command[0];
     match program::find(name) {
         Ok(path) => program::obstacle(&path).iter().for_each(|obstacle| say(obstacle)),
         Err(error) => return Ok(program::refuse(name, &error)),
     }
     let agent = agent::path()?;
-    let cannot_write =
-        || format!("cannot write {}; choose another file with -o", args.output.display());
-    let (run, moved) = begin_run(&options).with_context(cannot_write)?;
-    if let Some(old) = moved {
-        let old = args.output.with_file_name(old.file_name().unwrap_or_default());
-        say(&format!("the earlier recording is now {}", old.display()));
-    }
-    options.run = Some(run);
-    let file = RunFile::open(&options.output).with_context(cannot_write)?;
+    let file = begin(&mut options, &args.output)?;
 
     let mut command = Command::new(name);
     command
@@ -135,26 +137,39 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let ending = child.wait(args.wait_for_children, &mut status_line);
     drop(status_line);
-    let file = if options.rotate.is_some() {
-        file.close_rotating_run()
-    } else {
-        let _ = file.close_run();
-        Ok(file)
-    };
+    let file = close(file, &options);
     if ending.has_survivors {
         say("descendants that still run are no longer sampled; --wait-for-children waits for them");
         thread::sleep(LAST_WORDS);
     }
     child.stop_relaying();
     // Whatever becomes of the recording, the status is the command's.
-    if file.as_ref().is_ok_and(|file| file.start() != Some(Duration::from_nanos(run))) {
-        say("what follows is of the last file alone; the earlier ones are beside it");
-    }
-    let file = file.with_context(|| format!("cannot finish {}", args.output.display()));
-    if let Err(error) = file.and_then(|file| finish(&file, &args.output, options.delay)) {
+    let symbolize = |profile: &mut Profile| Symbolizer::new(Vec::new()).symbolize(profile);
+    if let Err(error) = finish(file, &args.output, &options, symbolize) {
         say(&format!("{error:#}"));
     }
     Ok(ExitCode::from(ending.status))
+}
+
+/// Creates the recording, and gives the options its run.
+fn begin(options: &mut Options, output: &Path) -> Result<RunFile> {
+    let cannot_write = || format!("cannot write {}; choose another file with -o", output.display());
+    let (run, moved) = begin_run(options).with_context(cannot_write)?;
+    if let Some(old) = moved {
+        let old = output.with_file_name(old.file_name().unwrap_or_default());
+        say(&format!("the earlier recording is now {}", old.display()));
+    }
+    options.run = Some(run);
+    RunFile::open(&options.output).with_context(cannot_write)
+}
+
+/// Ends the run, and gives its last file.
+fn close(file: RunFile, options: &Options) -> io::Result<RunFile> {
+    if options.rotate.is_some() {
+        return file.close_rotating_run();
+    }
+    let _ = file.close_run();
+    Ok(file)
 }
 
 /// Ours goes last, so that the others' hooks see the program's calls as they would without us.
@@ -169,8 +184,17 @@ fn preload(agent: &Path) -> OsString {
 }
 
 /// Adds the native frames' inlines and lines, and prints the summary.
-fn finish(file: &RunFile, output: &Path, delay: Duration) -> Result<()> {
-    let name = output.display();
+fn finish(
+    file: io::Result<RunFile>,
+    output: &Path,
+    options: &Options,
+    symbolize: impl FnOnce(&mut Profile),
+) -> Result<()> {
+    let (name, delay) = (output.display(), options.delay);
+    let file = file.with_context(|| format!("cannot finish {name}"))?;
+    if file.start() != options.run.map(Duration::from_nanos) {
+        say("what follows is of the last file alone; the earlier ones are beside it");
+    }
     if file.file().metadata()?.nlink() == 0 {
         bail!(
             "{name} was deleted during the run, and sampling stopped there; record it elsewhere with -o"
@@ -192,7 +216,7 @@ fn finish(file: &RunFile, output: &Path, delay: Duration) -> Result<()> {
             ),
         }
     }
-    with_progress("Naming native frames", || Symbolizer::new(Vec::new()).symbolize(&mut profile));
+    with_progress("Naming native frames", || symbolize(&mut profile));
     if let Err(error) = file.append(&recording::encode_symbols(&profile)) {
         profile
             .warnings

@@ -83,6 +83,11 @@ impl RunFile {
         Ok(Self { file, path: path.to_owned() })
     }
 
+    /// For a file that another process has opened, and whose path may mean nothing here.
+    pub fn from_file(file: File) -> Self {
+        Self { file, path: PathBuf::new() }
+    }
+
     pub fn file(&self) -> &File {
         &self.file
     }

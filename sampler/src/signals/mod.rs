@@ -34,6 +34,7 @@ static HOST_WANTS_FIRST_CHOICE: AtomicBool = AtomicBool::new(false);
 static SAMPLING: AtomicI32 = AtomicI32::new(0);
 static HOST_HOLDS_SPARE: AtomicBool = AtomicBool::new(false);
 static HAS_SMALL_STACKS: AtomicBool = AtomicBool::new(false);
+static HAS_LEFT_FAULTS: AtomicBool = AtomicBool::new(false);
 static IS_LOCKED: AtomicBool = AtomicBool::new(false);
 
 /// What the host believes to be installed, for the signals in `KNOWN`.
@@ -45,7 +46,8 @@ fn host_action(signal: c_int) -> Option<&'static SharedAction> {
 }
 
 fn fronted() -> u64 {
-    FAULTS | bit(FIRST_CHOICE.load(Relaxed)) | bit(SPARE.load(Relaxed))
+    let faults = if HAS_LEFT_FAULTS.load(Relaxed) { 0 } else { FAULTS };
+    faults | bit(FIRST_CHOICE.load(Relaxed)) | bit(SPARE.load(Relaxed))
 }
 
 /// The signal that timers should use.
@@ -234,13 +236,29 @@ pub fn is_in_front_of_faults() -> bool {
 /// Steps in front of a handler that has taken our place. Returns false if that has been done too
 /// often.
 pub fn regain_faults() -> bool {
-    locked(|| {
-        [libc::SIGSEGV, libc::SIGBUS].into_iter().all(|signal| {
-            let Ok(usurper) = action::swap(signal, None) else { return false };
-            front::is_front(usurper.handler)
-                || front::retire(signal) && set(signal, usurper).is_ok()
+    HAS_LEFT_FAULTS.load(Relaxed)
+        || locked(|| {
+            [libc::SIGSEGV, libc::SIGBUS].into_iter().all(|signal| {
+                let Ok(usurper) = action::swap(signal, None) else { return false };
+                front::is_front(usurper.handler)
+                    || front::retire(signal) && set(signal, usurper).is_ok()
+            })
         })
-    })
+}
+
+pub fn host_handles_faults() -> bool {
+    swap_for_host(libc::SIGSEGV, None).is_ok_and(Action::has_handler)
+}
+
+/// Gives the faults back to the host for good. No guarded read may fail from here on.
+pub fn leave_faults() {
+    locked(|| {
+        HAS_LEFT_FAULTS.store(true, Relaxed);
+        for signal in [libc::SIGSEGV, libc::SIGBUS] {
+            let _ =
+                action::swap(signal, None).and_then(|now| set(signal, as_believed(signal, now)));
+        }
+    });
 }
 
 /// Blocks all but the faults, and the two signals by which glibc cancels threads and changes ids.

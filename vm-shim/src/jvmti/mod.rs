@@ -2,11 +2,15 @@
 
 pub mod asgct;
 pub mod events;
+pub mod polled;
+pub mod portable;
+mod resolve;
+mod threads;
 
 use std::ffi::{CStr, c_char, c_void};
 use std::{mem, ptr, slice};
 
-use jni_sys::{JNI_OK, JavaVM, jclass, jint, jmethodID};
+use jni_sys::{JNI_OK, JavaVM, jclass, jint, jmethodID, jobject};
 
 const VERSION_1_0: jint = 0x3001_0000;
 
@@ -25,12 +29,21 @@ pub struct Env(*const *const usize);
 
 // SAFETY: as above.
 unsafe impl Send for Env {}
+// SAFETY: as above.
+unsafe impl Sync for Env {}
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct LineEntry {
     pub start: i64,
     pub line: jint,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct FrameInfo {
+    pub method: usize,
+    pub location: i64,
 }
 
 /// Calls a function, and gives `Some` if it succeeds. The arguments must be as it specifies.
@@ -68,10 +81,19 @@ impl Env {
     }
 
     pub fn enable(self, event: jint) -> Option<()> {
+        self.switch(event, true)
+    }
+
+    pub fn switch(self, event: jint, is_on: bool) -> Option<()> {
         type SetMode = unsafe extern "C" fn(Env, jint, jint, *mut c_void, ...) -> jint;
         // SAFETY: function 2 is `SetEventNotificationMode`; a null thread means all.
         let status = unsafe {
-            mem::transmute::<usize, SetMode>(*(*self.0).add(1))(self, 1, event, ptr::null_mut())
+            mem::transmute::<usize, SetMode>(*(*self.0).add(1))(
+                self,
+                is_on.into(),
+                event,
+                ptr::null_mut(),
+            )
         };
         (status == 0).then_some(())
     }
@@ -98,6 +120,49 @@ impl Env {
     unsafe fn take_text(self, text: *mut c_char) -> Vec<u8> {
         // SAFETY: as for `take`; the VM's strings are terminated.
         unsafe { self.take(text.cast(), CStr::from_ptr(text).count_bytes()) }
+    }
+
+    /// Empty if there is none.
+    pub fn property(self, key: &CStr) -> String {
+        let mut value = ptr::null_mut();
+        // SAFETY: the key is a C string, and the result is writable.
+        let value = unsafe {
+            call!(self, 131, key.as_ptr() => *const c_char, &mut value => *mut *mut c_char)
+                .filter(|()| !value.is_null())
+                .map(|()| self.take_text(value))
+        };
+        String::from_utf8_lossy(&value.unwrap_or_default()).into_owned()
+    }
+
+    /// Null if the VM will not say.
+    pub fn current_thread(self) -> jobject {
+        let mut thread = ptr::null_mut();
+        // SAFETY: the result is writable.
+        unsafe { call!(self, 18, &mut thread => *mut jobject) };
+        thread
+    }
+
+    pub fn all_threads(self) -> Option<Vec<jobject>> {
+        let (mut count, mut threads) = (0, ptr::null_mut());
+        // SAFETY: both results are writable.
+        unsafe {
+            call!(self, 4, &mut count => *mut jint, &mut threads => *mut *mut jobject)?;
+            Some(self.take(threads, count as usize))
+        }
+    }
+
+    /// The innermost frames, innermost first.
+    ///
+    /// # Safety
+    /// `thread` must be a reference that is valid in the calling thread.
+    pub unsafe fn stack_trace(self, thread: jobject, most: usize) -> Option<Vec<FrameInfo>> {
+        let (mut frames, mut count) = (Vec::with_capacity(most), 0);
+        // SAFETY: the caller's promise, and the VM fills in as many frames as it counts.
+        unsafe {
+            call!(self, 104, thread => jobject, 0 => jint, most as jint => jint, frames.as_mut_ptr() => *mut FrameInfo, &mut count => *mut jint)?;
+            frames.set_len(most.min(count as usize));
+        }
+        Some(frames)
     }
 
     pub fn loaded_classes(self) -> Option<Vec<jclass>> {

@@ -1,16 +1,16 @@
-//! The handler's half: the native frames on top, and then the VM's own trace.
+//! Java stacks through AsyncGetCallTrace. All but the preparations runs in the handler.
 
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-use std::ptr;
+use std::ffi::c_void;
+use std::sync::OnceLock;
+use std::{mem, ptr};
 
-use stacktick_sampler::{MAX_FRAMES, Marker, RawFrame, Stack, Walker, walk_native};
+use jni_sys::JNIEnv;
+use stacktick_sampler::{MAX_FRAMES, Marker, RawFrame, Stack};
+use stacktick_unwind::Step;
 use stacktick_unwind::arch::Context;
 use stacktick_unwind::memory::{follow, read};
-use stacktick_unwind::{Cursor, Step, modules};
-
-use super::Asgct;
-use crate::java;
 
 /// The subject is a method id, and the detail its bytecode index.
 const JAVA_FRAME: u8 = RawFrame::FIRST_VM_KIND;
@@ -18,10 +18,14 @@ const NO_CLASS_LOAD: i32 = -1;
 const THREAD_EXIT: i32 = -8;
 const ERROR_CODES: std::ops::RangeInclusive<i32> = -10..=0;
 
-pub type GetCallTrace = unsafe extern "C" fn(*mut Trace, i32, *const Context);
+type GetCallTrace = unsafe extern "C" fn(*mut Trace, i32, *const Context);
+
+static FUNCTION: OnceLock<GetCallTrace> = OnceLock::new();
+/// Set once the VM is ready to be asked.
+static FINDER: OnceLock<Option<EnvFinder>> = OnceLock::new();
 
 #[repr(C)]
-pub struct Trace {
+struct Trace {
     env: usize,
     /// Or an error code.
     count: i32,
@@ -39,7 +43,7 @@ const _: () = assert!(size_of::<CallFrame>() == size_of::<RawFrame>());
 
 /// `GetEnv` may allocate. But a thread's environment lies within the structure that the VM keeps
 /// under a thread-specific key.
-pub struct EnvFinder {
+struct EnvFinder {
     key: u32,
     offset: usize,
     functions: usize,
@@ -51,7 +55,7 @@ fn specific(key: u32) -> usize {
 }
 
 impl EnvFinder {
-    pub fn learn(env: usize) -> Option<Self> {
+    fn learn(env: usize) -> Option<Self> {
         const KEYS: u32 = 1024;
         const LARGEST_THREAD: usize = 8192;
         let (offset, key) = (0..KEYS).map(|key| (env.wrapping_sub(specific(key)), key)).min()?;
@@ -64,38 +68,57 @@ impl EnvFinder {
     }
 }
 
-impl Walker for Asgct {
-    fn walk(&self, mut top: Cursor, context: Option<&Context>, stack: &mut Stack) {
-        stack.vm_thread =
-            java::jvm().and_then(|jvm| jvm.hotspot.as_ref()).map_or(0, |vm| vm.current_thread());
-        let step = walk_native(&mut top, stack, |pc| !modules::is_loaded(pc));
-        if step == Step::Root {
-            return;
-        }
-        let env = self.finder.get().map(EnvFinder::current);
-        if step == Step::Failed {
-            stack.push(Marker::BROKEN);
-        }
-        let code = match (self.get_call_trace.zip(context), env) {
-            (Some((function, context)), Some(Some(env))) => {
-                java_frames(function, env, context, stack)
-            }
-            (_, Some(None)) if step == Step::Failed => return,
-            (_, Some(None)) => THREAD_EXIT,
-            _ => NO_CLASS_LOAD,
-        };
-        if code <= 0 {
-            stack.push(if ERROR_CODES.contains(&code) {
-                Marker(-code as u8)
-            } else {
-                Marker::UNKNOWN_STATE
-            });
-        } else if stack.depth() >= MAX_FRAMES {
-            // The VM gives only the innermost frames, so the root is lost.
-            stack.rewind(MAX_FRAMES - 1);
-            stack.push(Marker::TRUNCATED);
-        }
+/// # Safety
+/// `library` must be a handle for `dlsym`.
+pub unsafe fn find(library: *mut c_void) {
+    // SAFETY: the caller's promise; the symbol is null or a function of this type.
+    let function = unsafe {
+        let symbol = libc::dlsym(library, c"AsyncGetCallTrace".as_ptr());
+        mem::transmute::<*mut c_void, Option<GetCallTrace>>(symbol)
+    };
+    function.map(|function| FUNCTION.set(function));
+}
+
+pub fn is_found() -> bool {
+    FUNCTION.get().is_some()
+}
+
+/// Once the ClassLoad event is on, with the calling thread's `env`. Returns whether that of any
+/// other thread can be found.
+pub fn begin(env: *mut JNIEnv) -> bool {
+    FINDER.get_or_init(|| EnvFinder::learn(env as usize)).is_some()
+}
+
+/// Goes on from where the walk of the native frames on top has ended.
+pub fn walk_on(step: Step, context: Option<&Context>, stack: &mut Stack) {
+    if step == Step::Failed {
+        stack.push(Marker::BROKEN);
     }
+    match FINDER.get().and_then(Option::as_ref).map(EnvFinder::current) {
+        Some(Some(env)) => push_java_frames(env, context, stack),
+        Some(None) if step == Step::Failed => {}
+        Some(None) => stack.push(marker(THREAD_EXIT)),
+        None => stack.push(marker(NO_CLASS_LOAD)),
+    }
+}
+
+/// `env` is the calling thread's.
+pub fn push_java_frames(env: usize, context: Option<&Context>, stack: &mut Stack) {
+    let code = match FUNCTION.get().zip(context).filter(|_| FINDER.get().is_some()) {
+        Some((&function, context)) => java_frames(function, env, context, stack),
+        None => NO_CLASS_LOAD,
+    };
+    if code <= 0 {
+        stack.push(marker(code));
+    } else if stack.depth() >= MAX_FRAMES {
+        // The VM gives only the innermost frames, so the root is lost.
+        stack.rewind(MAX_FRAMES - 1);
+        stack.push(Marker::TRUNCATED);
+    }
+}
+
+fn marker(code: i32) -> Marker {
+    if ERROR_CODES.contains(&code) { Marker(-code as u8) } else { Marker::UNKNOWN_STATE }
 }
 
 /// Returns their number, or an error code.

@@ -1,0 +1,155 @@
+//! HotSpot's attach protocol. A JVM that gets SIGQUIT and finds a certain file begins to listen on
+//! a socket in its `/tmp`, where it can be told to load an agent.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::net::sockopt::socket_peercred;
+use rustix::process::Signal;
+use stacktick_collector::Options;
+
+use super::PATIENCE;
+use super::readiness::{self, INSTEAD};
+use super::target::{Folder, Libraries, Target};
+use super::user::User;
+use crate::agent;
+
+const PAUSE: Duration = Duration::from_millis(10);
+const AGENT_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+const LONGEST_ANSWER: u64 = 4096;
+
+pub fn load_agent(target: &Target, libraries: &Libraries, options: &Options) -> Result<()> {
+    ensure!(
+        libraries.find("libj9vm").is_none(),
+        "it is OpenJ9, which has its own way to attach; {INSTEAD}"
+    );
+    ensure!(libraries.find("ld-musl").is_none(), "it uses musl; run it on a JDK for glibc");
+    let tmp = target.folder("/tmp").context("it has no /tmp, where a JVM listens; mount one")?;
+    let mut socket = match connect(target, &tmp)? {
+        Some(socket) => socket,
+        None => start_listener(target, libraries, &tmp)?,
+    };
+    let library = match libraries.agent() {
+        Some(loaded) => loaded.into(),
+        None => place_agent(target)?,
+    };
+    let options = Options { walker: options.walker, signal: options.signal, ..Options::default() };
+    let options = options.encode();
+    // The protocol's version, the command, and its three arguments. `true` is for a whole path.
+    let words =
+        [b"1", &b"load"[..], library.as_os_str().as_bytes(), b"true", options.as_bytes(), b""];
+    let mut answer = Vec::new();
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket
+        .write_all(&words.join(&0))
+        .and_then(|()| socket.take(LONGEST_ANSWER).read_to_end(&mut answer))
+        .context("it does not answer; try again when it is less busy, or as root")?;
+    check_answer(&String::from_utf8_lossy(&answer))
+}
+
+/// The command's status comes first. The agent's follows, bare on JDK 8.
+fn check_answer(answer: &str) -> Result<()> {
+    let mut lines = answer.lines();
+    if lines.next() == Some("0") && matches!(lines.next(), Some("0" | "return code: 0")) {
+        return Ok(());
+    }
+    if answer.contains("EnableDynamicAgentLoading") {
+        bail!("it forbids loading agents; give it -XX:+EnableDynamicAgentLoading, or {INSTEAD}");
+    }
+    bail!(
+        "it did not load the agent ({}); it needs x86-64 and glibc 2.35, and its standard error \
+         may say more",
+        answer.lines().skip(1).collect::<Vec<_>>().join(" ")
+    )
+}
+
+fn connect(target: &Target, tmp: &Folder) -> Result<Option<UnixStream>> {
+    let path = tmp.join(&format!(".java_pid{}", target.own_pid));
+    let socket = target.user.act(|| UnixStream::connect(path))?.ok();
+    // A JVM in another pid namespace may have the same id and the same /tmp.
+    let is_targets = |socket: &UnixStream| {
+        socket_peercred(socket).is_ok_and(|peer| peer.pid.as_raw_pid() as u32 == target.pid)
+    };
+    ensure!(
+        socket.as_ref().is_none_or(is_targets),
+        "another process has its place in /tmp/.java_pid{}; give it a /tmp of its own, or {INSTEAD}",
+        target.own_pid
+    );
+    Ok(socket)
+}
+
+fn start_listener(target: &Target, libraries: &Libraries, tmp: &Folder) -> Result<UnixStream> {
+    let deadline = Instant::now() + PATIENCE;
+    let wait = |cause: &str| {
+        target.check_running()?;
+        ensure!(Instant::now() < deadline, "{cause}; try again, or {INSTEAD}");
+        thread::sleep(PAUSE);
+        Ok(())
+    };
+    loop {
+        let is_ready = readiness::takes_sigquit(target, libraries, tmp);
+        // Under -Xrs a JVM listens by itself once it is up.
+        if let Some(socket) = connect(target, tmp)? {
+            return Ok(socket);
+        }
+        if is_ready? {
+            break;
+        }
+        wait("it is still starting, or does not handle SIGQUIT")?;
+    }
+    let name = format!(".attach_pid{}", target.own_pid);
+    let (path, mut file) = (tmp.join(&name), File::options());
+    file.write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    let trigger = target.user.act(|| file.open(&path))?;
+    let trigger = trigger.with_context(|| format!("cannot write its /tmp/{name}; {INSTEAD}"))?;
+    ensure!(
+        trigger.metadata()?.uid() == target.user.uid,
+        "another user owns its /tmp/{name}; delete that"
+    );
+    // A second signal, from another stacktick, would make it print its threads.
+    while trigger.try_lock().is_err() {
+        wait("another program is attaching to it")?;
+    }
+    let mut socket = connect(target, tmp)?;
+    if socket.is_none() {
+        target.signal(Signal::QUIT)?;
+    }
+    loop {
+        if let Some(socket) = socket {
+            // Not before, since a JVM that came late and found no file would print its threads.
+            let _ = target.user.act(|| fs::remove_file(&path))?;
+            return Ok(socket);
+        }
+        wait("it does not begin to listen")?;
+        socket = connect(target, tmp)?;
+    }
+}
+
+/// Gives the path by which the target can load it.
+fn place_agent(target: &Target) -> Result<PathBuf> {
+    if target.user == User::current()
+        && let Some(own) = agent::path().ok().filter(|own| target.shares(own))
+    {
+        return Ok(own);
+    }
+    let (name, mut refusals) = (format!("stacktick-{}", target.user.uid), Vec::new());
+    for shared in AGENT_FOLDERS {
+        let extract = || -> Result<PathBuf> {
+            let folder = target.folder(shared)?;
+            let path = target.user.act(|| agent::extract_to(&folder.join(&name)))??;
+            Ok(Path::new(shared).join(path.strip_prefix(folder.join(""))?))
+        };
+        match extract() {
+            Ok(path) => return Ok(path),
+            Err(error) => refusals.push(format!("{shared} ({error})")),
+        }
+    }
+    bail!("the agent cannot go in its {}; {INSTEAD}", refusals.join(", "))
+}

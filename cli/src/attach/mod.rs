@@ -1,0 +1,103 @@
+//! Reaching the agent in a running process, and loading it first if that is a JVM.
+
+mod hotspot;
+mod readiness;
+mod target;
+mod user;
+
+use std::io::ErrorKind;
+use std::os::fd::BorrowedFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Result, anyhow, bail};
+use stacktick_collector::Options;
+use stacktick_collector::protocol::{self, Reply, Request, SOCKET_NAME, THREAD_NAME};
+
+pub use self::target::Target;
+
+/// For a JVM at a long safepoint, or on a machine that is overloaded.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// An agent begins to listen a moment after it is loaded.
+const TIME_TO_LISTEN: Duration = Duration::from_secs(5);
+/// A process may be about to become a JVM, or to run its agent.
+const YOUTH: Duration = Duration::from_secs(1);
+const LARGEST_REPLY: u32 = 1 << 30;
+
+pub fn parse_pid(text: &str) -> Result<u32, &'static str> {
+    text.trim().parse().map_err(|_| "give the number of one process, as `ps -e` lists them")
+}
+
+/// Errors here speak of the process as "it".
+pub struct Agent(pub UnixStream);
+
+impl Agent {
+    /// `options` count only if the agent has to be loaded.
+    pub fn of(target: &Target, options: &Options) -> Result<Self> {
+        let mut has_loaded = false;
+        let mut since = Instant::now();
+        loop {
+            target.check_running()?;
+            let collectors = target.threads_named(&THREAD_NAME.to_string_lossy());
+            if let Some(door) = collectors.iter().find_map(|thread| find_door(thread)) {
+                let stream = UnixStream::connect(door).map_err(|error| target.refusal(error))?;
+                stream.set_read_timeout(Some(PATIENCE))?;
+                return Ok(Self(stream));
+            }
+            let libraries = target.libraries()?;
+            let has_agent = libraries.agent().is_some();
+            if has_loaded || has_agent && !collectors.is_empty() {
+                if since.elapsed() > TIME_TO_LISTEN {
+                    bail!(
+                        "its agent does not listen; it must be able to write to /tmp or /dev/shm"
+                    );
+                }
+            } else if libraries.jvm().is_some() && !(has_agent && target.age() < YOUTH) {
+                hotspot::load_agent(target, &libraries, options)?;
+                (has_loaded, since) = (true, Instant::now());
+            } else if target.age() >= YOUTH {
+                let cause = match has_agent {
+                    true => "its agent has finished its recording",
+                    false => "it is not a JVM, and has no agent",
+                };
+                bail!(
+                    "{cause}; start it with `LD_PRELOAD=$(stacktick agent-path) \
+                     STACKTICK=start=no`, or under `stacktick record`"
+                );
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    pub fn ask(&self, request: Request, file: Option<BorrowedFd>) -> Result<Reply> {
+        let request = Request { version: protocol::VERSION, ..request };
+        // If the agent has hung up, the reply says more than this would.
+        let _ = protocol::send(&self.0, &request, file);
+        self.reply()
+    }
+
+    pub fn reply(&self) -> Result<Reply> {
+        match protocol::receive(&self.0, LARGEST_REPLY) {
+            Ok((Reply { error: Some(error), .. }, _)) => Err(anyhow!(error)),
+            Ok((reply, _)) => Ok(reply),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                bail!("its agent does not answer; try again when the process is less busy")
+            }
+            Err(_) => {
+                bail!("its agent hung up, as it does for all but the process's user and root")
+            }
+        }
+    }
+}
+
+fn find_door(thread: &Path) -> Option<PathBuf> {
+    let mut files = fs::read_dir(thread.join("fd")).ok()?.flatten().map(|file| file.path());
+    files.find(|file| {
+        let name = fs::read_link(file).unwrap_or_default();
+        let name = name.to_string_lossy();
+        // Until its file is deleted, it does not listen.
+        name.contains(SOCKET_NAME) && name.ends_with(" (deleted)")
+    })
+}

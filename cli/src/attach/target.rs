@@ -1,0 +1,194 @@
+//! What `/proc` says of another process.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+use rustix::process::{Pid, PidfdFlags, Signal, geteuid, pidfd_open, pidfd_send_signal};
+use rustix::time::{ClockId, clock_gettime};
+use stacktick_profile::Profile;
+use stacktick_symbolizer::Symbolizer;
+
+use super::user::User;
+use crate::agent;
+
+const NO_SUCH_PROCESS: &str = "there is no such process; `ps -e` lists them";
+
+pub struct Target {
+    pub pid: u32,
+    /// Its id in its own pid namespace.
+    pub own_pid: u32,
+    pub user: User,
+    /// Never means another process, as the id may.
+    handle: OwnedFd,
+    root: OwnedFd,
+}
+
+/// The files that it has mapped, by its own paths.
+pub struct Libraries(Vec<String>);
+
+/// A folder of the target's, held open so that its path stays within the target's root.
+pub struct Folder(OwnedFd);
+
+fn field<'a>(status: &'a str, name: &str) -> impl Iterator<Item = &'a str> {
+    let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    line.unwrap_or_default().split_whitespace()
+}
+
+fn refusal(error: io::Error, user: User) -> Error {
+    match error.kind() {
+        ErrorKind::PermissionDenied if geteuid().is_root() => {
+            anyhow!("permission is denied; in a container, add the capability SYS_PTRACE")
+        }
+        ErrorKind::PermissionDenied if geteuid().as_raw() == user.uid => {
+            anyhow!("permission is denied, as it has other groups or privileges; run as root")
+        }
+        ErrorKind::PermissionDenied => {
+            anyhow!(
+                "permission is denied, as it belongs to user {}; run as that user or as root",
+                user.uid
+            )
+        }
+        ErrorKind::NotFound => anyhow!("it has ended"),
+        _ => error.into(),
+    }
+}
+
+impl Target {
+    pub fn find(pid: u32) -> Result<Self> {
+        let id = i32::try_from(pid).ok().and_then(Pid::from_raw).context(NO_SUCH_PROCESS)?;
+        let handle = pidfd_open(id, PidfdFlags::empty());
+        let status = fs::read(format!("/proc/{pid}/status")).ok().context(NO_SUCH_PROCESS)?;
+        let status = String::from_utf8_lossy(&status);
+        let numbers = |name| field(&status, name).filter_map(|number| number.parse::<u32>().ok());
+        if let Some(process) = numbers("Tgid").find(|&process| process != pid) {
+            bail!("it is a thread; give the id of its process, {process}");
+        }
+        let effective = |name| numbers(name).nth(1).context(NO_SUCH_PROCESS);
+        let user = User { uid: effective("Uid")?, gid: effective("Gid")? };
+        let root = rustix::fs::open(format!("/proc/{pid}/root"), OFlags::PATH, Mode::empty());
+        let root = root.map_err(|error| refusal(error.into(), user))?;
+        let own_pid = numbers("NSpid").last().unwrap_or(pid);
+        Ok(Self { pid, own_pid, user, handle: handle?, root })
+    }
+
+    pub fn refusal(&self, error: io::Error) -> Error {
+        refusal(error, self.user)
+    }
+
+    /// A file of its folder in `/proc`.
+    pub fn read(&self, name: &str) -> Result<String> {
+        let bytes = fs::read(format!("/proc/{}/{name}", self.pid));
+        Ok(String::from_utf8_lossy(&bytes.map_err(|error| self.refusal(error))?).into_owned())
+    }
+
+    pub fn check_running(&self) -> Result<()> {
+        let state = field(&self.read("status")?, "State").next().map(str::to_lowercase);
+        ensure!(state.as_deref() != Some("z"), "it has ended");
+        ensure!(
+            state.as_deref() != Some("t"),
+            "it is stopped; let it go on, as with `kill -CONT {}`",
+            self.pid
+        );
+        Ok(())
+    }
+
+    pub fn catches(&self, signal: Signal) -> Result<bool> {
+        let status = self.read("status")?;
+        let caught = u64::from_str_radix(field(&status, "SigCgt").next().unwrap_or_default(), 16)?;
+        Ok(caught >> (signal.as_raw() - 1) & 1 != 0)
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        pidfd_send_signal(&self.handle, signal).map_err(|error| self.refusal(error.into()))
+    }
+
+    pub fn age(&self) -> Duration {
+        const START_AFTER_NAME: usize = 19;
+        const TICK_MS: u64 = 10;
+        let stat = self.read("stat").unwrap_or_default();
+        let start = stat.rsplit(") ").next().and_then(|rest| rest.split(' ').nth(START_AFTER_NAME));
+        let start = start.and_then(|ticks| ticks.parse::<u64>().ok()).unwrap_or(0);
+        let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
+        now.checked_sub(Duration::from_millis(start * TICK_MS)).unwrap_or(Duration::MAX)
+    }
+
+    /// Their folders in `/proc`. The kernel keeps 15 bytes of a name.
+    pub fn threads_named(&self, name: &str) -> Vec<PathBuf> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten();
+        let is_named = |thread: &PathBuf| {
+            fs::read(thread.join("comm")).is_ok_and(|own| own.trim_ascii_end() == name.as_bytes())
+        };
+        threads.flatten().map(|thread| thread.path()).filter(is_named).collect()
+    }
+
+    pub fn libraries(&self) -> Result<Libraries> {
+        let maps = self.read("maps")?;
+        let paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+        Ok(Libraries(paths.map(|path| path.trim_end_matches(" (deleted)").to_owned()).collect()))
+    }
+
+    /// Opens what the target means by an absolute path.
+    pub fn open(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+        let flags = flags | OFlags::CLOEXEC;
+        Ok(openat2(&self.root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT)?)
+    }
+
+    pub fn folder(&self, path: &str) -> io::Result<Folder> {
+        self.open(path.as_ref(), OFlags::PATH | OFlags::DIRECTORY).map(Folder)
+    }
+
+    /// Whether a path means the same to it as to us.
+    pub fn shares(&self, path: &Path) -> bool {
+        let theirs = self.open(path, OFlags::PATH).and_then(|file| fs::File::from(file).metadata());
+        let identity = |file: io::Result<fs::Metadata>| file.ok().map(|it| (it.dev(), it.ino()));
+        identity(theirs).is_some_and(|theirs| Some(theirs) == identity(fs::metadata(path)))
+    }
+
+    /// Adds inlines and lines, from the binaries as the target sees them.
+    pub fn symbolize(&self, profile: &mut Profile) {
+        let modules = profile.modules.clone();
+        for (id, module) in modules.iter() {
+            let (path, theirs) = (Path::new(&module.path), format!("/proc/{}/root", self.pid));
+            if path.is_absolute() && !self.shares(path) && Path::new(&theirs).exists() {
+                profile.modules[id].path.insert_str(0, &theirs);
+            }
+        }
+        Symbolizer::new(Vec::new()).symbolize(profile);
+        profile.modules = modules;
+    }
+}
+
+impl Libraries {
+    pub fn find(&self, name_start: &str) -> Option<&str> {
+        let is_it =
+            |path: &&str| path.rsplit('/').next().is_some_and(|it| it.starts_with(name_start));
+        self.0.iter().map(String::as_str).find(is_it)
+    }
+
+    pub fn jvm(&self) -> Option<&str> {
+        self.find("libjvm.so")
+    }
+
+    /// The path of a JVM's `hsperfdata` file within its `/tmp`.
+    pub fn counters(&self, own_pid: u32) -> Option<String> {
+        let within_tmp = |path: &String| Some(path[path.rfind("/hsperfdata_")? + 1..].to_owned());
+        self.0.iter().filter_map(within_tmp).find(|path| path.ends_with(&format!("/{own_pid}")))
+    }
+
+    pub fn agent(&self) -> Option<&str> {
+        self.find(agent::FILE_NAME)
+    }
+}
+
+impl Folder {
+    /// A path that we can use, whichever user we act as.
+    pub fn join(&self, name: &str) -> PathBuf {
+        format!("/proc/self/fd/{}/{name}", self.0.as_raw_fd()).into()
+    }
+}

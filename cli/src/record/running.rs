@@ -1,0 +1,94 @@
+//! `record --pid`: has the agent in a running process write to a file of ours.
+
+use std::net::Shutdown;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fs, io};
+
+use anyhow::{Context, Result, ensure};
+use rustix::event::{PollFd, PollFlags, poll};
+use stacktick_collector::Options;
+use stacktick_collector::protocol::Request;
+use stacktick_profile::recording::RunFile;
+
+use super::child::{ENDINGS, REDRAW};
+use super::status_line::StatusLine;
+use crate::attach::{Agent, Target};
+use crate::words::say;
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub fn record(pid: u32, mut options: Options, output: &Path) -> Result<()> {
+    let cannot_record = || format!("cannot record process {pid}");
+    let target = Target::find(pid).with_context(cannot_record)?;
+    let agent = reach(&target, &options).with_context(cannot_record)?;
+    let file = super::begin(&mut options, output)?;
+    let request =
+        Request { record: Some(options.encode().into_encoded_bytes()), ..Request::default() };
+    // With an offset of its own, since ours is for reading.
+    let handed = options.rotate.is_none().then(|| RunFile::open(&options.output)).transpose()?;
+    stop_on_signals();
+    agent.ask(request, handed.as_ref().map(|it| it.file().as_fd())).with_context(cannot_record)?;
+    let until = if options.duration.is_some() { "" } else { " until Ctrl-C" };
+    say(&format!("recording process {pid}{until}"));
+
+    wait(&agent, StatusLine::new(&options.output)?)?;
+    let _ = agent.0.shutdown(Shutdown::Write);
+    if let Err(error) = agent.reply() {
+        // The agent's thread ends a moment before its process does.
+        std::thread::sleep(REDRAW);
+        say(&match target.libraries().is_ok_and(|libraries| libraries.agent().is_some()) {
+            true => format!("sampling stopped early: {error}"),
+            false => format!("process {pid} has ended, or runs another program"),
+        });
+    }
+    super::finish(super::close(file, &options), output, &options, |profile| {
+        target.symbolize(profile)
+    })
+}
+
+/// Whatever can be refused is refused here, before an earlier recording is moved aside.
+fn reach(target: &Target, options: &Options) -> Result<Agent> {
+    if options.rotate.is_some() {
+        let folder = options.output.parent().unwrap_or(Path::new("/"));
+        let is_ours = target.user.uid == rustix::process::geteuid().as_raw();
+        ensure!(
+            is_ours && (target.shares(folder) || !fs::exists(folder)?),
+            "under --rotate it makes the files itself; run as its user, in a folder that it shares"
+        );
+    }
+    let trial = Some(options.encode().into_encoded_bytes());
+    Agent::of(target, options)?.ask(Request { trial, ..Request::default() }, None)?;
+    Agent::of(target, options)
+}
+
+fn stop_on_signals() {
+    extern "C" fn note(_: libc::c_int) {
+        IS_INTERRUPTED.store(true, Relaxed);
+    }
+    for signal in ENDINGS {
+        // SAFETY: all zeros is a valid action, and the handler only sets a flag. A second signal
+        // has its default effect. Under `nohup` a hang-up stays ignored.
+        unsafe {
+            let [mut new, mut old]: [libc::sigaction; 2] = std::mem::zeroed();
+            (new.sa_sigaction, new.sa_flags) = (note as *const () as usize, libc::SA_RESETHAND);
+            libc::sigaction(signal, &new, &mut old);
+            if signal == libc::SIGHUP && old.sa_sigaction == libc::SIG_IGN {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+    }
+}
+
+/// Until we are interrupted, or the agent has finished or gone.
+fn wait(agent: &Agent, mut line: StatusLine) -> io::Result<()> {
+    let limit = REDRAW.try_into().ok();
+    while !IS_INTERRUPTED.load(Relaxed) {
+        match poll(&mut [PollFd::new(&agent.0, PollFlags::IN)], limit.as_ref()) {
+            Ok(0) | Err(rustix::io::Errno::INTR) => line.draw(),
+            result => return Ok(result.map(drop)?),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! Serving the `stacktick` command from inside a running process.
+
+mod door;
+pub mod protocol;
+mod service;
+
+pub(crate) use door::wake;
+pub(crate) use service::Service;

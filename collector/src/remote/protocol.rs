@@ -1,0 +1,76 @@
+//! What the command and a running agent say to each other. Each message has its length in front.
+//!
+//! The command sends one [`Request`], and gets a [`Reply`]. A recording lasts until the command
+//! shuts its side or dies, and a second reply says that its last samples have been written.
+
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use prost::Message;
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+
+/// An agent stays in its process for good, and so may meet a later command.
+pub const VERSION: u32 = 1;
+/// The name of the thread that listens.
+pub const THREAD_NAME: &std::ffi::CStr = c"stacktick";
+/// Part of the name that its socket had before it was deleted.
+pub const SOCKET_NAME: &str = "/.stacktick-door-";
+
+#[derive(Message)]
+pub struct Request {
+    #[prost(uint32, tag = "1")]
+    pub version: u32,
+    /// The options of a recording. Its file comes with the request, unless it rotates.
+    #[prost(bytes = "vec", optional, tag = "2")]
+    pub record: Option<Vec<u8>>,
+    /// Asks only whether a recording with these options could begin.
+    #[prost(bytes = "vec", optional, tag = "3")]
+    pub trial: Option<Vec<u8>>,
+}
+
+#[derive(Message)]
+pub struct Reply {
+    /// The cause and the cure.
+    #[prost(string, optional, tag = "1")]
+    pub error: Option<String>,
+}
+
+pub fn send(
+    mut stream: &UnixStream,
+    message: &impl Message,
+    file: Option<BorrowedFd>,
+) -> io::Result<()> {
+    let body = message.encode_to_vec();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut files = SendAncillaryBuffer::new(&mut space);
+    if file.is_some() {
+        files.push(SendAncillaryMessage::ScmRights(file.as_slice()));
+    }
+    let length = (body.len() as u32).to_le_bytes();
+    sendmsg(stream, &[IoSlice::new(&length)], &mut files, SendFlags::NOSIGNAL)?;
+    stream.write_all(&body)
+}
+
+/// Refuses a message of more than `limit` bytes.
+pub fn receive<M: Message + Default>(
+    mut stream: &UnixStream,
+    limit: u32,
+) -> io::Result<(M, Option<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (mut files, mut length) = (RecvAncillaryBuffer::new(&mut space), [0; 4]);
+    let received = rustix::io::retry_on_intr(|| {
+        recvmsg(stream, &mut [IoSliceMut::new(&mut length)], &mut files, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    let file = files.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+        _ => None,
+    });
+    stream.read_exact(&mut length[received.bytes..])?;
+    let length = Some(u32::from_le_bytes(length)).filter(|&length| length <= limit);
+    let mut body = vec![0; length.ok_or(io::ErrorKind::InvalidData)? as usize];
+    stream.read_exact(&mut body)?;
+    Ok((M::decode(&body[..])?, file))
+}
