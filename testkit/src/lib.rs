@@ -2,6 +2,7 @@
 //! is a panic that says what to do.
 
 mod java;
+mod kotlin;
 mod memory;
 
 use std::env;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 pub use java::{JDKS, Jdk};
+pub use kotlin::{kotlin_libraries, kotlinc};
 pub use memory::Metered;
 
 pub fn repository() -> &'static Path {

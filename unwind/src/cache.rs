@@ -64,6 +64,13 @@ impl<const SETS: usize> PcCache<SETS> {
         }
     }
 
+    pub fn clear(&self) {
+        for entry in self.0.iter().flat_map(|set| &set.0) {
+            entry.seal.store(0, Relaxed);
+            entry.value.store(0, Relaxed);
+        }
+    }
+
     /// Takes the page faults that a handler would otherwise take one at a time.
     pub fn prefault(&self) {
         for Set([entry, ..]) in self.0.iter().step_by(PAGE / size_of::<Set>()) {

@@ -36,9 +36,12 @@ impl Field {
 impl Class {
     /// Itself, or the superclass of that name.
     pub fn ancestor(self, name: &str) -> Option<Self> {
-        let mut classes =
-            std::iter::successors(Some(self), |class| class.parent()).take(DEEPEST_HIERARCHY);
-        classes.find(|class| class.is_named(name))
+        self.lineage().find(|class| class.is_named(name))
+    }
+
+    /// Itself, and then its superclasses.
+    pub fn lineage(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |class| class.parent()).take(DEEPEST_HIERARCHY)
     }
 }
 

@@ -105,11 +105,24 @@ impl Heap {
     /// What a field or an array element refers to.
     pub fn reference(&self, slot: usize) -> Result<Option<Object>, Moving> {
         match self.pointers {
-            Pointers::Compressed { base, shift } => {
-                let narrow = read::<u32>(slot).ok_or(Moving)? as usize;
-                self.object(if narrow == 0 { 0 } else { base.wrapping_add(narrow << (shift % 32)) })
-            }
+            Pointers::Compressed { .. } => self.compressed(read(slot).ok_or(Moving)?),
             _ => self.root(slot),
+        }
+    }
+
+    pub fn compressed(&self, narrow: u32) -> Result<Option<Object>, Moving> {
+        let Pointers::Compressed { base, shift } = self.pointers else { return Err(Moving) };
+        let offset = (narrow as usize) << (shift % 32);
+        self.object(if narrow == 0 { 0 } else { base.wrapping_add(offset) })
+    }
+
+    /// What a frame's variable refers to. Where the colour is in the low bits, it has none.
+    pub fn variable(&self, word: usize) -> Result<Option<Object>, Moving> {
+        match self.pointers {
+            Pointers::Mapped { stale } if word & stale != 0 && !self.accepts_old_copies => {
+                Err(Moving)
+            }
+            _ => self.object(word),
         }
     }
 

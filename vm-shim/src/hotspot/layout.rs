@@ -9,6 +9,8 @@
 //! | 23 | Blobs hold offsets again; scopes move out of the nmethod |
 //! | 25 | Metadata moves out of the nmethod; compact object headers |
 
+use std::sync::atomic::AtomicU32;
+
 use stacktick_unwind::arch::WORD;
 use stacktick_unwind::memory::{follow, read};
 
@@ -40,6 +42,8 @@ impl Place {
 #[repr(C)]
 pub struct Layout {
     pub release: u32,
+    /// How many methods that run async work have been seen. It is here, since every walk reads it.
+    pub boundaries: AtomicU32,
     /// From an interpreter frame's pointer down to its bytecode pointer.
     pub bytecode_slot: usize,
     pub thread: ThreadLayout,
@@ -117,6 +121,9 @@ pub struct ClassLayout {
     pub pool_holder: usize,
     pub pool_length: usize,
     pub pool_entries: usize,
+    pub pool_tags: usize,
+    pub annotations: usize,
+    pub class_annotations: usize,
     pub pool: usize,
     pub name: usize,
     pub parent: usize,
@@ -154,6 +161,7 @@ impl Layout {
         check_fixed_offsets(tables)?;
         Ok(Self {
             release,
+            boundaries: AtomicU32::new(0),
             bytecode_slot: if release == 8 { 7 * WORD } else { 8 * WORD },
             thread: thread(tables)?,
             blob: blob(tables)?,
@@ -278,6 +286,10 @@ fn class(tables: &Tables) -> Result<ClassLayout, String> {
         pool_holder: tables.field("ConstantPool::_pool_holder")?,
         pool_length: tables.field("ConstantPool::_length")?,
         pool_entries: tables.size("ConstantPool")?,
+        pool_tags: tables.field("ConstantPool::_tags")?,
+        // Where the tables leave these two out, each is the first field of its class.
+        annotations: tables.field("InstanceKlass::_annotations").or(tables.size("Klass"))?,
+        class_annotations: tables.field("Annotations::_class_annotations").unwrap_or(0),
         pool: tables.field("InstanceKlass::_constants")?,
         name: tables.field("Klass::_name")?,
         parent: tables.field("Klass::_super")?,

@@ -13,9 +13,9 @@ pub struct Method(pub &'static Layout, pub usize);
 #[derive(Clone, Copy)]
 pub struct Class(pub &'static Layout, pub usize);
 #[derive(Clone, Copy)]
-pub struct Pool(&'static Layout, usize);
+pub struct Pool(pub &'static Layout, pub usize);
 #[derive(Clone, Copy)]
-pub struct Symbol(&'static Layout, usize);
+pub struct Symbol(pub &'static Layout, pub usize);
 
 /// Metadata is aligned, which tells most other words from it without the cost of a fault.
 fn metadata(slot: usize) -> Option<usize> {
@@ -153,12 +153,24 @@ impl Symbol {
     }
 
     pub fn starts_with(self, prefix: &[u8]) -> bool {
-        self.text().is_some_and(|text| text.len() >= prefix.len() && has_bytes(text.start, prefix))
+        self.has_at(0, prefix)
+    }
+
+    pub fn has_at(self, offset: usize, part: &[u8]) -> bool {
+        self.text().is_some_and(|text| {
+            text.len() >= offset + part.len() && has_bytes(text.start + offset, part)
+        })
     }
 
     pub fn is(self, name: &str) -> bool {
         self.text()
             .is_some_and(|text| text.len() == name.len() && has_bytes(text.start, name.as_bytes()))
+    }
+
+    pub fn is_joined(self, start: &str, end: &str) -> bool {
+        self.text().is_some_and(|text| text.len() == start.len() + end.len())
+            && self.has_at(start.len(), end.as_bytes())
+            && self.starts_with(start.as_bytes())
     }
 
     /// Not for the handler. The bytes are modified UTF-8.

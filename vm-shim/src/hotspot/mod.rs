@@ -10,6 +10,7 @@ mod heap;
 mod layout;
 mod method;
 pub mod resolve;
+mod scopes;
 mod status;
 mod stream;
 mod tables;

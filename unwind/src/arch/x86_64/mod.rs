@@ -1,5 +1,6 @@
 mod calls;
 mod context;
+mod copies;
 mod decode;
 mod guarded;
 mod lookahead;
@@ -9,6 +10,7 @@ use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _rdtsc};
 
 pub use calls::{call_on_stack, syscall};
 pub use context::{Context, Register};
+pub use copies::{AtCall, Home, trace_variable};
 pub use decode::{call_target, decoder_address, follows_call};
 pub(crate) use guarded::{copy, load_8, load_16, load_32, load_64};
 pub use lookahead::{Branches, Lookahead, Stop};

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Frame, FrameKind, Function, Id};
 
-use crate::hotspot::collections;
 use crate::hotspot::method::Method;
+use crate::hotspot::{collections, walk};
 use crate::java::names::{self, MethodName};
 
 const ENOUGH_CONFIRMATIONS: u8 = 3;
@@ -103,6 +103,7 @@ impl Known {
         let (is_native, is_hidden) =
             (method.is_native()?, method.is_hidden() || name.is_plumbing());
         (method.bytecodes()? == bytecodes).then_some(())?;
+        walk::awaiters::note(method);
         let is_permanent = name.class.starts_with("java.") && !is_hidden;
         Some(Self {
             serial: 0,

@@ -1,7 +1,8 @@
 //! The collector's half: names and lines from the VM's code tables, once per distinct frame.
 
+mod awaiters;
 mod methods;
-mod scopes;
+mod pool;
 pub mod stubs;
 pub mod threads;
 
@@ -14,8 +15,8 @@ use stacktick_unwind::modules::Module;
 use self::methods::Methods;
 use super::code::Blob;
 use super::method::Method;
-use super::walk::frames::{JavaFrame, Position};
-use super::{Layout, collections, walk};
+use super::walk::frames::{JavaFrame, Part, Position};
+use super::{Layout, collections, scopes, walk};
 use crate::{Resolver, ThreadDescription, java};
 
 /// Recompiled methods add frames without adding to the writer's tables, so we keep our own bound.
@@ -24,7 +25,7 @@ const MOST_REMEMBERED: usize = 100_000;
 pub struct HotSpotResolver {
     layout: &'static Layout,
     methods: Methods,
-    /// Compiled frames and stubs, whose raw frames never change their meaning.
+    /// Compiled frames, stubs and awaiters, whose raw frames never change their meaning.
     lasting: FxHashMap<RawFrame, Id<Location>>,
     /// By the method's serial number, and the bytecode index.
     interpreted: FxHashMap<(u32, Option<u32>), Id<Location>>,
@@ -56,15 +57,19 @@ impl HotSpotResolver {
         &mut self,
         nmethod: Blob,
         compile_id: u32,
-        offset: u32,
-        position: Position,
+        (offset, position, part): (u32, Position, Part),
         ticks: u64,
         writer: &mut StreamWriter,
     ) -> Option<Id<Location>> {
         const TOP_LEVEL: u8 = 4;
         nmethod.is_still(compile_id).then_some(())?;
         let kind = if nmethod.level()? == TOP_LEVEL { FrameKind::C2 } else { FrameKind::C1 };
-        let scopes = scopes::at(nmethod, offset, position)?;
+        let scopes = methods_at(nmethod, offset, position)?;
+        let scopes = match part {
+            Part::Whole => &scopes,
+            Part::Inner(depth) => scopes.get(..depth.into())?,
+            Part::Outer(depth) => scopes.get(depth.into()..)?,
+        };
         let frames = scopes.iter().rev().enumerate().map(|(depth, &(method, index))| {
             let frame = self.methods.compiled(method, ticks, writer)?.frame(method, index, kind);
             Some(Frame { inlined: depth > 0, ..frame })
@@ -112,14 +117,17 @@ impl Resolver for HotSpotResolver {
                 return found.or_else(|| Some(unloaded(writer)));
             }
             _ if self.lasting.contains_key(&raw) => return self.lasting.get(&raw).copied(),
-            JavaFrame::Compiled { nmethod, compile_id, offset, position } => self.compiled(
+            JavaFrame::Compiled { nmethod, compile_id, offset, position, part } => self.compiled(
                 Blob(self.layout, nmethod),
                 compile_id,
-                offset,
-                position,
+                (offset, position, part),
                 sample.ticks,
                 writer,
             ),
+            JavaFrame::Suspended { waiter, label } => {
+                awaiters::suspended(self.layout, waiter, label, writer)
+            }
+            JavaFrame::Stage { waiter, verb } => awaiters::stage(self.layout, waiter, verb, writer),
             JavaFrame::Stub { pc, name } => {
                 Some(writer.named_location(&stubs::name(pc, name), FrameKind::Stub))
             }
@@ -130,6 +138,24 @@ impl Resolver for HotSpotResolver {
     fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription) {
         threads::describe(self.layout, sample, thread);
     }
+}
+
+/// Innermost first, each with its bytecode index. Where the nmethod says nothing of the pc, that
+/// is its own method alone.
+fn methods_at(
+    nmethod: Blob,
+    offset: u32,
+    position: Position,
+) -> Option<Vec<(Method, Option<u32>)>> {
+    let own = nmethod.method()?;
+    let scopes: Vec<_> = scopes::at(nmethod, offset, position).collect();
+    // Redefinition gives an nmethod's scopes the old methods, and the nmethod a new one.
+    Some(match scopes.last() {
+        Some(last) if last.is_outermost() => {
+            scopes.iter().map(|scope| (scope.method, scope.index)).collect()
+        }
+        _ => vec![(own, None)],
+    })
 }
 
 fn unloaded(writer: &mut StreamWriter) -> Id<Location> {

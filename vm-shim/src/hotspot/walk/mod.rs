@@ -5,6 +5,7 @@
 
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+pub mod awaiters;
 mod continuation;
 pub mod frames;
 mod sites;
@@ -12,6 +13,8 @@ mod top_compiled;
 mod top_interpreted;
 mod top_stub;
 pub mod virtual_names;
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use stacktick_sampler::{Marker, Stack, Walker, walk_native};
 use stacktick_unwind::arch::{self, Context, WORD};
@@ -63,6 +66,8 @@ struct Walk<'a, 'b> {
     certain_depth: Option<usize>,
     /// If the thread is freezing: the depth and pc of the first frame that goes into the heap.
     freezing: Option<(usize, usize)>,
+    /// The program is known to do async work, and this stack has no chain yet.
+    seeks_awaiters: bool,
 }
 
 impl Walker for HotSpot {
@@ -109,6 +114,7 @@ impl Walk<'_, '_> {
             native_depth: 0,
             certain_depth: None,
             freezing: None,
+            seeks_awaiters: layout.boundaries.load(Relaxed) > 0,
         };
         walk.note_thread(false);
         let mut next = if is_in_java { Next::Unsettled(top) } else { Next::Native(top) };
@@ -219,18 +225,20 @@ impl Walk<'_, '_> {
         while !self.stack.is_endless() {
             self.stack.mark(&frame);
             let caller = if self.code.interpreter.contains(&frame.pc) {
+                if self.seeks_awaiters {
+                    self.push_awaiters_of_interpreted(frame);
+                }
                 self.push_interpreted(frame.fp)?;
                 interpreted_caller(frame.fp)?
             } else if frame.pc == self.code.call_stub_return {
                 return self.entry(&frame);
             } else if let Some(site) = Site::at(self.layout, self.code, &frame) {
-                if site.role != Role::Plain
-                    && let Some(end) = self.continuation_intrinsic(&site, &frame)
-                {
+                site.memory(self.layout, frame.pc).into_iter().for_each(|at| self.stack.hint(at));
+                if site.role == Role::Plain {
+                    self.stack.push(site.frame(Position::AtCall));
+                } else if let Some(end) = self.push_special(site, frame) {
                     return Some(end);
                 }
-                site.memory(self.layout, frame.pc).into_iter().for_each(|at| self.stack.hint(at));
-                self.stack.push(site.frame(Position::AtCall));
                 caller_by_size(frame.sp, site.frame_size)?
             } else {
                 return self.stub(&frame);
@@ -240,6 +248,20 @@ impl Walk<'_, '_> {
             frame = caller;
         }
         None
+    }
+
+    /// Returns how the walk ends, if it ends at this frame.
+    #[cold]
+    fn push_special(&mut self, site: Site, frame: Cursor) -> Option<Next> {
+        if site.role == Role::RunsAsync {
+            self.push_with_awaiters(&site, Position::AtCall, &frame);
+            return None;
+        }
+        let end = self.continuation_intrinsic(&site, &frame);
+        if end.is_none() {
+            self.stack.push(site.frame(Position::AtCall));
+        }
+        end
     }
 
     #[inline(always)]

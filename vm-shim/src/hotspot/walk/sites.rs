@@ -1,21 +1,33 @@
 //! What is known of a return address in a compiled method, cached so that a walk need not search
 //! the code heap or wait for the nmethod's header.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use stacktick_unwind::arch::{self, WORD};
 use stacktick_unwind::{Cursor, PcCache};
 
-use super::frames::{JavaFrame, Position};
+use super::awaiters;
+use super::frames::{JavaFrame, Part, Position};
 use crate::hotspot::Layout;
 use crate::hotspot::code::{Blob, CodeCache};
 
-/// From the low end: the compile id (32 bits), the pc's offset (20) and the frame's words (12).
+/// From the low end: the compile id (32 bits), the pc's offset (20), the frame's words (11), and
+/// whether its role is to run async work.
 static SITES: PcCache<1024> = PcCache::new();
 const OFFSET_BITS: u32 = 20;
-const SIZE_BITS: u32 = 12;
+const SIZE_BITS: u32 = 11;
+const RUNS_ASYNC: u64 = 1 << 63;
+/// It has an id that no compilation reaches.
+const VOID: u64 = u32::MAX as u64;
 
 /// Not for the handler.
 pub fn prefault() {
     SITES.prefault();
+}
+
+/// Not for the handler. The roles of known sites may have changed.
+pub fn forget() {
+    SITES.clear();
 }
 
 #[inline(always)]
@@ -30,12 +42,15 @@ pub enum Role {
     EntersContinuation,
     /// `Continuation.doYield`.
     Yields,
+    /// One of the methods that are inlined here may be running a coroutine or a future's task.
+    RunsAsync,
 }
 
+#[derive(Clone, Copy)]
 pub struct Site {
-    nmethod: usize,
+    pub nmethod: usize,
     compile_id: u32,
-    offset: u32,
+    pub offset: u32,
     pub frame_size: usize,
     pub role: Role,
 }
@@ -62,14 +77,14 @@ impl Site {
         let word = SITES.get(pc as u64)?;
         let (compile_id, offset) = (word as u32, (word >> 32) as u32 % (1 << OFFSET_BITS));
         let nmethod = pc - offset as usize;
-        let frame_size = (word >> (32 + OFFSET_BITS)) as usize * WORD;
+        let frame_size = ((word & !RUNS_ASYNC) >> (32 + OFFSET_BITS)) as usize * WORD;
         // Nothing that follows depends on this check, so the CPU goes on while it waits for it.
         Blob(layout, nmethod).is_still(compile_id).then_some(Self {
             nmethod,
             compile_id,
             offset,
             frame_size,
-            role: Role::Plain,
+            role: if word & RUNS_ASYNC == 0 { Role::Plain } else { Role::RunsAsync },
         })
     }
 
@@ -77,16 +92,24 @@ impl Site {
     fn find(layout: &'static Layout, code: &CodeCache, frame: &Cursor) -> Option<Self> {
         let blob = code.blob_at(layout, frame.pc).filter(|blob| blob.is_nmethod())?;
         let is_deoptimized = blob.is_deopt_handler(frame.pc);
-        let site =
+        let mut site =
             Self::of(blob, if is_deoptimized { blob.original_pc(frame.sp)? } else { frame.pc })?;
         let (offset, words) = (u64::from(site.offset), (site.frame_size / WORD) as u64);
         (words > 0).then_some(())?;
         let fits = offset >> OFFSET_BITS == 0 && words >> SIZE_BITS == 0;
-        if fits && !is_deoptimized && site.role == Role::Plain && arch::follows_call(frame.pc) {
-            SITES.insert(
-                frame.pc as u64,
-                u64::from(site.compile_id) | offset << 32 | words << (32 + OFFSET_BITS),
-            );
+        let is_cached =
+            fits && !is_deoptimized && site.role == Role::Plain && arch::follows_call(frame.pc);
+        let mut word = u64::from(site.compile_id) | offset << 32 | words << (32 + OFFSET_BITS);
+        let boundaries = layout.boundaries.load(SeqCst);
+        if boundaries > 0 && site.role == Role::Plain && awaiters::may_run_at(blob, site.offset) {
+            site.role = Role::RunsAsync;
+            word |= RUNS_ASYNC;
+        }
+        if is_cached {
+            SITES.insert(frame.pc as u64, word);
+            if layout.boundaries.load(SeqCst) != boundaries {
+                SITES.insert(frame.pc as u64, VOID);
+            }
         }
         Some(site)
     }
@@ -104,11 +127,17 @@ impl Site {
 
     #[inline(always)]
     pub fn frame(&self, position: Position) -> JavaFrame {
+        self.part(position, Part::Whole)
+    }
+
+    #[inline(always)]
+    pub fn part(&self, position: Position, part: Part) -> JavaFrame {
         JavaFrame::Compiled {
             nmethod: self.nmethod,
             compile_id: self.compile_id,
             offset: self.offset,
             position,
+            part,
         }
     }
 }

@@ -28,11 +28,20 @@ impl Walk<'_, '_> {
         if !is_trampoline {
             let is_in_body = is_whole != Some(false)
                 && (blob.frame_complete()?..blob.stubs_start()?).contains(&frame.pc);
-            self.stack.push(site.frame(match (is_in_body, frame.is_interrupted()) {
+            let position = match (is_in_body, frame.is_interrupted()) {
                 (false, _) => Position::OutsideBody,
                 (true, true) => Position::Interrupted,
                 (true, false) => Position::AtCall,
-            }));
+            };
+            match caller.filter(|_| self.seeks_awaiters) {
+                Some(caller) => {
+                    // A slow path may have pushed registers below the frame.
+                    let mut body = *frame;
+                    body.sp = caller.sp.wrapping_sub(site.frame_size);
+                    self.push_with_awaiters(&site, position, &body);
+                }
+                None => self.stack.push(site.frame(position)),
+            }
         }
         if site.role == Role::Yields {
             self.freezing = caller.map(|caller| (self.stack.depth(), caller.pc));

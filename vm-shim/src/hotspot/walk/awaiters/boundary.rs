@@ -1,0 +1,109 @@
+//! The library methods that call async work. Each keeps what waits for that work in a local
+//! variable, since it needs it afterwards.
+//!
+//! The handler does not look for them until the collector has met one in a sample.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use stacktick_unwind::memory::read;
+
+use super::shapes::{CONTINUATION, FUTURE};
+use crate::hotspot::method::Method;
+use crate::hotspot::walk::sites;
+
+const DUP: u8 = 0x59;
+const ASTORE: u8 = 0x3a;
+const INVOKE_VIRTUAL: u8 = 0xb6;
+const INVOKE_STATIC: u8 = 0xb8;
+const INVOKE_INTERFACE: u8 = 0xb9;
+
+/// These run on the dependent future. Later releases have moved most of them into `tryFire`.
+const FUTURES_OWN: [&str; 13] = [
+    "uniApply",
+    "uniAccept",
+    "uniRun",
+    "uniWhenComplete",
+    "uniHandle",
+    "uniExceptionally",
+    "uniCompose",
+    "biApply",
+    "biAccept",
+    "biRun",
+    "orApply",
+    "orAccept",
+    "orRun",
+];
+
+/// A bit for each hash of a boundary's address.
+static FILTER: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Library {
+    /// The variable is the running continuation's completion.
+    Coroutines,
+    /// The variable is the future that the running function will complete.
+    Futures,
+}
+
+#[derive(Clone, Copy)]
+pub struct Boundary {
+    pub library: Library,
+    pub local: u8,
+}
+
+fn filter_bit(method: Method) -> Option<(&'static AtomicU64, u64)> {
+    let hash = (method.1 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54;
+    Some((FILTER.get(hash as usize / 64)?, 1 << (hash % 64)))
+}
+
+pub fn may_be(method: Method) -> bool {
+    filter_bit(method).is_some_and(|(word, bit)| word.load(Relaxed) & bit != 0)
+}
+
+/// For the collector, with each method that it names.
+pub fn note(method: Method) {
+    if let Some((word, bit)) = Boundary::of(method).and_then(|_| filter_bit(method))
+        && word.fetch_or(bit, SeqCst) & bit == 0
+    {
+        method.0.boundaries.fetch_add(1, SeqCst);
+        sites::forget();
+    }
+}
+
+impl Boundary {
+    /// If the method is one, and is calling the work at that address in its bytecode.
+    pub fn at(method: Method, bytecode: impl FnOnce() -> Option<usize>) -> Option<Self> {
+        let boundary = may_be(method).then(|| Self::of(method))??;
+        let call = match boundary.library {
+            Library::Coroutines => INVOKE_VIRTUAL,
+            Library::Futures => INVOKE_INTERFACE,
+        };
+        (read(bytecode()?) == Some(call)).then_some(boundary)
+    }
+
+    fn of(method: Method) -> Option<Self> {
+        let (class, name) = (method.holder()?.name()?, method.name()?);
+        if class.is(CONTINUATION) && name.is("resumeWith") {
+            return Some(Self { library: Library::Coroutines, local: completion(method)? });
+        }
+        class.starts_with(FUTURE.as_bytes()).then_some(())?;
+        let is_in = |nested: &str| class.has_at(FUTURE.len(), nested.as_bytes());
+        let local = if class.is(FUTURE) {
+            FUTURES_OWN.iter().any(|own| name.is(own)).then_some(0)?
+        } else if name.is("run") {
+            (is_in("$AsyncSupply") || is_in("$AsyncRun")).then_some(1)?
+        } else {
+            (name.is("tryFire") && (is_in("$Uni") || is_in("$Or"))).then_some(2)?
+        };
+        Some(Self { library: Library::Futures, local })
+    }
+}
+
+/// Its number depends on Kotlin's version. It is the first variable that is checked for null.
+fn completion(resume_with: Method) -> Option<u8> {
+    resume_with.bytecodes()?.find_map(|at| match read::<u64>(at)?.to_le_bytes() {
+        [DUP, INVOKE_STATIC, _, _, ASTORE, local, ..] => Some(local),
+        _ => None,
+    })
+}

@@ -1,0 +1,129 @@
+// Coroutines that wait for each other. Each working function's name says which ones wait for it.
+// Arguments: "all" or "shares", milliseconds, rounds in a task, and whether to make garbage.
+@file:JvmName("Coroutines")
+
+import java.util.concurrent.Executors
+import kotlinx.coroutines.*
+import kotlinx.coroutines.flow.flow
+
+val pool = Executors.newSingleThreadExecutor().asCoroutineDispatcher()
+val kept = arrayOfNulls<IntArray>(4096)
+var isWarm = false
+var makesGarbage = false
+var rounds = 0
+var sink = 0
+
+fun spin(): Int {
+    var x = sink
+    for (i in 0 until rounds) {
+        x = x * 31 + (x ushr 7) + i
+        if (makesGarbage && i % 16 == 0) kept[x and 4095] = IntArray(60)
+    }
+    sink = x
+    return x
+}
+
+fun hot() = spin()
+fun work() = if (isWarm) hot() else spin()
+
+fun switched() = work()
+fun scoped() = work()
+fun launched() = work()
+fun awaited() = work()
+fun gathered() = work()
+fun timed() = work()
+fun collected() = work()
+fun generated() = work()
+fun alone() = work()
+fun deepest() = work()
+
+// With many turns, this is nearly all that is ever resumed, so the JIT inlines it in the library.
+suspend fun shared(turns: Int) {
+    repeat(turns) {
+        yield()
+        work()
+    }
+}
+
+suspend fun heavy(turns: Int) {
+    repeat(3) { shared(turns) }
+}
+
+suspend fun light(turns: Int) {
+    shared(turns)
+    sink++
+}
+
+suspend fun load(): Int {
+    yield()
+    return 1 + withContext(pool) { switched() } // line of load
+}
+
+suspend fun request(): Int {
+    yield()
+    yield()
+    return 1 + load() // line of request
+}
+
+suspend fun scope() = 1 + coroutineScope { yield(); scoped() }
+
+suspend fun parent() = 1 + coroutineScope { launch(pool) { launched() }; 0 }
+
+suspend fun await(task: Deferred<Int>) = 1 + task.await()
+
+suspend fun gather(tasks: List<Deferred<Int>>) = tasks.awaitAll().sum()
+
+suspend fun limit() = 1 + withTimeout(600_000) { yield(); timed() }
+
+suspend fun consume(value: Int): Int {
+    yield()
+    return value + collected()
+}
+
+suspend fun stream() {
+    flow { emit(1); emit(2) }.collect { sink += consume(it) }
+    sink++
+}
+
+suspend fun generate(): Int {
+    yield()
+    return sequence { yield(generated()) }.first()
+}
+
+suspend fun descend(depth: Int): Int {
+    if (depth > 0) return 1 + descend(depth - 1)
+    yield()
+    return deepest()
+}
+
+suspend fun serve(isAll: Boolean, millis: Long) {
+    // These jobs have no parent, and run on this thread once it waits for them.
+    val apart = CoroutineScope(currentCoroutineContext().minusKey(Job))
+    val end = System.nanoTime() + millis * 1_000_000
+    while (System.nanoTime() < end) {
+        heavy(if (isAll) 1 else 50)
+        light(if (isAll) 1 else 50)
+        if (!isAll) continue
+        request()
+        scope()
+        parent()
+        await(apart.async { awaited() })
+        gather(List(2) { apart.async { gathered() } })
+        limit()
+        stream()
+        generate()
+        apart.launch { alone() }
+        descend(300)
+    }
+}
+
+fun main(arguments: Array<String>) {
+    rounds = arguments[2].toInt()
+    makesGarbage = arguments[3].toBoolean()
+    runBlocking {
+        serve(arguments[0] == "all", 400)
+        isWarm = true
+        serve(arguments[0] == "all", arguments[1].toLong())
+    }
+    pool.close()
+}

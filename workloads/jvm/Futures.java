@@ -1,0 +1,137 @@
+import static java.util.concurrent.CompletableFuture.allOf;
+import static java.util.concurrent.CompletableFuture.runAsync;
+import static java.util.concurrent.CompletableFuture.supplyAsync;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.function.Function;
+
+/**
+ * Tasks with dependent stages. Each task's method says which stages wait for it.
+ *
+ * <p>Arguments: "all" or "shares", milliseconds, rounds in a task, and whether to make garbage.
+ */
+public class Futures {
+    static final ExecutorService POOL = Executors.newSingleThreadExecutor();
+    /** Tasks start only once their dependents are in place. */
+    static final List<Runnable> HELD = new ArrayList<>();
+    static final Object[] KEPT = new Object[4096];
+    static boolean isWarm;
+    static boolean makesGarbage;
+    static int rounds;
+    static int sink;
+
+    static int spin() {
+        int x = sink;
+        for (int i = 0; i < rounds; i++) {
+            x = x * 31 + (x >>> 7) + i;
+            if (makesGarbage && i % 16 == 0) {
+                KEPT[x & 4095] = new int[60];
+            }
+        }
+        return sink = x;
+    }
+
+    static int hot() { return spin(); }
+    static int work() { return isWarm ? hot() : spin(); }
+
+    static Integer shared() { return work(); }
+    static Integer supplied() { return work(); }
+    static void ran() { work(); }
+    static Integer applied(Object value) { return work(); }
+    static Integer handled(Object value, Throwable failure) { return work(); }
+    static Integer composed() { return work(); }
+    static Integer combined() { return work(); }
+    static Integer gathered() { return work(); }
+    static Integer alone() { return work(); }
+    static Integer crowded() { return work(); }
+    static Integer deep() { return work(); }
+    static Integer circular() { return work(); }
+
+    static int heavy(int value) { return value; }
+    static int light(int value) { return value; }
+    static int parse(int value) { return value; }
+    static int merge(int left, int right) { return left + right; }
+    static void reply(Object value) {}
+    static void finish() {}
+
+    static class Render implements Function<Integer, Integer> {
+        @Override
+        public Integer apply(Integer value) { return value; }
+    }
+
+    static void shares(List<CompletableFuture<?>> ends) {
+        for (int i = 0; i < 4; i++) {
+            CompletableFuture<Integer> task = supplyAsync(Futures::shared, HELD::add);
+            ends.add(task.thenApply(i < 3 ? Futures::heavy : Futures::light));
+        }
+    }
+
+    static void constructs(List<CompletableFuture<?>> ends) {
+        ends.add(supplyAsync(Futures::supplied, HELD::add)
+            .thenApply(Futures::parse)
+            .thenApply(new Render())
+            .thenAccept(value -> reply(value)));
+        ends.add(runAsync(Futures::ran, HELD::add).thenRun(Futures::finish));
+        ends.add(runAsync(Futures::finish, HELD::add)
+            .thenApplyAsync(Futures::applied, POOL)
+            .thenApply(Futures::parse)
+            .handle(Futures::handled)
+            .thenAccept(Futures::reply));
+        CompletableFuture<Integer> inner = supplyAsync(Futures::composed, HELD::add);
+        ends.add(CompletableFuture.completedFuture(0)
+            .thenCompose(value -> inner)
+            .thenAccept(Futures::reply));
+        ends.add(supplyAsync(Futures::combined, HELD::add)
+            .thenCombine(supplyAsync(Futures::combined, HELD::add), Futures::merge)
+            .thenAccept(Futures::reply));
+        ends.add(allOf(
+                supplyAsync(Futures::gathered, HELD::add), supplyAsync(Futures::gathered, HELD::add))
+            .thenRun(Futures::finish));
+        supplyAsync(Futures::alone, HELD::add);
+
+        CompletableFuture<Integer> crowded = supplyAsync(Futures::crowded, HELD::add);
+        ends.add(crowded.thenApply(Futures::parse));
+        ends.add(crowded.thenAccept(Futures::reply));
+
+        CompletableFuture<Integer> deep = supplyAsync(Futures::deep, HELD::add);
+        for (int i = 0; i < 300; i++) {
+            deep = deep.thenApply(Futures::parse);
+        }
+        ends.add(deep);
+
+        // It waits for itself, and so never completes.
+        List<CompletableFuture<Integer>> last = new ArrayList<>();
+        CompletableFuture<Integer> gate = new CompletableFuture<>();
+        CompletableFuture<Integer> circle = gate.thenCompose(value -> last.get(0));
+        last.add(circle.thenCombine(supplyAsync(Futures::circular, HELD::add), Futures::merge));
+        gate.complete(0);
+    }
+
+    static void repeat(boolean isAll, long millis) throws Exception {
+        for (long end = System.nanoTime() + millis * 1_000_000; System.nanoTime() < end; ) {
+            List<CompletableFuture<?>> ends = new ArrayList<>();
+            for (int i = 0; i < (isAll ? 1 : 50); i++) {
+                shares(ends);
+            }
+            if (isAll) {
+                constructs(ends);
+            }
+            POOL.submit(() -> HELD.forEach(Runnable::run)).get();
+            HELD.clear();
+            ends.forEach(CompletableFuture::join);
+        }
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        rounds = Integer.parseInt(arguments[2]);
+        makesGarbage = Boolean.parseBoolean(arguments[3]);
+        repeat(arguments[0].equals("all"), 400);
+        isWarm = true;
+        repeat(arguments[0].equals("all"), Long.parseLong(arguments[1]));
+        POOL.shutdown();
+    }
+}
