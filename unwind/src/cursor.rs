@@ -123,6 +123,11 @@ impl Cursor {
         }
     }
 
+    /// The address of the kernel's context, if the frame was interrupted.
+    pub(crate) fn context(&self) -> Option<usize> {
+        self.is_interrupted().then_some(self.context)
+    }
+
     /// Describes the present frame, and moves to its caller. There is no frame where the cursor
     /// turns out not to point at code.
     #[inline(always)]

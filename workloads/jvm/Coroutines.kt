@@ -6,14 +6,13 @@ import java.util.concurrent.Executors
 import kotlinx.coroutines.*
 import kotlinx.coroutines.flow.flow
 
-val pool = Executors.newSingleThreadExecutor().asCoroutineDispatcher()
 val kept = arrayOfNulls<IntArray>(4096)
-var isWarm = false
+lateinit var pool: ExecutorCoroutineDispatcher
 var makesGarbage = false
 var rounds = 0
 var sink = 0
 
-fun spin(): Int {
+fun work(): Int {
     var x = sink
     for (i in 0 until rounds) {
         x = x * 31 + (x ushr 7) + i
@@ -23,9 +22,7 @@ fun spin(): Int {
     return x
 }
 
-fun hot() = spin()
-fun work() = if (isWarm) hot() else spin()
-
+fun shared() = work()
 fun switched() = work()
 fun scoped() = work()
 fun launched() = work()
@@ -38,19 +35,19 @@ fun alone() = work()
 fun deepest() = work()
 
 // With many turns, this is nearly all that is ever resumed, so the JIT inlines it in the library.
-suspend fun shared(turns: Int) {
+suspend fun takeTurns(turns: Int) {
     repeat(turns) {
         yield()
-        work()
+        shared()
     }
 }
 
 suspend fun heavy(turns: Int) {
-    repeat(3) { shared(turns) }
+    repeat(3) { takeTurns(turns) }
 }
 
 suspend fun light(turns: Int) {
-    shared(turns)
+    takeTurns(turns)
     sink++
 }
 
@@ -117,13 +114,14 @@ suspend fun serve(isAll: Boolean, millis: Long) {
     }
 }
 
+fun thread(name: String) =
+    Executors.newSingleThreadExecutor { Thread(it, name) }.asCoroutineDispatcher()
+
 fun main(arguments: Array<String>) {
     rounds = arguments[2].toInt()
     makesGarbage = arguments[3].toBoolean()
-    runBlocking {
-        serve(arguments[0] == "all", 400)
-        isWarm = true
-        serve(arguments[0] == "all", arguments[1].toLong())
+    for ((name, millis) in listOf("early" to 400L, "late" to arguments[1].toLong())) {
+        pool = thread(name)
+        pool.use { thread(name).use { runBlocking(it) { serve(arguments[0] == "all", millis) } } }
     }
-    pool.close()
 }

@@ -15,16 +15,15 @@ import java.util.function.Function;
  * <p>Arguments: "all" or "shares", milliseconds, rounds in a task, and whether to make garbage.
  */
 public class Futures {
-    static final ExecutorService POOL = Executors.newSingleThreadExecutor();
     /** Tasks start only once their dependents are in place. */
     static final List<Runnable> HELD = new ArrayList<>();
     static final Object[] KEPT = new Object[4096];
-    static boolean isWarm;
+    static ExecutorService pool;
     static boolean makesGarbage;
     static int rounds;
     static int sink;
 
-    static int spin() {
+    static int work() {
         int x = sink;
         for (int i = 0; i < rounds; i++) {
             x = x * 31 + (x >>> 7) + i;
@@ -34,9 +33,6 @@ public class Futures {
         }
         return sink = x;
     }
-
-    static int hot() { return spin(); }
-    static int work() { return isWarm ? hot() : spin(); }
 
     static Integer shared() { return work(); }
     static Integer supplied() { return work(); }
@@ -77,7 +73,7 @@ public class Futures {
             .thenAccept(value -> reply(value)));
         ends.add(runAsync(Futures::ran, HELD::add).thenRun(Futures::finish));
         ends.add(runAsync(Futures::finish, HELD::add)
-            .thenApplyAsync(Futures::applied, POOL)
+            .thenApplyAsync(Futures::applied, pool)
             .thenApply(Futures::parse)
             .handle(Futures::handled)
             .thenAccept(Futures::reply));
@@ -111,7 +107,8 @@ public class Futures {
         gate.complete(0);
     }
 
-    static void repeat(boolean isAll, long millis) throws Exception {
+    static void repeat(String thread, boolean isAll, long millis) throws Exception {
+        pool = Executors.newSingleThreadExecutor(task -> new Thread(task, thread));
         for (long end = System.nanoTime() + millis * 1_000_000; System.nanoTime() < end; ) {
             List<CompletableFuture<?>> ends = new ArrayList<>();
             for (int i = 0; i < (isAll ? 1 : 50); i++) {
@@ -120,18 +117,17 @@ public class Futures {
             if (isAll) {
                 constructs(ends);
             }
-            POOL.submit(() -> HELD.forEach(Runnable::run)).get();
+            pool.submit(() -> HELD.forEach(Runnable::run)).get();
             HELD.clear();
             ends.forEach(CompletableFuture::join);
         }
+        pool.shutdown();
     }
 
     public static void main(String[] arguments) throws Exception {
         rounds = Integer.parseInt(arguments[2]);
         makesGarbage = Boolean.parseBoolean(arguments[3]);
-        repeat(arguments[0].equals("all"), 400);
-        isWarm = true;
-        repeat(arguments[0].equals("all"), Long.parseLong(arguments[1]));
-        POOL.shutdown();
+        repeat("early", arguments[0].equals("all"), 400);
+        repeat("late", arguments[0].equals("all"), Long.parseLong(arguments[1]));
     }
 }

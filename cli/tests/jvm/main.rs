@@ -1,5 +1,6 @@
 //! Real JVMs, recorded with the built command.
 
+mod awaiters;
 mod call_graph;
 #[path = "../common/mod.rs"]
 mod common;

@@ -67,6 +67,14 @@ impl Context {
         address.wrapping_add(offset_of!(Self, registers) + register.index_in_context() * WORD)
     }
 
+    /// Where the low word of a vector register is saved, for the 16 that every CPU has.
+    pub(super) fn vector_slot(context: usize, number: u8) -> Option<usize> {
+        let pointer = offset_of!(ucontext_t, uc_mcontext.fpregs);
+        let first =
+            crate::memory::follow(context + pointer)? + offset_of!(libc::_libc_fpstate, _xmm);
+        (number < 16).then_some(first + usize::from(number) * 16)
+    }
+
     #[inline(always)]
     pub fn get(&self, register: Register) -> usize {
         self.registers.get(register.index_in_context()).copied().unwrap_or(0)

@@ -7,13 +7,13 @@
 
 use core::ops::Range;
 
-use super::Register;
 use super::decode::{Effect, decode};
+use super::{Context, Register};
 use crate::Cursor;
 use crate::memory::read;
 
-const MOST_STEPS: usize = 1000;
-const MOST_COPIES: usize = 256;
+const MOST_STEPS: usize = 2000;
+const MOST_COPIES: usize = 512;
 const MOST_BRANCHES: usize = 48;
 
 /// Where a frame keeps a value.
@@ -21,6 +21,7 @@ const MOST_BRANCHES: usize = 48;
 pub enum Home {
     /// Numbered as instructions encode them.
     Register(u8),
+    Vector(u8),
     /// In bytes from the stack pointer.
     Stack(i16),
 }
@@ -31,6 +32,7 @@ impl Home {
         match self {
             Self::Register(number @ ..16) => frame.register(Register(number)),
             Self::Register(_) => None,
+            Self::Vector(number) => read(Context::vector_slot(frame.context()?, number)?),
             Self::Stack(offset) => read(frame.sp.wrapping_add(offset as usize)),
         }
     }
@@ -115,46 +117,89 @@ fn step(pc: usize, effect: Effect) -> Option<Option<Move>> {
     found.is_none_or(|found| found.0 != Home::Register(Register::SP.0)).then_some(found)
 }
 
-/// A move of 32 or 64 bits. What comes out of a vector register counts as a new value.
+/// What comes before an instruction's operands.
+#[derive(Default)]
+struct Opening {
+    opcode: u8,
+    is_vector: bool,
+    /// One of `PREFIXES`.
+    prefix: u8,
+    /// The high bits of the register operand, and of the other if that is a register too.
+    high: [u8; 2],
+    /// Whether an address has a base or an index from the upper eight registers.
+    has_high_address: bool,
+    /// What a short displacement is multiplied by.
+    scale: i32,
+}
+
+impl Opening {
+    fn read(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
+        const PREFIXES: [u8; 4] = [0, 0x66, 0xf3, 0xf2];
+        let (mut own, mut rex) = (Self { scale: 1, ..Self::default() }, 0);
+        let mut implied = None;
+        own.opcode = loop {
+            match bytes.next()? {
+                prefix @ (0x66 | 0xf2 | 0xf3) => own.prefix = prefix,
+                byte @ 0x40..0x50 => rex = byte,
+                escape @ (0x0f | 0xc5 | 0xc4 | 0x62) => {
+                    if escape == 0xc5 {
+                        let only = bytes.next()?;
+                        (rex, implied) = (!only >> 5 & 4, Some(only));
+                    } else if escape != 0x0f {
+                        let first = bytes.next().filter(|first| first & 7 == 1)?;
+                        let second = bytes.next()?;
+                        (rex, implied) = (!first >> 5, Some(second));
+                        if escape == 0x62 {
+                            own.high = [!first & 16, !first >> 2 & 16];
+                            own.scale = bytes.next().map(|_| 4 << (second >> 7))?;
+                        }
+                    }
+                    own.is_vector = true;
+                    break bytes.next()?;
+                }
+                opcode => break opcode,
+            }
+        };
+        if let Some(byte) = implied {
+            own.prefix = *PREFIXES.get(usize::from(byte & 3))?;
+        }
+        own.high = [own.high[0] | (rex & 4) << 1, own.high[1] | (rex & 1) << 3];
+        Some(Self { has_high_address: rex & 3 != 0, ..own })
+    }
+}
+
+/// A move of 32 or 64 bits. C2 parks values in vector registers when it runs out of others.
 fn parse_move(pc: usize) -> Option<Move> {
     let mut bytes = (pc..).map_while(read::<u8>);
-    let (mut rex, mut prefix, mut is_evex) = (0, 0, false);
-    let (is_vector, opcode) = loop {
-        match bytes.next()? {
-            byte @ (0x66 | 0xf2 | 0xf3) => prefix = byte,
-            byte @ 0x40..0x50 => rex = byte,
-            0x0f => break (true, bytes.next()?),
-            0xc5 => break (true, bytes.nth(1)?),
-            byte @ (0xc4 | 0x62) => {
-                let first = bytes.next().filter(|first| first & 7 == 1)?;
-                (rex, is_evex) = (!first >> 5, byte == 0x62);
-                break (true, bytes.nth(1 + usize::from(is_evex))?);
-            }
-            opcode => break (false, opcode),
-        }
-    };
+    let opening = Opening::read(&mut bytes)?;
     let modrm = bytes.next()?;
-    let register = Home::Register(modrm >> 3 & 7 | (rex & 4) << 1);
-    let mut operand = |scale: i32| {
-        if modrm >> 6 == 3 {
-            return Some(Home::Register(modrm & 7 | (rex & 1) << 3));
+    let (own, is_direct) = (modrm >> 3 & 7 | opening.high[0], modrm >> 6 == 3);
+    let mut other = |register: fn(u8) -> Home| {
+        if is_direct {
+            return Some(register(modrm & 7 | opening.high[1]));
         }
-        (modrm & 7 == 4 && rex & 3 == 0 && bytes.next()? & 0x3f == 0x24).then_some(())?;
+        (modrm & 7 == 4 && !opening.has_high_address && bytes.next()? & 0x3f == 0x24)
+            .then_some(())?;
         let offset = match modrm >> 6 {
             0 => 0,
-            1 => i32::from(bytes.next()? as i8) * scale,
+            1 => i32::from(bytes.next()? as i8) * opening.scale,
             _ => i32::from_le_bytes([bytes.next()?, bytes.next()?, bytes.next()?, bytes.next()?]),
         };
         offset.try_into().ok().map(Home::Stack)
     };
-    // EVEX scales a short displacement by the operand's size, which its W bit gives.
-    let is_wide = || read::<u8>(pc + 2).is_some_and(|second| second & 0x80 != 0);
-    let scale = if is_evex { 4 << u8::from(is_wide()) } else { 1 };
-    match (is_vector, opcode) {
-        (false, 0x89) if prefix == 0 => Some((operand(1)?, Some(register))),
-        (false, 0x8b) if prefix == 0 => Some((register, operand(1))),
-        (true, 0x7e) => Some((operand(scale)?, None)),
-        (true, 0x11 | 0xd6) if modrm >> 6 != 3 => Some((operand(scale)?, None)),
+    let (general, vector) = (Home::Register(own), Home::Vector(own));
+    match (opening.is_vector, opening.prefix, opening.opcode) {
+        (false, 0, 0x89) => Some((other(Home::Register)?, Some(general))),
+        (false, 0, 0x8b) => Some((general, other(Home::Register))),
+        (false, ..) => None,
+        (_, 0x66, 0x6e) => Some((vector, other(Home::Register))),
+        (_, 0x66, 0x7e) => Some((other(Home::Register)?, Some(vector))),
+        (_, 0xf2 | 0xf3, 0x10) | (_, 0xf3, 0x7e) | (_, 0x66, 0x12) => {
+            Some((vector, other(Home::Vector)))
+        }
+        (_, 0xf2 | 0xf3, 0x11) | (_, 0x66, 0xd6) => Some((other(Home::Vector)?, Some(vector))),
+        (_, _, 0x10 | 0x28 | 0x6f) if is_direct => Some((vector, other(Home::Vector))),
+        (_, _, 0x11 | 0x29 | 0x7f) if is_direct => Some((other(Home::Vector)?, Some(vector))),
         _ => None,
     }
 }
@@ -192,20 +237,35 @@ mod tests {
     #[test]
     fn a_value_that_is_made_on_the_way_is_not_traced() {
         let store = [0x48, 0x89, 0x44, 0x24, 8];
-        let makers: [&[u8]; 6] = [
-            &[0x8b, 0x46, 12],                     // mov eax, [rsi+12]
-            &[0x48, 0xc1, 0xe0, 3],                // shl rax, 3
-            &[0x66, 0x48, 0x0f, 0x7e, 0xc8],       // movq rax, xmm1
-            &[0xc5, 0xf9, 0x7e, 0xc8],             // vmovd eax, xmm1
-            &[0x62, 0xe1, 0xfd, 0x08, 0x7e, 0xc8], // vmovq rax, xmm17
-            &[0x48, 0x83, 0xec, 8],                // sub rsp, 8
-        ];
-        for maker in makers {
+        // mov eax, [rsi+12]; shl rax, 3; sub rsp, 8
+        for maker in [&[0x8b, 0x46, 12][..], &[0x48, 0xc1, 0xe0, 3], &[0x48, 0x83, 0xec, 8]] {
             assert_eq!(traced(&[maker, &store].concat()), None, "{maker:x?}");
         }
-        // vmovsd [rsp+8], xmm0; and the same from xmm16
-        assert_eq!(traced(&[0xc5, 0xfb, 0x11, 0x44, 0x24, 8]), None);
-        assert_eq!(traced(&[0x62, 0xe1, 0xff, 0x08, 0x11, 0x44, 0x24, 1]), None);
+    }
+
+    #[test]
+    fn a_value_is_followed_through_vector_registers() {
+        let store = [0x48, 0x89, 0x44, 0x24, 8];
+        let cases: [(&[u8], Home); 5] = [
+            // movq rax, xmm1
+            (&[0x66, 0x48, 0x0f, 0x7e, 0xc8], Home::Vector(1)),
+            // vmovd eax, xmm9
+            (&[0xc5, 0x79, 0x7e, 0xc8], Home::Vector(9)),
+            // vmovq rax, xmm17
+            (&[0x62, 0xe1, 0xfd, 0x08, 0x7e, 0xc8], Home::Vector(17)),
+            // vmovd xmm0, r10d; vmovaps xmm1, xmm0; vmovd eax, xmm1
+            (
+                &[0xc4, 0xc1, 0x79, 0x6e, 0xc2, 0xc5, 0xf8, 0x28, 0xc8, 0xc5, 0xf9, 0x7e, 0xc8],
+                Home::Register(10),
+            ),
+            // vmovsd xmm1, [rsp+16]; vmovd eax, xmm1
+            (&[0xc5, 0xfb, 0x10, 0x4c, 0x24, 16, 0xc5, 0xf9, 0x7e, 0xc8], Home::Stack(16)),
+        ];
+        for (code, home) in cases {
+            assert_eq!(traced(&[code, &store].concat()), Some(home), "{code:x?}");
+        }
+        // vmovsd [rsp+8], xmm16
+        assert_eq!(traced(&[0x62, 0xe1, 0xff, 0x08, 0x11, 0x44, 0x24, 1]), Some(Home::Vector(16)));
     }
 
     #[test]
