@@ -14,7 +14,7 @@ use super::stack::{Marker, Stack};
 pub trait Walker: Sync {
     /// Pushes all frames of the calling thread, native ones too, from `top` outwards. A stack
     /// that cannot be finished ends with a [`Marker`].
-    fn walk(&self, top: Cursor, context: Option<&Context>, stack: &mut Stack);
+    fn walk(&'static self, top: Cursor, context: Option<&Context>, stack: &mut Stack);
 }
 
 /// The outer parts of a stack go cold, and the CPU does not foresee a stride as long as this.

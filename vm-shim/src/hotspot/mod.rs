@@ -19,7 +19,6 @@ mod walk;
 
 use std::sync::OnceLock;
 
-use jni_sys::{JNIEnv, JavaVM};
 pub use layout::Layout;
 pub use tables::Tables;
 
@@ -42,14 +41,6 @@ impl HotSpot {
             return Err(format!("JDK {} is not one of {KNOWN_RELEASES:?}", layout.release));
         }
         Ok(Self { layout, code: OnceLock::new() })
-    }
-
-    /// Comes when the VM is up, after [`Self::validate`].
-    ///
-    /// # Safety
-    /// `env` must be the calling thread's.
-    pub unsafe fn on_ready(&'static self, _vm: *mut JavaVM, _env: *mut JNIEnv) {
-        resolve::threads::remember_current(self);
     }
 
     /// Once the VM is up: whether what the tables lead to is what it should be.

@@ -194,7 +194,7 @@ pub(crate) unsafe fn on_ready(vm: *mut JavaVM, env: *mut JNIEnv) {
         if let Ok(hotspot) = &jvm.hotspot {
             // What is wrong is said for each recording.
             let _ = hotspot.validate();
-            hotspot.on_ready(vm, env);
+            crate::hotspot::resolve::threads::remember_current(hotspot);
         }
         if jvm.plan.is_idle || jvm.choose().0 != Way::Vm {
             start_errands(vm);

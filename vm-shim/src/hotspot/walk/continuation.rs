@@ -6,9 +6,10 @@ use stacktick_unwind::Cursor;
 use stacktick_unwind::arch::{self, WORD};
 use stacktick_unwind::memory::read;
 
+use super::callers::{SENDER_SP_SLOT, caller_by_size};
 use super::frames::{Position, VmThread};
 use super::sites::{Role, Site};
-use super::{BROKEN, Next, SENDER_SP_SLOT, Walk, caller_by_size, virtual_names};
+use super::{BROKEN, Next, Walk, virtual_names};
 use crate::hotspot::code::Blob;
 use crate::hotspot::fields::Field;
 use crate::hotspot::heap::{Heap, Moving, Object};

@@ -6,8 +6,11 @@
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 pub mod awaiters;
+mod callers;
 mod continuation;
 pub mod frames;
+mod native;
+mod settled;
 mod sites;
 mod top_compiled;
 mod top_interpreted;
@@ -16,23 +19,16 @@ pub mod virtual_names;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use stacktick_sampler::{Marker, Stack, Walker, walk_native};
-use stacktick_unwind::arch::{self, Context, WORD};
-use stacktick_unwind::memory::read;
-use stacktick_unwind::{Cursor, Step, modules};
+use stacktick_sampler::{Marker, Stack, Walker};
+use stacktick_unwind::Cursor;
+use stacktick_unwind::arch::{self, Context};
 
-use self::frames::{JavaFrame, Position, VmThread};
+use self::frames::VmThread;
+use self::sites::Site;
 pub use self::sites::prefault;
-use self::sites::{Role, Site};
-use super::code::{Blob, CodeCache};
+use super::code::CodeCache;
 use super::thread::{Anchor, Thread};
 use super::{HotSpot, Layout};
-
-/// Below an interpreter frame's pointer.
-const SENDER_SP_SLOT: usize = WORD;
-const METHOD_SLOT: usize = 3 * WORD;
-/// Below the frame pointer of the stub through which native code calls Java.
-const CALL_WRAPPER_SLOT: usize = 6 * WORD;
 
 /// How much of our own code is fetched ahead of its use.
 const DECODER_LINES: usize = 24;
@@ -71,13 +67,11 @@ struct Walk<'a, 'b> {
 }
 
 impl Walker for HotSpot {
-    fn walk(&self, top: Cursor, _: Option<&Context>, stack: &mut Stack) {
-        // SAFETY: a VM is activated by a static reference, so that is what this one is.
-        let layout: &'static Layout = unsafe { &*std::ptr::from_ref(&self.layout) };
+    fn walk(&'static self, top: Cursor, _: Option<&Context>, stack: &mut Stack) {
         if let Some(code) = self.code.get() {
-            Walk::run(layout, code, top, stack);
+            Walk::run(&self.layout, code, top, stack);
         } else {
-            walk_during_start_up(layout, top, stack);
+            walk_during_start_up(&self.layout, top, stack);
         }
     }
 }
@@ -144,167 +138,6 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn native(&mut self, mut cursor: Cursor) -> Next {
-        let (bounds, is_first) = (&self.code.bounds, self.stack.depth() == 0);
-        let step = walk_native(&mut cursor, self.stack, |pc| bounds.contains(&pc));
-        if step == Step::Root {
-            if is_first {
-                self.layout.collection_flag().into_iter().for_each(|at| self.stack.hint(at));
-                // The VM thread does some collectors' work, among other things.
-                self.note_thread(self.layout.is_collecting());
-            }
-            return Next::Root;
-        }
-        self.native_depth = self.stack.depth();
-        if step == Step::Caller {
-            self.find_thread();
-        }
-        match (
-            step,
-            self.take_anchor(&cursor).filter(|_| !cursor.is_interrupted() || step == Step::Failed),
-        ) {
-            (Step::Caller, Some(frame)) => self.resume_at(frame),
-            (Step::Caller, None) => Next::Unsettled(cursor),
-            (_, Some(frame)) => {
-                self.stack.push(Marker::BROKEN);
-                Next::Settled(frame)
-            }
-            (_, None) => BROKEN,
-        }
-    }
-
-    /// Until the VM is up, we learn how to find a thread from the first that is seen in Java.
-    fn find_thread(&mut self) {
-        if self.thread.is_none() {
-            self.thread = Thread::find(self.layout);
-            self.anchor = self.thread.and_then(Thread::anchor);
-            self.note_thread(false);
-        }
-    }
-
-    fn take_anchor(&mut self, cursor: &Cursor) -> Option<Cursor> {
-        let Anchor { sp, pc, fp } = self.anchor.take().filter(|anchor| anchor.sp >= cursor.sp)?;
-        let is_here = sp == cursor.sp && self.code.bounds.contains(&cursor.pc);
-        let pc = if pc != 0 {
-            pc
-        } else if is_here {
-            cursor.pc
-        } else {
-            read(sp - WORD)?
-        };
-        self.code.bounds.contains(&pc).then(|| Cursor::at_return(pc, sp, fp))
-    }
-
-    /// A deoptimization links up its new interpreter frames before it fills them in.
-    fn resume_at(&mut self, frame: Cursor) -> Next {
-        let count = self.thread.and_then(Thread::frames_in_the_making);
-        let Some((count, stub)) = count.zip(self.code.blob_at(self.layout, frame.pc)) else {
-            return Next::Settled(frame);
-        };
-        let old = stub.frame_size().and_then(|size| caller_by_size(frame.sp, size));
-        if old.is_some_and(|old| Site::at(self.layout, self.code, &old).is_some()) {
-            return Next::Settled(frame);
-        }
-        self.push_stub(frame.pc, stub);
-        let first = caller_by_frame_pointer(&frame);
-        let mut frames = std::iter::successors(first, |frame| {
-            self.code.interpreter.contains(&frame.pc).then(|| interpreted_caller(frame.fp))?
-        });
-        match frames.nth(count as usize).filter(|caller| self.is_return_point(caller)) {
-            Some(caller) => {
-                self.stack.push(Marker::DEOPT);
-                Next::Settled(caller)
-            }
-            None => Next::Failed(Marker::DEOPT),
-        }
-    }
-
-    /// Walks Java frames for as long as they last.
-    #[inline(always)]
-    fn settled(&mut self, mut frame: Cursor) -> Option<Next> {
-        while !self.stack.is_endless() {
-            self.stack.mark(&frame);
-            let caller = if self.code.interpreter.contains(&frame.pc) {
-                if self.seeks_awaiters {
-                    self.push_awaiters_of_interpreted(frame);
-                }
-                self.push_interpreted(frame.fp)?;
-                interpreted_caller(frame.fp)?
-            } else if frame.pc == self.code.call_stub_return {
-                return self.entry(&frame);
-            } else if let Some(site) = Site::at(self.layout, self.code, &frame) {
-                site.memory(self.layout, frame.pc).into_iter().for_each(|at| self.stack.hint(at));
-                if site.role == Role::Plain {
-                    self.stack.push(site.frame(Position::AtCall));
-                } else if let Some(end) = self.push_special(site, frame) {
-                    return Some(end);
-                }
-                caller_by_size(frame.sp, site.frame_size)?
-            } else {
-                return self.stub(&frame);
-            };
-            // A frame that is being thawed or deoptimized may reach a little below its callee's.
-            (caller.sp > frame.sp || caller.fp > frame.fp).then_some(())?;
-            frame = caller;
-        }
-        None
-    }
-
-    /// Returns how the walk ends, if it ends at this frame.
-    #[cold]
-    fn push_special(&mut self, site: Site, frame: Cursor) -> Option<Next> {
-        if site.role == Role::RunsAsync {
-            self.push_with_awaiters(&site, Position::AtCall, &frame);
-            return None;
-        }
-        let end = self.continuation_intrinsic(&site, &frame);
-        if end.is_none() {
-            self.stack.push(site.frame(Position::AtCall));
-        }
-        end
-    }
-
-    #[inline(always)]
-    fn push_interpreted(&mut self, fp: usize) -> Option<()> {
-        let method = read(fp.wrapping_sub(METHOD_SLOT))?;
-        let bytecode = read(fp.wrapping_sub(self.layout.bytecode_slot))?;
-        self.stack.push(JavaFrame::Interpreted { method, bytecode });
-        Some(())
-    }
-
-    /// Native code called Java here.
-    fn entry(&mut self, frame: &Cursor) -> Option<Next> {
-        self.certain_depth = None;
-        let wrapper: usize = read(frame.fp.wrapping_sub(CALL_WRAPPER_SLOT))?;
-        self.anchor = Anchor::at(wrapper.wrapping_add(self.layout.thread.wrapper_anchor));
-        caller_by_frame_pointer(frame).map(Next::Native)
-    }
-
-    fn stub(&mut self, frame: &Cursor) -> Option<Next> {
-        let Some(blob) = self.code.blob_at(self.layout, frame.pc) else {
-            return modules::is_loaded(frame.pc).then_some(Next::Native(*frame));
-        };
-        (!blob.is_nmethod()).then_some(())?;
-        if self.is_return_barrier(blob, frame.pc) {
-            return Some(self.frozen_frames());
-        }
-        if blob.name_starts_with(b"upcall_stub") {
-            self.push_stub(frame.pc, blob);
-            return caller_by_frame_pointer(frame).map(Next::Native);
-        }
-        let size = blob.frame_size()?;
-        if size == 0 {
-            return Some(self.top_stub(frame, blob));
-        }
-        self.push_stub(frame.pc, blob);
-        let caller = caller_by_size(frame.sp, size)?;
-        Some(Next::Settled(caller))
-    }
-
-    fn push_stub(&mut self, pc: usize, blob: Blob) {
-        self.stack.push(JavaFrame::Stub { pc, name: blob.name().unwrap_or(0) });
-    }
-
     fn unsettled(&mut self, frame: &Cursor) -> Next {
         self.find_thread();
         self.stack.mark(frame);
@@ -342,26 +175,4 @@ impl Walk<'_, '_> {
                     || self.is_return_barrier(blob, frame.pc)
             })
     }
-}
-
-#[inline(always)]
-fn caller_by_size(sp: usize, frame_size: usize) -> Option<Cursor> {
-    let sp = sp.wrapping_add(frame_size);
-    Some(Cursor::at_return(read(sp.wrapping_sub(WORD))?, sp, read(sp.wrapping_sub(2 * WORD))?))
-}
-
-/// An interpreter frame keeps its caller's stack pointer, since it extends the caller's frame.
-#[inline(always)]
-fn interpreted_caller(fp: usize) -> Option<Cursor> {
-    Some(Cursor::at_return(
-        read(fp.wrapping_add(WORD))?,
-        read(fp.wrapping_sub(SENDER_SP_SLOT))?,
-        read(fp)?,
-    ))
-}
-
-fn caller_by_frame_pointer(frame: &Cursor) -> Option<Cursor> {
-    const LARGEST_STUB_FRAME: usize = 64 << 10;
-    (frame.fp.wrapping_sub(frame.sp) < LARGEST_STUB_FRAME)
-        .then(|| caller_by_size(frame.fp, 2 * WORD))?
 }

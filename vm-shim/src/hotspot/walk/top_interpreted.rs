@@ -7,8 +7,9 @@ use stacktick_unwind::Cursor;
 use stacktick_unwind::arch::{Branches, Lookahead, Register, Stop, WORD};
 use stacktick_unwind::memory::read;
 
+use super::callers::{METHOD_SLOT, SENDER_SP_SLOT, interpreted_caller};
 use super::frames::JavaFrame;
-use super::{BROKEN, METHOD_SLOT, Next, SENDER_SP_SLOT, Walk, interpreted_caller};
+use super::{BROKEN, Next, Walk};
 use crate::hotspot::method::Method;
 
 const METHOD: Register = Register::RBX;

@@ -3,7 +3,8 @@
 use stacktick_unwind::arch::{self, Branches, Lookahead, Register, Stop};
 use stacktick_unwind::{Cursor, modules};
 
-use super::{BROKEN, Next, Walk, caller_by_frame_pointer};
+use super::callers::caller_by_frame_pointer;
+use super::{BROKEN, Next, Walk};
 use crate::hotspot::code::Blob;
 
 /// Enough to save and restore every register.
