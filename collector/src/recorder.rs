@@ -8,12 +8,13 @@ use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use stacktick_profile::recording::{RunFile, StreamWriter, WrittenSample};
-use stacktick_profile::{Event, Marker, Process, ThreadRole, ThreadState, Unit};
+use stacktick_profile::{Process, ThreadState};
 use stacktick_sampler::{self as sampler, signals};
 
 use crate::clock::{Clock, CpuTime};
 use crate::control::Session;
-use crate::stacks::{Stacks, marker_path};
+use crate::events::Events;
+use crate::stacks::Stacks;
 use crate::threads::{Finder, Names};
 use crate::{labels, process, rotation};
 
@@ -38,7 +39,9 @@ pub struct Recorder {
     writer: StreamWriter,
     stream: u64,
     process: Process,
-    event: Event,
+    events: Events,
+    /// What the writer had to remember for the samples that events hold.
+    carried_bytes: usize,
     clock: Clock,
     cpu: CpuTime,
     /// In Unix time.
@@ -63,19 +66,17 @@ impl Recorder {
         let starts = Duration::from_nanos(options.run.unwrap_or_default()) + options.delay;
         // The child of a `fork` inherits the hasher's keys.
         let stream = RandomState::new().hash_one((std::process::id(), clock.now()));
+        let mut writer = StreamWriter::new(stream);
         let mut recorder = Self {
             session: session.clone(),
             file: None,
-            writer: StreamWriter::new(stream),
+            events: Events::new(options, &mut writer),
+            carried_bytes: 0,
+            writer,
             stream,
             process: Process {
                 parent_pid: std::os::unix::process::parent_id(),
                 ..Process::default()
-            },
-            event: Event {
-                name: "cpu".into(),
-                unit: Unit::Nanoseconds,
-                period: options.interval.as_nanos() as u64,
             },
             clock,
             cpu: CpuTime::default(),
@@ -139,7 +140,7 @@ impl Recorder {
             next = Next::Finish;
         }
         if next == Next::Finish {
-            sampler::threads::set_interval(None);
+            self.events.stop();
         }
         signals::notice_profiling_timer();
         // Host threads take this lock, so no file is opened under it.
@@ -159,10 +160,8 @@ impl Recorder {
         {
             return Next::Finish;
         }
-        if self.writer.remembered_bytes() > MOST_REMEMBERED {
-            self.writer.forget();
-            self.stacks.forget();
-            self.names.forget();
+        if self.writer.remembered_bytes() > MOST_REMEMBERED + self.carried_bytes {
+            self.forget(false);
         }
         next
     }
@@ -174,7 +173,7 @@ impl Recorder {
         }
         if self.starts.take_if(|start| now >= *start).is_some() {
             self.cpu.start();
-            sampler::threads::set_interval(Some(self.session.options.interval));
+            self.events.start(now, &mut self.writer);
         }
         true
     }
@@ -220,9 +219,7 @@ impl Recorder {
         let rotates = start.and_then(|start| rotation::due(&self.session.options, start));
         if std::mem::replace(&mut self.file_start, start).is_some_and(|old| Some(old) != start) {
             self.earlier_cpu = self.written_cpu;
-            self.writer.begin_file();
-            self.stacks.forget();
-            self.names.forget();
+            self.forget(true);
         }
         (self.file, self.rotates) = (Some(file), rotates);
     }
@@ -257,15 +254,7 @@ impl Recorder {
     }
 
     fn drain(&mut self, now: Duration) {
-        let Self { writer, stacks, names, clock, event, .. } = self;
-        let sample = |unix_us, weight, thread, stack| WrittenSample {
-            unix_us,
-            weight,
-            thread,
-            stack,
-            labels: None,
-            state: ThreadState::Running,
-        };
+        let Self { writer, stacks, names, clock, events, .. } = self;
         if sampler::has_records() {
             if !std::mem::replace(&mut self.has_drained, true) {
                 stacktick_unwind::prefault_rules();
@@ -274,21 +263,27 @@ impl Recorder {
             names.begin_drain(now);
             let reader = |record: sampler::Record| {
                 let header = record.header;
-                let thread = names.of(header, stacks.vm.as_mut(), writer);
-                let stack = stacks.path(&record, writer);
-                let labels = labels::of(&record, writer);
-                let taken = sample(clock.unix_us(header.ticks), header.weight, thread, stack);
-                writer.sample(event, WrittenSample { labels, ..taken });
+                let sample = WrittenSample {
+                    unix_us: clock.unix_us(header.ticks),
+                    weight: header.weight,
+                    thread: names.of(header, stacks.vm.as_mut(), writer),
+                    stack: stacks.path(&record, writer),
+                    labels: labels::of(&record, writer),
+                    state: ThreadState::Running,
+                };
+                events.take(header, sample, writer);
             };
             // SAFETY: a process has one collector at a time.
             unsafe { sampler::drain(reader) };
         }
-        for (loss, weight) in sampler::take_losses() {
-            let thread = writer.thread(0, Marker::Lost.name(), ThreadRole::Application);
-            let stack = marker_path(Marker::Lost, writer);
-            writer.sample(event, sample(now.as_micros() as u64, weight, thread, stack));
-            writer.loss(loss.cause(), weight);
-        }
+        events.end_round(now, writer);
+    }
+
+    fn forget(&mut self, is_for_new_file: bool) {
+        self.events.forget(is_for_new_file, &mut self.writer);
+        self.carried_bytes = self.writer.remembered_bytes();
+        self.stacks.forget();
+        self.names.forget();
     }
 
     fn write(&mut self, now: Duration) -> bool {

@@ -17,9 +17,11 @@ pub mod threads;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+pub use handler::here::sample_here;
 pub use handler::labels::{LABEL_BYTES, LabelList, pop_label, push_label};
 pub use handler::lanes::{Header, Record, drain, has_records};
-pub use handler::losses::{Loss, take_losses};
+pub use handler::losses::{Loss, forget_losses, take_losses};
+pub use handler::sample::Event;
 pub use handler::stack::{MAX_FRAMES, Marker, RawFrame, Stack};
 pub use handler::walk::{Walker, set_walker, walk_native};
 
@@ -72,7 +74,7 @@ pub fn is_own_process() -> bool {
 pub fn restart_after_fork() {
     OWNER.store(sys::process_id(), Relaxed);
     handler::lanes::clear();
-    take_losses().for_each(drop);
+    forget_losses();
     doorbell::close();
     signals::restart_after_fork();
     threads::restart_after_fork();

@@ -1,5 +1,119 @@
-//! What is sampled.
+//! What is sampled: a file for each event.
 
+mod cpu;
 mod options;
 
+use std::time::Duration;
+
 pub use options::EventOptions;
+use options::Kind;
+use stacktick_profile::recording::{StreamWriter, WrittenSample};
+use stacktick_profile::{Event, Marker, ThreadRole, ThreadState};
+use stacktick_sampler::{self as sampler, Header};
+
+use crate::Options;
+use crate::stacks::marker_path;
+
+/// One event of one recording. Times are Unix times.
+pub(crate) trait Source: Send {
+    /// How the sampler tags its samples, and what the recording calls it.
+    fn event(&self) -> (sampler::Event, &Event);
+
+    /// It may come on a thread of the host, and before the collector's thread exists.
+    fn start(&mut self, now: Duration, writer: &mut StreamWriter);
+
+    /// Comes before the last drain, and again when the recording is dropped.
+    fn stop(&mut self);
+
+    /// Takes a drained sample, whose weight is still the header's.
+    fn take(&mut self, _header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
+        writer.sample(self.event().1, sample);
+    }
+
+    /// Comes after each drain, from the start until after the stop.
+    fn end_round(&mut self, _now: Duration, _writer: &mut StreamWriter) {}
+
+    /// Visits the samples that it holds for later, whose ids are about to change.
+    fn each_held(&mut self, _visit: &mut dyn FnMut(&mut WrittenSample)) {}
+
+    /// What follows goes to another file, which must stand alone.
+    fn begin_file(&mut self, _writer: &mut StreamWriter) {}
+}
+
+pub(crate) struct Events {
+    sources: Vec<Box<dyn Source>>,
+    has_started: bool,
+}
+
+impl Events {
+    pub fn new(options: &Options, writer: &mut StreamWriter) -> Self {
+        let source = |kind: &Kind| -> Box<dyn Source> {
+            match kind {
+                Kind::Cpu => Box::new(cpu::Cpu::new(options)),
+            }
+        };
+        let sources: Vec<_> = options.events.kinds().iter().map(source).collect();
+        sources.iter().for_each(|source| writer.announce(source.event().1));
+        Self { sources, has_started: false }
+    }
+
+    pub fn start(&mut self, now: Duration, writer: &mut StreamWriter) {
+        self.has_started = true;
+        self.sources.iter_mut().for_each(|source| source.start(now, writer));
+    }
+
+    pub fn stop(&mut self) {
+        self.started().for_each(|source| source.stop());
+    }
+
+    fn started(&mut self) -> impl Iterator<Item = &mut Box<dyn Source>> {
+        self.sources.iter_mut().filter(|_| self.has_started)
+    }
+
+    pub fn take(&mut self, header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
+        if let Some(source) = self.started().find(|source| source.event().0 == header.event) {
+            source.take(header, sample, writer);
+        }
+    }
+
+    pub fn end_round(&mut self, now: Duration, writer: &mut StreamWriter) {
+        for source in self.started() {
+            source.end_round(now, writer);
+            let (tag, event) = source.event();
+            for (loss, weight) in sampler::take_losses(tag) {
+                write_loss(event, loss.cause(), weight, now, writer);
+            }
+        }
+    }
+
+    /// Has the writer forget all but the samples that are held.
+    pub fn forget(&mut self, is_for_new_file: bool, writer: &mut StreamWriter) {
+        let mut earlier = if is_for_new_file { writer.begin_file() } else { writer.forget() };
+        for source in &mut self.sources {
+            source.each_held(&mut |sample| earlier.carry(sample, writer));
+        }
+        if is_for_new_file {
+            self.sources.iter().for_each(|source| writer.announce(source.event().1));
+            self.started().for_each(|source| source.begin_file(writer));
+        }
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn write_loss(event: &Event, cause: &str, weight: u64, now: Duration, writer: &mut StreamWriter) {
+    let sample = WrittenSample {
+        unix_us: now.as_micros() as u64,
+        weight,
+        thread: writer.thread(0, Marker::Lost.name(), ThreadRole::Application),
+        stack: marker_path(Marker::Lost, writer),
+        labels: None,
+        state: ThreadState::Running,
+    };
+    writer.sample(event, sample);
+    writer.loss(cause, weight);
+}

@@ -1,15 +1,49 @@
 //! The options that choose and tune events.
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Cpu,
+}
+
+impl Kind {
+    const ALL: [Self; 1] = [Self::Cpu];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct EventOptions {}
+pub struct EventOptions {
+    asked: Vec<Kind>,
+}
 
 impl EventOptions {
     pub(crate) const NAMES: &str = "event";
 
+    /// In the order in which they were asked for.
+    pub(crate) fn kinds(&self) -> &[Kind] {
+        if self.asked.is_empty() { &[Kind::Cpu] } else { &self.asked }
+    }
+
     /// Gives `None` for another's option. An error is the cure for a bad value.
     pub(crate) fn set(&mut self, name: &str, text: &str) -> Option<Result<(), String>> {
-        (name == "event")
-            .then(|| (text == "cpu").then_some(()).ok_or("the only event is cpu".into()))
+        match name {
+            "event" => Some(self.add(text)),
+            _ => None,
+        }
+    }
+
+    fn add(&mut self, name: &str) -> Result<(), String> {
+        let kind = Kind::ALL.into_iter().find(|kind| kind.name() == name);
+        let cure = || format!("choose from {}", Kind::ALL.map(Kind::name).join(", "));
+        let kind = kind.ok_or_else(cure)?;
+        if !self.asked.contains(&kind) {
+            self.asked.push(kind);
+        }
+        Ok(())
     }
 
     /// Whether the options that were set fit together.
@@ -18,6 +52,6 @@ impl EventOptions {
     }
 
     pub(crate) fn encode(&self) -> Vec<(&'static str, String)> {
-        Vec::new()
+        self.asked.iter().map(|kind| ("event", kind.name().to_owned())).collect()
     }
 }

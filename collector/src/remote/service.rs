@@ -137,7 +137,7 @@ impl Service {
         let client = client.try_clone().map_err(|error| format!("{error}; raise its limits"))?;
         // SAFETY: this is the one collector. What is left came after the last recording.
         unsafe { sampler::drain(|_| ()) };
-        sampler::take_losses().for_each(drop);
+        sampler::forget_losses();
         doorbell::open();
         java::begin_recording(options.walker);
         let file = file.map(|file| RunFile::from_file(file.into()));

@@ -18,7 +18,7 @@ static KEY: AtomicU32 = AtomicU32::new(0);
 
 /// Only its own thread touches it, and that thread's handler. All zeros is empty.
 #[repr(C)]
-struct Labels {
+pub struct Labels {
     used: AtomicUsize,
     /// How many of the innermost labels found no room.
     dropped: AtomicUsize,
@@ -27,7 +27,7 @@ struct Labels {
 
 impl Labels {
     #[inline(always)]
-    fn current() -> Option<&'static Self> {
+    pub(super) fn current() -> Option<&'static Self> {
         let key = KEY.load(Acquire).checked_sub(1)?;
         // SAFETY: glibc reads the key without a lock. Its value is null or from `create`, and is
         // made null before it is freed.
@@ -60,8 +60,12 @@ impl Labels {
         self.bytes.get().cast()
     }
 
+    pub(super) fn has_dropped(&self) -> bool {
+        self.dropped.load(Relaxed) > 0
+    }
+
     #[inline(always)]
-    fn published(&self) -> &[u8] {
+    pub(super) fn published(&self) -> &[u8] {
         let used = self.used.load(Acquire).min(LABEL_BYTES);
         // SAFETY: it is in bounds, and `push_label` writes only past `used`.
         unsafe { core::slice::from_raw_parts(self.start(), used) }
@@ -104,13 +108,6 @@ pub(super) fn prefetch() {
     stacktick_unwind::arch::prefetch(KEY.as_ptr() as usize);
 }
 
-/// The calling thread's labels, and whether some found no room.
-#[inline(always)]
-pub(super) fn current() -> (&'static [u8], bool) {
-    Labels::current()
-        .map_or((&[], false), |labels| (labels.published(), labels.dropped.load(Relaxed) > 0))
-}
-
 /// Keys and values, innermost first.
 #[derive(Clone, Copy)]
 pub struct LabelList<'a>(pub &'a [u8]);
@@ -132,6 +129,10 @@ impl<'a> Iterator for LabelList<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn current() -> (&'static [u8], bool) {
+        Labels::current().map_or((&[], false), |labels| (labels.published(), labels.has_dropped()))
+    }
 
     fn listed() -> (Vec<(&'static [u8], &'static [u8])>, bool) {
         (LabelList(current().0).collect(), current().1)

@@ -8,8 +8,9 @@ use core::{mem, ptr, slice};
 
 use stacktick_unwind::arch;
 
-use super::labels::{LABEL_BYTES, LabelList};
+use super::labels::{LABEL_BYTES, LabelList, Labels};
 use super::ring::Ring;
+use super::sample::Event;
 use super::stack::{RawFrame, STACK_SLOTS};
 use crate::sys;
 
@@ -28,16 +29,32 @@ pub struct Header {
     pub weight: u64,
     /// See [`crate::Stack::vm_thread`].
     pub vm_thread: u64,
+    /// Means what the event's two ends agree on.
+    pub token: u64,
     pub tid: u32,
     pub slot: u16,
     pub frames: u16,
     /// How long the labels are that follow the frames.
-    pub label_bytes: u64,
+    pub label_bytes: u32,
     /// 1 if some of the thread's labels found no room.
-    pub has_dropped_labels: u64,
+    pub has_dropped_labels: u8,
+    pub event: Event,
 }
 
 impl Header {
+    pub(super) const EMPTY: Self = Self {
+        ticks: 0,
+        weight: 0,
+        vm_thread: 0,
+        token: 0,
+        tid: 0,
+        slot: 0,
+        frames: 0,
+        label_bytes: 0,
+        has_dropped_labels: 0,
+        event: Event::CPU,
+    };
+
     #[inline(always)]
     fn record_units(&self) -> usize {
         let labels = (self.label_bytes as usize).div_ceil(size_of::<RawFrame>());
@@ -106,7 +123,10 @@ pub struct Room {
 }
 
 impl Room {
-    pub fn append_labels(&mut self, labels: &[u8]) {
+    pub fn append_labels(&mut self, labels: &Labels) {
+        self.header.has_dropped_labels = labels.has_dropped().into();
+        let labels = labels.published();
+        self.header.label_bytes = labels.len() as u32;
         let frames = usize::from(self.header.frames).min(STACK_SLOTS);
         let end = ptr::from_mut(self).cast::<RawFrame>().wrapping_add(HEADER_UNITS + frames);
         // SAFETY: at least the overhang's size is left in the room, where any bytes are valid.

@@ -2,19 +2,23 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::sample::Event;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Loss {
     FullRing,
     NoStack,
 }
 
-static WEIGHTS: [(Loss, AtomicU64); 2] =
-    [(Loss::FullRing, AtomicU64::new(0)), (Loss::NoStack, AtomicU64::new(0))];
+const LOSSES: [Loss; 2] = [Loss::FullRing, Loss::NoStack];
+
+static WEIGHTS: [[AtomicU64; LOSSES.len()]; Event::COUNT] =
+    [const { [const { AtomicU64::new(0) }; LOSSES.len()] }; Event::COUNT];
 
 impl Loss {
     #[cold]
-    pub(super) fn count(self, weight: u64) {
-        if let Some((_, total)) = WEIGHTS.get(self as usize) {
+    pub(crate) fn count(self, event: Event, weight: u64) {
+        if let Some(total) = WEIGHTS.get(event.index()).and_then(|row| row.get(self as usize)) {
             total.fetch_add(weight, Relaxed);
         }
     }
@@ -27,7 +31,12 @@ impl Loss {
     }
 }
 
-/// The weight that was lost since the last call, by cause.
-pub fn take_losses() -> impl Iterator<Item = (Loss, u64)> {
-    WEIGHTS.iter().map(|(loss, total)| (*loss, total.swap(0, Relaxed))).filter(|loss| loss.1 > 0)
+/// The event's weight that was lost since the last call, by cause.
+pub fn take_losses(event: Event) -> impl Iterator<Item = (Loss, u64)> {
+    let totals = WEIGHTS.get(event.index()).into_iter().flatten();
+    LOSSES.into_iter().zip(totals.map(|total| total.swap(0, Relaxed))).filter(|loss| loss.1 > 0)
+}
+
+pub fn forget_losses() {
+    WEIGHTS.iter().flatten().for_each(|total| total.store(0, Relaxed));
 }

@@ -1,11 +1,13 @@
 //! What runs when a timer fires. It takes no lock and never waits. Its only system call is for a
 //! thread that has blocked SIGSEGV or SIGBUS.
 
+pub mod here;
 pub mod labels;
 pub mod lanes;
 pub mod losses;
 mod ring;
 mod room;
+pub mod sample;
 pub mod stack;
 mod trail;
 pub mod walk;
@@ -16,9 +18,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use stacktick_unwind::Cursor;
 use stacktick_unwind::arch::{self, Context, Register};
 
-use self::lanes::{Header, Room};
+use self::labels::Labels;
+use self::lanes::Room;
 use self::losses::Loss;
-use self::stack::Stack;
+use self::sample::{Event, Occasion};
 use self::trail::Trail;
 use crate::signals::FAULTS;
 use crate::sys;
@@ -56,40 +59,32 @@ pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
         // A guarded read would be fatal. The mask is put back when the handler returns.
         sys::change_mask(libc::SIG_UNBLOCK, FAULTS);
     }
-    let Some(mut lane) = lanes::claim() else { return Loss::FullRing.count(weight) };
+    let occasion =
+        Occasion { event: Event::CPU, weight, token: 0, tid: tag.tid(), slot: tag.slot() };
+    let Some(mut lane) = lanes::claim() else { return Loss::FullRing.count(Event::CPU, weight) };
     let (spare, address, room) = (lane.spare_stack(), lane.address(), lane.room());
     if room::run_with_room(context, spare, move |context| {
-        take_sample(tag, slot, weight, context, room, trail, address)
+        let depth = take_sample(occasion, context, room, trail, address);
+        slot.skips.store((depth / FRAMES_PER_SKIP) as u32, Relaxed);
     }) {
         lane.keep();
     } else {
-        Loss::NoStack.count(weight);
+        Loss::NoStack.count(Event::CPU, weight);
     }
 }
 
 #[inline(never)]
 fn take_sample(
-    tag: Tag,
-    slot: &Slot,
-    weight: u64,
+    occasion: Occasion,
     context: &Context,
     room: &mut Room,
     trail: &Trail,
     lane: usize,
-) {
-    let (ticks, mut stack) = (arch::ticks(), Stack::new(&mut room.frames, trail));
-    stack.hint(lane);
-    walk::walk(Cursor::at_signal(context), Some(context), &mut stack);
-    slot.skips.store((stack.depth() / FRAMES_PER_SKIP) as u32, Relaxed);
-    slot.has_samples.store(true, Relaxed);
-    let (vm_thread, frames) = (stack.vm_thread, stack.finish());
-    let (tid, slot, (labels, has_dropped)) = (tag.tid(), tag.slot(), labels::current());
-    let (label_bytes, has_dropped_labels) = (labels.len() as u64, has_dropped.into());
-    room.header =
-        Header { ticks, weight, vm_thread, tid, slot, frames, label_bytes, has_dropped_labels };
-    if !labels.is_empty() {
-        room.append_labels(labels);
-    }
+) -> usize {
+    occasion.fill(room, trail, Labels::current(), |stack| {
+        stack.hint(lane);
+        walk::walk(Cursor::at_signal(context), Some(context), stack);
+    })
 }
 
 #[inline(always)]

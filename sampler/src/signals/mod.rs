@@ -263,7 +263,15 @@ pub fn leave_faults() {
 
 /// Blocks all but the faults, and the two signals by which glibc cancels threads and changes ids.
 pub fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
-    let mask = sys::change_mask(libc::SIG_BLOCK, !(FAULTS | bit(32) | bit(33)));
+    with_mask(libc::SIG_BLOCK, !(FAULTS | bit(32) | bit(33)), work)
+}
+
+pub(crate) fn with_only_faults_open<T>(work: impl FnOnce() -> T) -> T {
+    with_mask(libc::SIG_SETMASK, !FAULTS, work)
+}
+
+fn with_mask<T>(how: c_int, set: u64, work: impl FnOnce() -> T) -> T {
+    let mask = sys::change_mask(how, set);
     let result = work();
     sys::change_mask(libc::SIG_SETMASK, mask);
     result
@@ -272,9 +280,7 @@ pub fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
 /// Lets a host's thread make guarded reads, unless faults no longer reach us.
 pub fn with_faults_open(work: impl FnOnce()) {
     if is_in_front_of_faults() {
-        let mask = sys::change_mask(libc::SIG_UNBLOCK, FAULTS);
-        work();
-        sys::change_mask(libc::SIG_SETMASK, mask);
+        with_mask(libc::SIG_UNBLOCK, FAULTS, work);
     }
 }
 

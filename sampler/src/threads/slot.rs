@@ -31,6 +31,9 @@ pub fn create_key(on_exit: unsafe extern "C" fn(*mut c_void)) -> Option<()> {
 }
 
 impl Slot {
+    /// The index of a thread that has no slot.
+    pub const NONE: u16 = u16::MAX;
+
     #[inline(always)]
     pub fn at(index: u16) -> Option<&'static Self> {
         SLOTS.get(usize::from(index))

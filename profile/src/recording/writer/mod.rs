@@ -1,5 +1,7 @@
 //! Encodes one process's samples, defining each name and call path the first time it is used.
 
+mod earlier;
+
 use std::borrow::Borrow;
 use std::hash::Hash;
 use std::mem;
@@ -7,6 +9,7 @@ use std::mem;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+pub use self::earlier::Earlier;
 use super::{chunk, wire};
 use crate::{Event, Frame, FrameKind, Function, Id, LabelSet, Line, Location, Marker, Module};
 use crate::{NativeAddress, Process, StackNode, Thread, ThreadRole, ThreadState};
@@ -57,6 +60,7 @@ pub struct StreamWriter {
 struct Known {
     strings: FxHashMap<String, u32>,
     modules: FxHashMap<Module, u32>,
+    biases: Vec<u64>,
     functions: FxHashMap<[u32; 4], u32>,
     locations: FxHashMap<wire::Location, u32>,
     nodes: FxHashMap<(u32, u32), u32>,
@@ -112,6 +116,7 @@ impl StreamWriter {
             start_at(&mut self.definitions.first_module, number);
             let row = wire::Module { path, build_id, file_size, file_modified_ns, bias };
             self.definitions.modules.push(row);
+            self.known.biases.push(bias);
             self.defined(size);
         }
         id(number)
@@ -130,18 +135,22 @@ impl StreamWriter {
 
     /// `frames` go outermost first, and must not be empty.
     pub fn location(&mut self, address: Option<NativeAddress>, frames: &[Frame]) -> Id<Location> {
-        let row = wire::Location {
+        id(self.location_number(wire::Location {
             module: number(address.map(|address| address.module)),
             offset: address.map_or(0, |address| address.offset),
             frames: frames.iter().flat_map(encode_frame).collect(),
-        };
+        }))
+    }
+
+    fn location_number(&mut self, row: wire::Location) -> u32 {
         let (number, new) = number_of(&mut self.known.locations, &row);
         if new {
             start_at(&mut self.definitions.first_location, number);
+            let size = 32 + 5 * row.frames.len();
             self.definitions.locations.push(row);
-            self.defined(32 + 20 * frames.len());
+            self.defined(size);
         }
-        id(number)
+        number
     }
 
     /// A location that is one frame with nothing but a name.
@@ -190,8 +199,12 @@ impl StreamWriter {
         id(number)
     }
 
-    /// A sample's weight must be at least 1.
-    pub fn sample(&mut self, event: &Event, sample: WrittenSample) {
+    /// Puts an event before those that follow, whichever is sampled first.
+    pub fn announce(&mut self, event: &Event) {
+        self.block(event);
+    }
+
+    fn block(&mut self, event: &Event) -> &mut wire::Samples {
         let blocks = &mut self.body.samples;
         let (unit, period) = (event.unit.into(), event.period);
         let same = |block: &wire::Samples| {
@@ -206,7 +219,12 @@ impl StreamWriter {
             });
             blocks.len() - 1
         });
-        let block = &mut blocks[index];
+        &mut blocks[index]
+    }
+
+    /// A sample's weight must be at least 1.
+    pub fn sample(&mut self, event: &Event, sample: WrittenSample) {
+        let block = self.block(event);
         let row = block.times.len();
         block.times.push(sample.unix_us as i64);
         block.threads.push(number(Some(sample.thread)));
@@ -242,19 +260,20 @@ impl StreamWriter {
     }
 
     /// Starts a generation, whose chunks can be read without any earlier one.
-    pub fn forget(&mut self) {
+    pub fn forget(&mut self) -> Earlier {
         if self.pending > 0 {
             self.seal();
         }
-        self.known = Known::default();
         self.body.generation = self.body.generation.wrapping_add(1);
         self.body.process = self.process.clone();
+        Earlier::new(mem::take(&mut self.known))
     }
 
     /// As [`Self::forget`], for chunks that go to another file.
-    pub fn begin_file(&mut self) {
-        self.forget();
+    pub fn begin_file(&mut self) -> Earlier {
+        let earlier = self.forget();
         mem::take(&mut self.warnings).iter().for_each(|warning| self.warning(warning));
+        earlier
     }
 
     /// Everything so far, as bytes to append to the recording.

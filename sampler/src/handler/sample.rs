@@ -1,0 +1,62 @@
+//! Fills a lane's room with one sample.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use stacktick_unwind::arch;
+
+use super::labels::Labels;
+use super::lanes::{Header, Room};
+use super::stack::Stack;
+use super::trail::Trail;
+use crate::threads::Slot;
+
+/// What a sample measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Event(u8);
+
+impl Event {
+    pub const CPU: Self = Self(0);
+    pub const WALL: Self = Self(1);
+    pub const ALLOC: Self = Self(2);
+    pub const LOCK: Self = Self(3);
+    pub(super) const COUNT: usize = 4;
+
+    pub(super) fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+/// All of a sample that is known before the walk.
+#[derive(Clone, Copy)]
+pub struct Occasion {
+    pub event: Event,
+    pub weight: u64,
+    pub token: u64,
+    pub tid: u32,
+    pub slot: u16,
+}
+
+impl Occasion {
+    /// Returns how many frames `walk` pushed.
+    #[inline(always)]
+    pub fn fill(
+        self,
+        room: &mut Room,
+        trail: &Trail,
+        labels: Option<&Labels>,
+        walk: impl FnOnce(&mut Stack),
+    ) -> usize {
+        let (ticks, mut stack) = (arch::ticks(), Stack::new(&mut room.frames, trail));
+        walk(&mut stack);
+        Slot::at(self.slot).inspect(|slot| slot.has_samples.store(true, Relaxed));
+        let (depth, vm_thread, frames) = (stack.depth(), stack.vm_thread, stack.finish());
+        let Self { event, weight, token, tid, slot } = self;
+        room.header =
+            Header { ticks, weight, vm_thread, token, tid, slot, frames, event, ..Header::EMPTY };
+        if let Some(labels) = labels {
+            room.append_labels(labels);
+        }
+        depth
+    }
+}
