@@ -6,7 +6,7 @@
 
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicUsize};
 
 use crate::eh_frame;
 use crate::modules::{self, Module, ModuleId};
@@ -45,16 +45,25 @@ static DIGEST: Digest = Digest {
 };
 
 /// Digests the rules near `address`, in some 50 microseconds, if its library is pinned and the
-/// first to be asked for.
-///
+/// first to be asked for. It does nothing while another thread is at it, or was at a fork.
+pub fn digest_rules_near(address: usize) -> Option<()> {
+    static IS_BUSY: AtomicBool = AtomicBool::new(false);
+    (!IS_BUSY.swap(true, Acquire)).then_some(())?;
+    // SAFETY: this thread holds the flag.
+    let outcome = unsafe { digest_alone(address) };
+    IS_BUSY.store(false, Release);
+    outcome
+}
+
 /// # Safety
 /// Only one thread may call it at a time.
-pub unsafe fn digest_rules_near(address: usize) -> Option<()> {
+unsafe fn digest_alone(address: usize) -> Option<()> {
     let modules::Found { id, module, is_pinned } = modules::containing(address)?;
     if is_pinned && DIGEST.regions.load(Relaxed).is_null() {
+        // This comes first, so that a failure leaves no start that another library would replace.
+        DIGEST.regions.store(reserve()?, Relaxed);
         DIGEST.start.store(module.range().start, Relaxed);
         DIGEST.module.store(id.0, Relaxed);
-        DIGEST.regions.store(reserve()?, Relaxed);
     }
     let (regions, start) = (DIGEST.regions.load(Relaxed), module.range().start);
     (!regions.is_null() && DIGEST.module.load(Relaxed) == id.0).then_some(())?;
@@ -156,7 +165,8 @@ fn block_for(address: usize) -> Option<(&'static Block, usize)> {
     let index = offset / REGION_SPAN;
     let is_filled = DIGEST.filled.get(index / 8)?.load(Acquire) >> (index % 8) & 1 != 0;
     (is_filled && start != 0).then_some(())?;
-    // SAFETY: a filled region never changes or goes.
+    // SAFETY: the bit was set after the regions were reserved, and shows that the index is among
+    // them. A filled region never changes or goes.
     let region = unsafe { &*DIGEST.regions.load(Relaxed).add(index) };
     Some((region.get(offset / SPAN % BLOCKS)?, offset))
 }
@@ -186,8 +196,7 @@ mod tests {
         let mut digested = 0;
         for address in modules::containing(inside).unwrap().module.range() {
             if address % 4096 == 0 {
-                // SAFETY: no other test calls it.
-                unsafe { digest_rules_near(address) }.unwrap();
+                digest_rules_near(address).unwrap();
             }
             if let Some(rule) = rule(address) {
                 let searched = Rule::find(address, false).unwrap();

@@ -12,7 +12,7 @@ import java.util.function.Function;
 /**
  * Tasks with dependent stages. Each task's method says which stages wait for it.
  *
- * <p>Arguments: "all" or "shares", milliseconds, rounds in a task, and whether to make garbage.
+ * <p>Arguments: "all", "shares" or "buried", milliseconds, rounds in a task, and whether to make garbage.
  */
 public class Futures {
     /** Tasks start only once their dependents are in place. */
@@ -47,6 +47,20 @@ public class Futures {
     static Integer deep() { return work(); }
     static Integer circular() { return work(); }
 
+    /** Outlasts collections far above its future, whose old place other futures soon take. */
+    static Integer buried(int depth) {
+        if (depth > 0) {
+            return buried(depth - 1) + 1;
+        }
+        for (int i = 0; i < rounds; i++) {
+            CompletableFuture<Integer> other = new CompletableFuture<>();
+            other.thenApply(Futures::decoy);
+            KEPT[i & 63] = other;
+        }
+        return 0;
+    }
+
+    static int decoy(int value) { return value; }
     static int heavy(int value) { return value; }
     static int light(int value) { return value; }
     static int parse(int value) { return value; }
@@ -107,15 +121,20 @@ public class Futures {
         gate.complete(0);
     }
 
-    static void repeat(String thread, boolean isAll, long millis) throws Exception {
+    static void repeat(String thread, String mode, long millis) throws Exception {
         pool = Executors.newSingleThreadExecutor(task -> new Thread(task, thread));
         for (long end = System.nanoTime() + millis * 1_000_000; System.nanoTime() < end; ) {
             List<CompletableFuture<?>> ends = new ArrayList<>();
-            for (int i = 0; i < (isAll ? 1 : 50); i++) {
+            if (mode.equals("all")) {
                 shares(ends);
-            }
-            if (isAll) {
                 constructs(ends);
+            } else if (mode.equals("shares")) {
+                for (int i = 0; i < 50; i++) {
+                    shares(ends);
+                }
+            } else {
+                pool.submit(() -> ends.add(
+                    supplyAsync(() -> buried(20), HELD::add).thenApply(Futures::parse))).get();
             }
             pool.submit(() -> HELD.forEach(Runnable::run)).get();
             HELD.clear();
@@ -127,7 +146,7 @@ public class Futures {
     public static void main(String[] arguments) throws Exception {
         rounds = Integer.parseInt(arguments[2]);
         makesGarbage = Boolean.parseBoolean(arguments[3]);
-        repeat("early", arguments[0].equals("all"), 400);
-        repeat("late", arguments[0].equals("all"), Long.parseLong(arguments[1]));
+        repeat("early", arguments[0], 400);
+        repeat("late", arguments[0], Long.parseLong(arguments[1]));
     }
 }

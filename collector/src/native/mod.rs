@@ -76,8 +76,7 @@ impl NativeFrames {
         if kind == FrameKind::Vm {
             self.vm_locations += 1;
             if self.vm_locations > WORTH_A_DIGEST {
-                // SAFETY: a process has one collector at a time.
-                unsafe { stacktick_unwind::digest_rules_near(frame.address) };
+                stacktick_unwind::digest_rules_near(frame.address);
             }
         }
         let address = NativeAddress { module: writer.module(module, loaded.bias as u64), offset };

@@ -56,6 +56,11 @@ pub(super) fn has_seen_unloading() -> bool {
     HAS_SEEN_UNLOADING.load(SeqCst)
 }
 
+/// When the latest pause began.
+pub(super) fn last_pause() -> u64 {
+    LAST_PAUSE.load(SeqCst)
+}
+
 /// Between two pauses an address stands for one method. Returns a name for the time since the
 /// last, if the sample was taken in it.
 pub(super) fn epoch_of(sample_ticks: u64) -> Option<u64> {

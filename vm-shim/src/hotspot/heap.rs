@@ -2,15 +2,18 @@
 //!
 //! A collector that stops the world may run while a thread in native code is sampled, so what is
 //! read counts only if [`Heap::is_undisturbed`] afterwards. Shenandoah leaves a forwarding pointer
-//! in an object that it has copied. ZGC colours a pointer that may lead to an old copy.
+//! in an object that it has copied. ZGC colours a pointer that may lead to an old copy, but
+//! with generations not one in a frame: see [`super::watermark`].
 
 use stacktick_unwind::arch::WORD;
 use stacktick_unwind::memory::{copy, follow, read};
 
-use super::Layout;
 use super::fields::Field;
 use super::method::{Class, is_plausible};
+use super::{Layout, collections};
 
+/// In the low bits of a header that holds the address of a copy.
+const FORWARDED: usize = 0b11;
 const STRING: &str = "java/lang/String";
 static STRING_VALUE: Field = Field::new(STRING, "value");
 static STRING_CODER: Field = Field::new(STRING, "coder");
@@ -36,7 +39,9 @@ enum Pointers {
 pub struct Heap {
     layout: &'static Layout,
     pointers: Pointers,
+    /// A concurrent collection counts once, but has several pauses.
     collections: u32,
+    last_pause: u64,
     has_forwarding: bool,
     /// For what never changes, and is checked anyway, an old copy is as good as the new one.
     accepts_old_copies: bool,
@@ -78,7 +83,7 @@ impl Layout {
 impl Heap {
     /// `None` during a pause.
     pub fn open(layout: &'static Layout) -> Option<Self> {
-        let heap = &layout.heap;
+        let (heap, last_pause) = (&layout.heap, collections::last_pause());
         let collections = layout.collections().filter(|_| !layout.is_collecting())?;
         let stale = |place: Option<(usize, usize)>| read(follow(follow(place?.0)? + place?.1)?);
         let pointers = if is_set(heap.compresses_objects) {
@@ -91,7 +96,14 @@ impl Heap {
             Pointers::Mapped { stale: stale(heap.old_z_stale_bits)? }
         };
         let has_forwarding = is_set(heap.uses_shenandoah);
-        Some(Self { layout, pointers, collections, has_forwarding, accepts_old_copies: false })
+        Some(Self {
+            layout,
+            pointers,
+            collections,
+            last_pause,
+            has_forwarding,
+            accepts_old_copies: false,
+        })
     }
 
     pub fn accepting_old_copies(self) -> Self {
@@ -99,7 +111,9 @@ impl Heap {
     }
 
     pub fn is_undisturbed(&self) -> bool {
-        !self.layout.is_collecting() && self.layout.collections() == Some(self.collections)
+        !self.layout.is_collecting()
+            && self.layout.collections() == Some(self.collections)
+            && collections::last_pause() == self.last_pause
     }
 
     /// What a field or an array element refers to.
@@ -117,13 +131,13 @@ impl Heap {
     }
 
     /// What a frame's variable refers to. Where the colour is in the low bits, it has none.
-    pub fn variable(&self, word: usize) -> Result<Option<Object>, Moving> {
-        match self.pointers {
-            Pointers::Mapped { stale } if word & stale != 0 && !self.accepts_old_copies => {
-                Err(Moving)
-            }
-            _ => self.object(word),
-        }
+    pub fn variable(&self, word: usize, is_mended: bool) -> Result<Option<Object>, Moving> {
+        let is_stale = match self.pointers {
+            Pointers::Mapped { stale } => word & stale != 0,
+            Pointers::Shifted { .. } => !is_mended,
+            Pointers::Plain | Pointers::Compressed { .. } => false,
+        };
+        if is_stale && !self.accepts_old_copies { Err(Moving) } else { self.object(word) }
     }
 
     pub fn field(&self, object: Object, field: &Field) -> Result<Option<Object>, Moving> {
@@ -152,7 +166,6 @@ impl Heap {
     }
 
     fn object(&self, mut address: usize) -> Result<Option<Object>, Moving> {
-        const FORWARDED: usize = 0b11;
         if address == 0 {
             return Ok(None);
         }
@@ -187,7 +200,8 @@ impl Object {
         const COMPACT_CLASS_SHIFT: u32 = 42;
         let heap = &self.layout.heap;
         let narrow = if is_set(heap.has_compact_headers) {
-            read::<usize>(self.address)? >> COMPACT_CLASS_SHIFT
+            read::<usize>(self.address).filter(|mark| mark & FORWARDED != FORWARDED)?
+                >> COMPACT_CLASS_SHIFT
         } else if is_set(heap.compresses_classes) {
             read::<u32>(self.address + WORD)? as usize
         } else {

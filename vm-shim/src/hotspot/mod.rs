@@ -16,6 +16,7 @@ mod stream;
 mod tables;
 mod thread;
 mod walk;
+mod watermark;
 
 use std::sync::OnceLock;
 
@@ -50,6 +51,9 @@ impl HotSpot {
         let stub = code.blob_at(&self.layout, code.call_stub_return);
         if !stub.is_some_and(|stub| stub.name_starts_with(b"StubRoutines")) {
             return Err("its code cache is not laid out as its tables say".into());
+        }
+        if self.layout.uses_z() {
+            watermark::find_polling_word(code.interpreter.clone());
         }
         let thread = thread::Thread::find(&self.layout).ok_or("its threads cannot be found")?;
         thread.object().map(drop).ok_or_else(|| "its heap is not laid out as its tables say".into())

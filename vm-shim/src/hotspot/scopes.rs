@@ -51,6 +51,14 @@ pub fn at_safepoint(nmethod: Blob, offset: u32) -> Option<Scope> {
     Scope::read(nmethod, row.scope).filter(|scope| scope.outwards().any(|scope| scope.locals != 0))
 }
 
+/// Every method that a scope can have, mixed with the classes and profiles that the code refers to.
+pub fn candidates(nmethod: Blob) -> impl Iterator<Item = Method> {
+    const MOST: usize = 1 << 16;
+    let [start, end] = nmethod.0.blob.metadata.map(|place| place.of(nmethod.1));
+    let slots = start.zip(end).map_or(0..0, |(start, end)| start..end).step_by(WORD).take(MOST);
+    slots.filter_map(follow).map(move |address| Method(nmethod.0, address))
+}
+
 impl Scope {
     fn stream(nmethod: Blob, offset: u32) -> Option<Stream> {
         let scopes = nmethod.0.blob.scopes.of(nmethod.1).filter(|_| offset != 0)?;
@@ -60,7 +68,8 @@ impl Scope {
     fn read(nmethod: Blob, offset: u32) -> Option<Self> {
         let mut stream = Self::stream(nmethod, offset)?;
         let [caller, method, index, locals] = [(); 4].map(|()| stream.unsigned());
-        let metadata = nmethod.0.blob.metadata.of(nmethod.1)?;
+        let [metadata, _] = nmethod.0.blob.metadata;
+        let metadata = metadata.of(nmethod.1)?;
         let method = follow(metadata + method?.checked_sub(1)? as usize * WORD)?;
         Some(Self {
             nmethod,

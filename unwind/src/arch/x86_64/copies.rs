@@ -40,7 +40,7 @@ impl Home {
 
 /// What a compiler says of the variable at a return address.
 pub enum AtCall {
-    /// Nothing at all: it is a plain call, which returns.
+    /// Nothing at all: it is a plain call, which returns, perhaps with a result.
     Silent,
     Absent,
     In(Home),
@@ -79,7 +79,10 @@ pub fn trace_variable(
                 Some(target.max(next))
             }
             Effect::Call => match ask(next) {
-                AtCall::Silent => Some(next),
+                AtCall::Silent => moves.get_mut(move_count).map(|slot| {
+                    (*slot, move_count) = ((Home::Register(Register::RAX.0), None), move_count + 1);
+                    next
+                }),
                 AtCall::Absent => None,
                 AtCall::In(home) => match undo(moves.get(..move_count)?, home) {
                     Some(home) => return Some(home),
@@ -241,6 +244,20 @@ mod tests {
         for maker in [&[0x8b, 0x46, 12][..], &[0x48, 0xc1, 0xe0, 3], &[0x48, 0x83, 0xec, 8]] {
             assert_eq!(traced(&[maker, &store].concat()), None, "{maker:x?}");
         }
+    }
+
+    #[test]
+    fn the_result_of_a_plain_call_is_not_traced() {
+        let trace = |source: u8| {
+            // call; mov [rsp+8], SOURCE; call
+            let code = [&CALL[..], &[0x48, 0x89, 0x44 | source << 3, 0x24, 8], &CALL].concat();
+            let start = code.as_ptr() as usize;
+            let end = start + code.len();
+            trace_variable(start, start..end, |pc| {
+                if pc == end { AtCall::In(SLOT) } else { AtCall::Silent }
+            })
+        };
+        assert_eq!((trace(0), trace(3)), (None, Some(Home::Register(3))));
     }
 
     #[test]

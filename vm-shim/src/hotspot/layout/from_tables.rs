@@ -77,6 +77,9 @@ fn blob(tables: &Tables) -> Result<BlobLayout, String> {
         |base, name| Ok::<_, String>(Place::Outside(tables.field(base)?, tables.field(name)?));
     let immutable = |name| outside("nmethod::_immutable_data", name);
     let (pcs, scopes) = ("nmethod::_scopes_pcs_offset", "nmethod::_scopes_data_offset");
+    let scope_data =
+        immutable(scopes).or_else(|_| either("CompiledMethod::_scopes_data_begin", scopes))?;
+    let mutable = |name| outside("CodeBlob::_mutable_data", name);
     Ok(BlobLayout {
         header_size: tables.size("HeapBlock")?,
         is_used: tables.field("HeapBlock::Header::_used")?,
@@ -105,11 +108,12 @@ fn blob(tables: &Tables) -> Result<BlobLayout, String> {
             immutable(pcs).or_else(|_| offset(pcs))?,
             immutable(scopes).or_else(|_| offset("nmethod::_dependencies_offset"))?,
         ],
-        scopes: immutable(scopes)
-            .or_else(|_| either("CompiledMethod::_scopes_data_begin", scopes))?,
+        scopes: scope_data,
         metadata: match tables.field("nmethod::_immutable_data") {
-            Ok(_) => outside("CodeBlob::_mutable_data", "CodeBlob::_relocation_size")?,
-            Err(_) => offset("nmethod::_metadata_offset")?,
+            Ok(_) => {
+                [mutable("CodeBlob::_relocation_size")?, mutable("CodeBlob::_mutable_data_size")?]
+            }
+            Err(_) => [offset("nmethod::_metadata_offset")?, scope_data],
         },
     })
 }

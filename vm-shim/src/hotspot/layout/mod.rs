@@ -76,7 +76,7 @@ pub struct BlobLayout {
     pub deopt_handlers: [Place; 2],
     pub pcs: [Place; 2],
     pub scopes: Place,
-    pub metadata: Place,
+    pub metadata: [Place; 2],
 }
 
 pub struct CodeLayout {

@@ -22,7 +22,7 @@ impl Walk<'_, '_> {
             self.stack.mark(&frame);
             let caller = if self.code.interpreter.contains(&frame.pc) {
                 if self.seeks_awaiters {
-                    self.push_awaiters_of_interpreted(frame);
+                    self.look_for_awaiters(&frame);
                 }
                 self.push_interpreted(frame.fp)?;
                 interpreted_caller(frame.fp)?

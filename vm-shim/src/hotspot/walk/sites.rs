@@ -1,7 +1,7 @@
 //! What is known of a return address in a compiled method, cached so that a walk need not search
 //! the code heap or wait for the nmethod's header.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{Ordering::SeqCst, fence};
 
 use stacktick_unwind::arch::{self, WORD};
 use stacktick_unwind::{Cursor, PcCache};
@@ -12,7 +12,8 @@ use crate::hotspot::Layout;
 use crate::hotspot::code::{Blob, CodeCache};
 
 /// From the low end: the compile id (32 bits), the pc's offset (20), the frame's words (11), and
-/// whether its role is to run async work.
+/// whether its role is to run async work. Under the complement of an nmethod's address are its id,
+/// and whether any of its code can have that role.
 static SITES: PcCache<1024> = PcCache::new();
 const OFFSET_BITS: u32 = 20;
 const SIZE_BITS: u32 = 11;
@@ -101,17 +102,28 @@ impl Site {
             fits && !is_deoptimized && site.role == Role::Plain && arch::follows_call(frame.pc);
         let mut word = u64::from(site.compile_id) | offset << 32 | words << (32 + OFFSET_BITS);
         let boundaries = layout.boundaries.load(SeqCst);
-        if boundaries > 0 && site.role == Role::Plain && awaiters::may_run_at(blob, site.offset) {
+        if boundaries > 0 && site.role == Role::Plain && awaiters::is_run_at(blob, site.offset) {
             site.role = Role::RunsAsync;
             word |= RUNS_ASYNC;
         }
         if is_cached {
-            SITES.insert(frame.pc as u64, word);
-            if layout.boundaries.load(SeqCst) != boundaries {
-                SITES.insert(frame.pc as u64, VOID);
-            }
+            remember(layout, boundaries, frame.pc as u64, word);
         }
         Some(site)
+    }
+
+    /// For an interrupted pc, which is too varied to be cached: it spares most a search of scopes.
+    pub fn may_run_async(&self, layout: &'static Layout) -> bool {
+        let key = !self.nmethod as u64;
+        let known = SITES.get(key).filter(|&word| word as u32 == self.compile_id);
+        let word = known.unwrap_or_else(|| {
+            let boundaries = layout.boundaries.load(SeqCst);
+            let role = if awaiters::is_run_in(Blob(layout, self.nmethod)) { RUNS_ASYNC } else { 0 };
+            let word = u64::from(self.compile_id) | role;
+            remember(layout, boundaries, key, word);
+            word
+        });
+        word & RUNS_ASYNC != 0
     }
 
     pub fn of(blob: Blob, pc: usize) -> Option<Self> {
@@ -139,6 +151,15 @@ impl Site {
             position,
             part,
         }
+    }
+}
+
+/// The word was worked out when that many boundaries were known, and holds only as long as they are.
+fn remember(layout: &Layout, boundaries: u32, key: u64, word: u64) {
+    SITES.insert(key, word);
+    fence(SeqCst);
+    if layout.boundaries.load(SeqCst) != boundaries {
+        SITES.insert(key, VOID);
     }
 }
 

@@ -33,7 +33,7 @@ impl Walk<'_, '_> {
                 (true, true) => Position::Interrupted,
                 (true, false) => Position::AtCall,
             };
-            match caller.filter(|_| self.seeks_awaiters) {
+            match caller.filter(|_| self.seeks_awaiters && site.may_run_async(self.layout)) {
                 Some(caller) => {
                     // A slow path may have pushed registers below the frame.
                     let mut body = *frame;

@@ -52,11 +52,13 @@ pub struct Boundary {
     pub local: u8,
 }
 
+#[inline(always)]
 fn filter_bit(method: Method) -> Option<(&'static AtomicU64, u64)> {
     let hash = (method.1 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54;
     Some((FILTER.get(hash as usize / 64)?, 1 << (hash % 64)))
 }
 
+#[inline(always)]
 pub fn may_be(method: Method) -> bool {
     filter_bit(method).is_some_and(|(word, bit)| word.load(Relaxed) & bit != 0)
 }
@@ -72,9 +74,14 @@ pub fn note(method: Method) {
 }
 
 impl Boundary {
+    /// If the method is one, and the collector has met it.
+    pub fn known(method: Method) -> Option<Self> {
+        may_be(method).then(|| Self::of(method))?
+    }
+
     /// If the method is one, and is calling the work at that address in its bytecode.
     pub fn at(method: Method, bytecode: impl FnOnce() -> Option<usize>) -> Option<Self> {
-        let boundary = may_be(method).then(|| Self::of(method))??;
+        let boundary = Self::known(method)?;
         let call = match boundary.library {
             Library::Coroutines => INVOKE_VIRTUAL,
             Library::Futures => INVOKE_INTERFACE,

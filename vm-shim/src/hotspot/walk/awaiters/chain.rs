@@ -6,13 +6,15 @@ use crate::hotspot::heap::{Heap, Moving};
 use crate::hotspot::walk::frames::{JavaFrame, Verb};
 
 /// How far we look down a list of a job's nodes or a future's dependents, from its newest.
-const LONGEST_SEARCH: usize = 16;
+const LONGEST_SEARCH: usize = 64;
 /// Kotlin sets it in a label while the function is being resumed.
 const RESUMING: u32 = 1 << 31;
 
 pub struct Chain<'a> {
     heap: &'a Heap,
     next: Option<Shaped>,
+    /// Since the last frame, a list could not be searched to its end.
+    may_miss_waiter: bool,
 }
 
 struct Stage {
@@ -22,11 +24,13 @@ struct Stage {
 
 impl<'a> Chain<'a> {
     pub fn new(heap: &'a Heap, first: Shaped) -> Self {
-        Self { heap, next: Some(first) }
+        Self { heap, next: Some(first), may_miss_waiter: false }
     }
 
     pub fn step(&mut self) -> Result<Link, Moving> {
-        let Some(object) = self.next.take() else { return Ok(Link::End) };
+        let Some(object) = self.next.take() else {
+            return Ok(if self.may_miss_waiter { Link::Cut } else { Link::End });
+        };
         let mut frame = None;
         self.next = match object.kind {
             Kind::Suspended => {
@@ -46,24 +50,29 @@ impl<'a> Chain<'a> {
             }),
             _ => return Ok(Link::Cut),
         };
+        self.may_miss_waiter &= frame.is_none();
         Ok(frame.map_or(Link::Skip, |frame| Link::Frame(frame.into())))
     }
 
     /// The continuation that is in the job's `await` or `join`. The state is a node, or a ring of
     /// them, which it wraps once the job is finishing.
-    fn joiner(&self, job: Shaped) -> Result<Option<Shaped>, Moving> {
+    fn joiner(&mut self, job: Shaped) -> Result<Option<Shaped>, Moving> {
         let mut next = job.link(self.heap, 0)?;
         let mut first = None;
         for _ in 0..LONGEST_SEARCH {
-            let Some(node) = next.filter(|node| Some(node.address) != first) else { break };
+            let Some(node) = next.filter(|node| Some(node.address) != first) else {
+                return Ok(None);
+            };
             match node.kind {
                 Kind::WaitingNode => return node.link(self.heap, 1),
                 Kind::Node | Kind::ChildNode => first = first.or(Some(node.address)),
                 Kind::Relay => {}
+                Kind::NoNodes => return Ok(None),
                 _ => break,
             }
             next = node.link(self.heap, 0)?;
         }
+        self.may_miss_waiter = true;
         Ok(None)
     }
 
@@ -74,7 +83,7 @@ impl<'a> Chain<'a> {
     }
 
     /// The oldest stage that still waits. What the JDK adds to cancel a timeout comes last.
-    fn stage_after(&self, future: Shaped) -> Result<Option<Stage>, Moving> {
+    fn stage_after(&mut self, future: Shaped) -> Result<Option<Stage>, Moving> {
         if future.link(self.heap, 0)?.is_some() {
             return Ok(None);
         }
@@ -90,6 +99,7 @@ impl<'a> Chain<'a> {
             }
             next = node.link(self.heap, 0)?;
         }
+        self.may_miss_waiter |= found.is_none() && next.is_some();
         Ok(found)
     }
 

@@ -21,7 +21,7 @@ use super::frames::{Part, Position};
 use super::sites::Site;
 use crate::awaiters::{Certainty, Link, MAX_AWAITERS, push_chain, push_empty_chain};
 use crate::hotspot::code::Blob;
-use crate::hotspot::heap::{Heap, Moving};
+use crate::hotspot::heap::{Heap, Moving, Object};
 use crate::hotspot::method::Method;
 use crate::hotspot::scopes::{self, Local, Scope};
 
@@ -37,25 +37,52 @@ enum Start {
     Nothing,
 }
 
-/// Whether a boundary may be among the methods at this return address.
-pub fn may_run_at(nmethod: Blob, offset: u32) -> bool {
-    scopes::at(nmethod, offset, Position::AtCall).any(|scope| boundary::may_be(scope.method))
+impl Start {
+    /// A boundary's variable is never null, so a null was read from the wrong place.
+    fn object(self, heap: &Heap, is_mended: bool) -> Result<Option<Object>, Moving> {
+        match self {
+            Self::Pointer(word) => heap.variable(word, is_mended)?.ok_or(Moving).map(Some),
+            Self::Compressed(narrow) => heap.compressed(narrow)?.ok_or(Moving).map(Some),
+            Self::Nothing => Ok(None),
+        }
+    }
+}
+
+/// Whether a boundary is calling its work at this return address.
+pub fn is_run_at(nmethod: Blob, offset: u32) -> bool {
+    scopes::at(nmethod, offset, Position::AtCall).any(|scope| boundary_in(scope).is_some())
+}
+
+/// Whether a boundary is among the methods that were compiled into it.
+pub fn is_run_in(nmethod: Blob) -> bool {
+    scopes::candidates(nmethod).any(|method| Boundary::known(method).is_some())
+}
+
+fn boundary_in(scope: Scope) -> Option<Boundary> {
+    Boundary::at(scope.method, || Some(scope.method.bytecodes()?.start + scope.index? as usize))
 }
 
 impl Walk<'_, '_> {
-    /// Comes before the frame itself is pushed.
+    /// Comes before an interpreter frame is pushed.
+    #[inline(always)]
+    pub(super) fn look_for_awaiters(&mut self, frame: &Cursor) {
+        let method = read(frame.fp.wrapping_sub(METHOD_SLOT)).map(|at| Method(self.layout, at));
+        if let Some(method) = method.filter(|&method| boundary::may_be(method)) {
+            self.push_awaiters_of_interpreted(method, *frame);
+        }
+    }
+
     #[inline(never)]
-    pub(super) fn push_awaiters_of_interpreted(&mut self, frame: Cursor) -> Option<()> {
+    fn push_awaiters_of_interpreted(&mut self, method: Method, frame: Cursor) -> Option<()> {
         /// From JDK 21 on, the address of the variables is a count of words from the frame pointer.
         const LARGEST_COUNT: usize = 1 << 17;
-        let method = Method(self.layout, read(frame.fp.wrapping_sub(METHOD_SLOT))?);
         let slot = frame.fp.wrapping_sub(self.layout.bytecode_slot);
         let boundary = Boundary::at(method, || {
             let (bytecode, code) = (read(slot)?, method.bytecodes()?);
             // JDK 8 turns the pointer into an index during a collection.
             Some(if bytecode < code.len() { code.start + bytecode } else { bytecode })
         })?;
-        self.push_awaiters(boundary.library, || {
+        self.push_awaiters(boundary.library, &frame, || {
             let locals = match read(slot + WORD)? {
                 count @ ..LARGEST_COUNT => frame.fp + count * WORD,
                 address => address,
@@ -76,14 +103,13 @@ impl Walk<'_, '_> {
             if !self.seeks_awaiters || self.stack.depth() > DEEPEST_START {
                 break;
             }
-            let bytecode = || Some(scope.method.bytecodes()?.start + scope.index? as usize);
-            let Some(boundary) = Boundary::at(scope.method, bytecode) else { continue };
+            let Some(boundary) = boundary_in(scope) else { continue };
             let before = self.stack.depth();
             if depth > 0 {
                 self.stack.push(site.part(position, Part::Inner(depth)));
             }
             let start = || variable(site, position, frame, scope, boundary.local);
-            if self.push_awaiters(boundary.library, start) {
+            if self.push_awaiters(boundary.library, frame, start) {
                 self.stack.mark(frame);
                 let part = if depth > 0 { Part::Outer(depth) } else { Part::Whole };
                 return self.stack.push(site.part(position, part));
@@ -95,18 +121,26 @@ impl Walk<'_, '_> {
     }
 
     /// Returns whether it pushed a chain. `start` is read only once no collection can go unnoticed.
-    fn push_awaiters(&mut self, library: Library, start: impl FnOnce() -> Option<Start>) -> bool {
+    fn push_awaiters(
+        &mut self,
+        library: Library,
+        frame: &Cursor,
+        start: impl FnOnce() -> Option<Start>,
+    ) -> bool {
         let depth = self.stack.depth();
         if depth > DEEPEST_START + 1 {
             return false;
         }
         let found = Heap::open(self.layout).and_then(|heap| {
+            let is_mended = self.thread.is_some_and(|thread| thread.has_mended(frame.sp));
             let start = start()?;
-            let mut found = self.try_chain(&heap, library, start, Certainty::Certain);
+            let first = start.object(&heap, is_mended);
+            let mut found = self.try_chain(&heap, library, first, Certainty::Certain);
             if found.is_err() && self.layout.uses_z() {
                 self.stack.rewind(depth);
                 let heap = heap.accepting_old_copies();
-                found = self.try_chain(&heap, library, start, Certainty::Uncertain);
+                let first = start.object(&heap, is_mended);
+                found = self.try_chain(&heap, library, first, Certainty::Uncertain);
             }
             // What was read before an unreadable object still holds.
             let has_frames = self.stack.depth() > depth;
@@ -124,15 +158,10 @@ impl Walk<'_, '_> {
         &mut self,
         heap: &Heap,
         library: Library,
-        start: Start,
+        first: Result<Option<Object>, Moving>,
         certainty: Certainty,
     ) -> Result<bool, Moving> {
-        let first = match start {
-            Start::Pointer(word) => heap.variable(word),
-            Start::Compressed(narrow) => heap.compressed(narrow),
-            Start::Nothing => return Ok(false),
-        };
-        let first = Shaped::new(first?.ok_or(Moving)?)?;
+        let Some(first) = first?.map(Shaped::new).transpose()? else { return Ok(false) };
         match (library, first.kind) {
             (Library::Futures, Kind::Future) => {}
             (Library::Coroutines, Kind::Suspended | Kind::Relay | Kind::Job | Kind::Main) => {}

@@ -18,10 +18,12 @@ pub enum Kind {
     Suspended,
     /// Stands for the object that it links to.
     Relay,
-    /// What `suspend fun main` completes.
+    /// What `suspend fun main` or `runBlocking` completes, for a thread that waits.
     Main,
     /// A coroutine or another job: its state, and its node in its parent's list.
     Job,
+    /// The state of a job that has no list.
+    NoNodes,
     /// A node in a job's list: the one before it.
     Node,
     /// A node, and the job whose list it is in.
@@ -43,12 +45,11 @@ const KOTLIN: &str = "kotlin/coroutines/jvm/internal/";
 const KOTLINX: &str = "kotlinx/coroutines/";
 const BEFORE: &[&str] = &["_prev$volatile", "_prev"];
 const WAITING: &[&[&str]] = &[BEFORE, &["continuation"]];
-const JOB: &[&[&str]] =
-    &[&["_state$volatile", "_state"], &["_parentHandle$volatile", "_parentHandle"]];
+const PARENT: &[&str] = &["_parentHandle$volatile", "_parentHandle"];
 const DEPENDENT: &[&[&str]] = &[&["next"], &["dep"], &["fn"]];
 
 /// A class follows the rule of its nearest ancestor that has one.
-static RULES: [Rule; 26] = [
+static RULES: [Rule; 29] = [
     ("", "java/lang/Object", Kind::Unknown, &[]),
     // A sequence's generator runs for its caller, which the machine stack shows.
     (KOTLIN, "RestrictedContinuationImpl", Kind::Unknown, &[]),
@@ -60,7 +61,11 @@ static RULES: [Rule; 26] = [
     (KOTLINX, "flow/internal/SafeCollector", Kind::Relay, &[&["completion_", "completion"]]),
     (KOTLINX, "debug/internal/DebugProbesImpl$CoroutineOwner", Kind::Relay, &[&["delegate"]]),
     (KOTLINX, "JobSupport$Finishing", Kind::Relay, &[&["list"]]),
-    (KOTLINX, "JobSupport", Kind::Job, JOB),
+    (KOTLINX, "JobSupport", Kind::Job, &[&["_state$volatile", "_state"], PARENT]),
+    // A scope's own job has a long list of children, and is joined only when the scope ends.
+    (KOTLINX, "JobImpl", Kind::Job, &[&[], PARENT]),
+    (KOTLINX, "BlockingCoroutine", Kind::Main, &[]),
+    (KOTLINX, "Empty", Kind::NoNodes, &[]),
     (KOTLINX, "internal/LockFreeLinkedListNode", Kind::Node, &[BEFORE]),
     (KOTLINX, "ChildHandleNode", Kind::ChildNode, &[BEFORE, &["job"]]),
     (KOTLINX, "ResumeOnCompletion", Kind::WaitingNode, WAITING),
@@ -81,6 +86,8 @@ static RULES: [Rule; 26] = [
 /// By class, 16 bits each from the low end: its links' offsets, or 0, and the index of its rule.
 static SHAPES: PcCache<256> = PcCache::new();
 const RULE_SHIFT: u32 = 48;
+/// Also for a version of a library that lacks a field, where a chain must not seem to end.
+const UNKNOWN: u64 = 0;
 
 /// An object whose class has been looked up.
 #[derive(Clone, Copy)]
@@ -139,8 +146,15 @@ fn look_up(class: Class) -> Option<u64> {
         let mut holders = ancestor.lineage().chain(class.lineage());
         holders.find_map(|holder| names.iter().find_map(|name| offset_of(holder, name)))
     };
-    let links = RULES.get(index)?.3.iter().rev();
-    let offsets = links.map(|names| offset(names).and_then(|at| u16::try_from(at).ok()));
-    let offsets = offsets.fold(0, |all, offset| all << 16 | u64::from(offset.unwrap_or(0)));
-    Some((index as u64) << RULE_SHIFT | offsets)
+    let (_, _, kind, links) = *RULES.get(index)?;
+    let mut shape = (index as u64) << RULE_SHIFT;
+    for (link, names) in links.iter().enumerate().filter(|link| !link.1.is_empty()) {
+        match offset(names).and_then(|at| u16::try_from(at).ok()) {
+            Some(offset) => shape |= u64::from(offset) << (16 * link),
+            // Only subclasses have these.
+            None if link > 0 && matches!(kind, Kind::Suspended | Kind::Dependent(_)) => {}
+            None => return Some(UNKNOWN),
+        }
+    }
+    Some(shape)
 }
