@@ -1,10 +1,27 @@
 // Coroutines that wait for each other. Each working function's name says which ones wait for it.
-// Arguments: "all" or "shares", milliseconds, rounds in a task, and whether to make garbage.
+// Arguments: "all" or "shares", milliseconds of CPU time, rounds in a task, and whether to make garbage.
 @file:JvmName("Coroutines")
 
-import java.util.concurrent.Executors
-import kotlinx.coroutines.*
+import kotlinx.coroutines.CoroutineScope
+import kotlinx.coroutines.CoroutineStart
+import kotlinx.coroutines.Deferred
+import kotlinx.coroutines.ExecutorCoroutineDispatcher
+import kotlinx.coroutines.Job
+import kotlinx.coroutines.asCoroutineDispatcher
+import kotlinx.coroutines.async
+import kotlinx.coroutines.awaitAll
+import kotlinx.coroutines.awaitCancellation
+import kotlinx.coroutines.cancelChildren
+import kotlinx.coroutines.coroutineScope
+import kotlinx.coroutines.currentCoroutineContext
 import kotlinx.coroutines.flow.flow
+import kotlinx.coroutines.launch
+import kotlinx.coroutines.runBlocking
+import kotlinx.coroutines.withContext
+import kotlinx.coroutines.withTimeout
+import kotlinx.coroutines.yield
+import java.lang.management.ManagementFactory
+import java.util.concurrent.Executors
 
 val kept = arrayOfNulls<IntArray>(4096)
 lateinit var pool: ExecutorCoroutineDispatcher
@@ -23,15 +40,27 @@ fun work(): Int {
 }
 
 fun shared() = work()
+
 fun switched() = work()
+
 fun scoped() = work()
+
 fun launched() = work()
+
 fun awaited() = work()
+
 fun gathered() = work()
+
 fun timed() = work()
+
 fun collected() = work()
+
 fun generated() = work()
+
+fun crowded() = work()
+
 fun alone() = work()
+
 fun deepest() = work()
 
 // With many turns, this is nearly all that is ever resumed, so the JIT inlines it in the library.
@@ -62,15 +91,43 @@ suspend fun request(): Int {
     return 1 + load() // line of request
 }
 
-suspend fun scope() = 1 + coroutineScope { yield(); scoped() }
+suspend fun scope() =
+    1 +
+        coroutineScope {
+            yield()
+            scoped()
+        }
 
-suspend fun parent() = 1 + coroutineScope { launch(pool) { launched() }; 0 }
+suspend fun parent() =
+    1 +
+        coroutineScope {
+            launch(pool) { launched() }
+            0
+        }
+
+// The job has more children than are searched, so whoever joins it may be missed.
+suspend fun crowd(apart: CoroutineScope) {
+    val job =
+        apart.launch(start = CoroutineStart.LAZY) {
+            repeat(100) { launch { awaitCancellation() } }
+            yield()
+            crowded()
+            coroutineContext.cancelChildren()
+        }
+    job.join()
+    sink++
+}
 
 suspend fun await(task: Deferred<Int>) = 1 + task.await()
 
 suspend fun gather(tasks: List<Deferred<Int>>) = tasks.awaitAll().sum()
 
-suspend fun limit() = 1 + withTimeout(600_000) { yield(); timed() }
+suspend fun limit() =
+    1 +
+        withTimeout(600_000) {
+            yield()
+            timed()
+        }
 
 suspend fun consume(value: Int): Int {
     yield()
@@ -78,7 +135,10 @@ suspend fun consume(value: Int): Int {
 }
 
 suspend fun stream() {
-    flow { emit(1); emit(2) }.collect { sink += consume(it) }
+    flow {
+        emit(1)
+        emit(2)
+    }.collect { sink += consume(it) }
     sink++
 }
 
@@ -93,11 +153,14 @@ suspend fun descend(depth: Int): Int {
     return deepest()
 }
 
-suspend fun serve(isAll: Boolean, millis: Long) {
+suspend fun serve(
+    isAll: Boolean,
+    millis: Long,
+) {
     // These jobs have no parent, and run on this thread once it waits for them.
     val apart = CoroutineScope(currentCoroutineContext().minusKey(Job))
-    val end = System.nanoTime() + millis * 1_000_000
-    while (System.nanoTime() < end) {
+    val threads = ManagementFactory.getThreadMXBean()
+    while (threads.currentThreadCpuTime < millis * 1_000_000) {
         heavy(if (isAll) 1 else 50)
         light(if (isAll) 1 else 50)
         if (!isAll) continue
@@ -107,6 +170,7 @@ suspend fun serve(isAll: Boolean, millis: Long) {
         await(apart.async { awaited() })
         gather(List(2) { apart.async { gathered() } })
         limit()
+        crowd(apart)
         stream()
         generate()
         apart.launch { alone() }
@@ -114,8 +178,7 @@ suspend fun serve(isAll: Boolean, millis: Long) {
     }
 }
 
-fun thread(name: String) =
-    Executors.newSingleThreadExecutor { Thread(it, name) }.asCoroutineDispatcher()
+fun thread(name: String) = Executors.newSingleThreadExecutor { Thread(it, name) }.asCoroutineDispatcher()
 
 fun main(arguments: Array<String>) {
     rounds = arguments[2].toInt()
@@ -123,5 +186,6 @@ fun main(arguments: Array<String>) {
     for ((name, millis) in listOf("early" to 400L, "late" to arguments[1].toLong())) {
         pool = thread(name)
         pool.use { thread(name).use { runBlocking(it) { serve(arguments[0] == "all", millis) } } }
+        println("warm")
     }
 }

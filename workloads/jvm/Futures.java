@@ -2,6 +2,8 @@ import static java.util.concurrent.CompletableFuture.allOf;
 import static java.util.concurrent.CompletableFuture.runAsync;
 import static java.util.concurrent.CompletableFuture.supplyAsync;
 
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -12,7 +14,8 @@ import java.util.function.Function;
 /**
  * Tasks with dependent stages. Each task's method says which stages wait for it.
  *
- * <p>Arguments: "all", "shares" or "buried", milliseconds, rounds in a task, and whether to make garbage.
+ * <p>Arguments: "all", "shares" or "buried", milliseconds of CPU time, rounds in a task, and
+ * whether to make garbage.
  */
 public class Futures {
     /** Tasks start only once their dependents are in place. */
@@ -123,7 +126,9 @@ public class Futures {
 
     static void repeat(String thread, String mode, long millis) throws Exception {
         pool = Executors.newSingleThreadExecutor(task -> new Thread(task, thread));
-        for (long end = System.nanoTime() + millis * 1_000_000; System.nanoTime() < end; ) {
+        ThreadMXBean threads = ManagementFactory.getThreadMXBean();
+        long worker = pool.submit(() -> Thread.currentThread().getId()).get();
+        while (threads.getThreadCpuTime(worker) < millis * 1_000_000) {
             List<CompletableFuture<?>> ends = new ArrayList<>();
             if (mode.equals("all")) {
                 shares(ends);
@@ -147,6 +152,7 @@ public class Futures {
         rounds = Integer.parseInt(arguments[2]);
         makesGarbage = Boolean.parseBoolean(arguments[3]);
         repeat("early", arguments[0], 400);
+        System.out.println("warm");
         repeat("late", arguments[0], Long.parseLong(arguments[1]));
     }
 }

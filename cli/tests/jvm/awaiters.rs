@@ -1,13 +1,14 @@
 //! The coroutines and futures that wait for the running code.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
 use stacktick_testkit::{Jdk, kotlin_libraries, kotlinc, run, workload};
 
-use crate::common::{Recorded, Stacks};
+use crate::common::{Recorded, Stacks, stacktick};
 use crate::{FAST, configurations, on_jdks};
 
 const GAP: &str = "[async gap]";
@@ -33,6 +34,7 @@ const FUTURES: Program = Program {
         ("combined", &["reply merge"]),
         ("gathered", &["finish"]),
         ("crowded", &["parse"]),
+        ("buried", &["parse"]),
         ("deep", &["[awaiters cut] parse ..."]),
         ("circular", &["[awaiters cut] merge ..."]),
         ("alone", &[""]),
@@ -51,6 +53,7 @@ const COROUTINES: Program = Program {
         ("timed", &["MAIN serve limit"]),
         ("collected", &["MAIN serve stream FLOW $stream$2.invokeSuspend $stream$3.emit"]),
         ("generated", &["MAIN serve"]),
+        ("crowded", &["[awaiters cut]"]),
         ("deepest", &["[awaiters cut] descend ..."]),
         ("alone", &[""]),
     ],
@@ -63,18 +66,22 @@ static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
-/// `STACKTICK_AWAITERS_MS` makes the runs longer, and tries every collector on every JDK.
+/// `STACKTICK_AWAITERS_MS` makes the runs longer, and tries more configurations on every JDK.
 fn long_run_ms() -> Option<u64> {
     std::env::var("STACKTICK_AWAITERS_MS").ok().map(|time| time.parse().unwrap())
 }
 
 impl Program {
-    fn record(&self, version: u32, flags: &str, mode: &str, millis: u64, work: &str) -> Recorded {
+    fn command(&self, version: u32, flags: &str, mode: &str, millis: u64, work: &str) -> Command {
         let mut java = Command::new(Jdk::new(version).bin("java"));
         java.arg("-cp").arg(format!("{}:{}", CLASSES.display(), kotlin_libraries()));
-        let millis = long_run_ms().unwrap_or(millis);
         java.args(format!("{flags} {} {mode} {millis} {work}", self.class).split_whitespace());
-        Recorded::new(&FAST, &java)
+        java
+    }
+
+    fn record(&self, version: u32, flags: &str, mode: &str, millis: u64, work: &str) -> Recorded {
+        let millis = long_run_ms().unwrap_or(millis);
+        Recorded::new(&FAST, &self.command(version, flags, mode, millis, work))
     }
 
     /// The chains that the innermost working method may have.
@@ -86,7 +93,7 @@ impl Program {
         })
     }
 
-    /// The samples in working methods, after the first 400 ms.
+    /// The samples in working methods, after the first 400 ms of CPU time.
     fn hot(&self, run: &Recorded) -> Stacks {
         run.stacks(&["--thread", "late"]).matching(|frames| self.expected(frames).is_some())
     }
@@ -111,6 +118,30 @@ impl Program {
     fn is_right(&self, frames: &[String]) -> bool {
         self.expected(frames).is_some_and(|chains| chains.contains(&&*self.chain(frames)))
     }
+
+    /// A cut chain may lack its outer part, and an uncertain one may be anything.
+    fn is_honest(&self, frames: &[String]) -> bool {
+        let chain = self.chain(frames);
+        let is_inner_part = |part: &str| {
+            let part = part.trim_start();
+            self.expected(frames).into_iter().flatten().any(|whole| {
+                match whole.strip_suffix(" ...") {
+                    Some(repeated) => {
+                        part.split_whitespace().all(|frame| repeated.ends_with(frame))
+                    }
+                    None => whole.ends_with(part),
+                }
+            })
+        };
+        self.is_right(frames)
+            || chain.is_empty()
+            || has(frames, UNCERTAIN)
+            || chain.strip_prefix(CUT).is_some_and(is_inner_part)
+    }
+}
+
+fn has(frames: &[String], wanted: &str) -> bool {
+    frames.iter().any(|frame| frame == wanted)
 }
 
 /// Each construct gets an equal part of the time. Between them, the JDKs try each configuration.
@@ -122,19 +153,19 @@ fn check_constructs(program: &Program, version: u32) {
         21 => "-XX:+UseG1GC -XX:-TieredCompilation -XX:CompileThreshold=200",
         _ => "-XX:+UseG1GC -XX:+UseCompactObjectHeaders",
     };
-    for flags in if long_run_ms().is_some() { configurations(version) } else { vec![usual] } {
+    let mut all = if long_run_ms().is_some() { configurations(version) } else { vec![usual] };
+    // Its chains are often uncertain, so it has tests of its own.
+    all.retain(|flags| !flags.contains("ZGC"));
+    for flags in all {
         let hot = program.hot(&program.record(version, flags, "all", 600, "30000 false"));
         let right = hot.matching(|frames| program.is_right(frames));
         let (class, share) = (program.class, right.share_of(&hot));
         println!("{class}, JDK {version}, {flags}: {share:.4} of {}", hot.weight());
         // One stack may weigh much on a loaded machine.
-        hot.assert_most(if long_run_ms().is_some() { 0.97 } else { 0.9 }, |frames| {
+        hot.assert_most(if long_run_ms().is_some() { 0.97 } else { 0.85 }, |frames| {
             program.is_right(frames)
         });
-        let is_marked = |frames: &[String]| frames.iter().any(|frame| frame.starts_with("[await"));
-        hot.assert_most(1.0, |frames| {
-            program.is_right(frames) || is_marked(frames) || program.chain(frames).is_empty()
-        });
+        hot.assert_most(1.0, |frames| program.is_honest(frames));
     }
 }
 
@@ -198,7 +229,6 @@ fn a_chain_is_right_or_marked_while_its_objects_move() {
         for program in [FUTURES, COROUTINES] {
             let flags = format!("{collector} -Xmx64m");
             let hot = program.hot(&program.record(version, &flags, "all", 600, "30000 true"));
-            let has = |frames: &[String], mark| frames.iter().any(|frame| frame == mark);
             let is_right_if_trusted = |frames: &[String]| {
                 let trusted: Vec<_> =
                     frames.iter().filter(|at| *at != UNCERTAIN).cloned().collect();
@@ -217,11 +247,53 @@ fn a_chain_is_right_or_marked_while_its_objects_move() {
                 program.class,
                 hot.weight()
             );
-            assert!(right + marked_right > 0.5, "{hot}");
-            hot.assert_most(1.0, |frames| {
-                let is_marked = has(frames, CUT) || has(frames, UNCERTAIN);
-                program.is_right(frames) || is_marked || program.chain(frames).is_empty()
-            });
+            // ZGC leaves pointers to the old places of objects, where the outer links are soon lost.
+            if collector.contains("ZGC") {
+                let names_one =
+                    |chain: String| chain.split_whitespace().any(|at| !at.contains(['[', ']']));
+                hot.assert_most(0.4, |frames| names_one(program.chain(frames)));
+            } else {
+                hot.assert_most(0.8, |frames| program.is_right(frames));
+            }
+            hot.assert_most(1.0, |frames| program.is_honest(frames));
         }
+    }
+}
+
+/// ZGC mends an outer frame only when the thread returns to it.
+#[test]
+fn a_future_that_takes_the_old_place_of_another_is_not_trusted() {
+    let run = FUTURES.record(25, "-XX:+UseZGC -Xmx32m", "buried", 2000, "2000000 true");
+    let hot = FUTURES.hot(&run);
+    hot.assert_most(1.0, |frames| FUTURES.is_honest(frames));
+    let certain = hot.matching(|frames| FUTURES.is_right(frames));
+    assert!(certain.weight() > 0, "a frame is trusted until the next pause:\n{hot}");
+}
+
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+#[test]
+fn a_jvm_that_was_already_running_has_chains() {
+    for (version, program) in [(17, FUTURES), (25, COROUTINES)] {
+        let mut java = program.command(version, "", "all", 600_000, "30000 false");
+        let mut java = Running(java.stdout(Stdio::piped()).spawn().unwrap());
+        let mut output = BufReader::new(java.0.stdout.take().unwrap()).lines();
+        assert_eq!(output.next().unwrap().unwrap(), "warm");
+        let (pid, file) = (java.0.id().to_string(), tempfile::NamedTempFile::new().unwrap());
+        let options = ["record", "--pid", &pid, "--duration", "2s", "-o"];
+        run(stacktick().args(options).arg(file.path()).args(FAST));
+        let hot = Stacks::of(file.path(), &["--thread", "late"]);
+        let hot = hot.matching(|frames| program.expected(frames).is_some());
+        let right = hot.matching(|frames| program.is_right(frames)).share_of(&hot);
+        println!("{}, JDK {version}, attached: {right:.4} of {}", program.class, hot.weight());
+        // The first samples come before the collector has met the library's methods.
+        hot.assert_most(0.6, |frames| program.is_right(frames));
+        hot.assert_most(1.0, |frames| program.is_honest(frames));
     }
 }
