@@ -13,6 +13,7 @@ mod record;
 mod report;
 mod selection;
 mod sources;
+mod stacks;
 mod view;
 mod words;
 
@@ -30,7 +31,8 @@ Examples:
   stacktick record --pid 4242              Profile a JVM that is running
   stacktick report                         List its hottest functions and lines
   stacktick view                           Explore it in a browser
-  stacktick diff before.tick after.tick    See what really changed";
+  stacktick diff before.tick after.tick    See what really changed
+  stacktick stacks 4242                    Print what each of its threads is doing";
 
 #[derive(Parser)]
 #[command(name = "stacktick", version, about, after_help = EXAMPLES)]
@@ -47,6 +49,7 @@ enum Command {
     Report(report::Args),
     View(view::Args),
     Diff(diff::Args),
+    Stacks(stacks::Args),
     Push(push::Args),
     AgentPath(agent::Args),
     Doctor(doctor::Args),
@@ -61,6 +64,7 @@ fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::View(args) => view::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Stacks(args) => stacks::run(args),
         Command::Push(args) => push::run(args),
         Command::Completions(args) => completions::run(args),
     };

@@ -21,4 +21,5 @@ pub use events::*;
 pub use options::{OptionError, Options, VARIABLE};
 pub use remote::protocol;
 pub use rotation::{Keep, begin_run};
+pub use stacktick_vm_shim::java::WalkerChoice;
 pub use thread::{halt_if_collector, has_other_capabilities, has_thread};

@@ -2,7 +2,7 @@
 
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Id, Location, Marker, StackNode};
-use stacktick_sampler::{RawFrame, Record};
+use stacktick_sampler::{Header, RawFrame, Record};
 use stacktick_vm_shim::Resolver;
 
 use crate::native::NativeFrames;
@@ -50,7 +50,7 @@ impl Stacks {
         last.truncate(shared);
         let mut path = last.last().and_then(|frame| frame.1);
         for &frame in outermost_first.skip(shared) {
-            if let Some(location) = self.location(frame, record, writer) {
+            if let Some(location) = self.location(frame, record.header, writer) {
                 path = Some(writer.node(path, location));
             }
             last.push((frame, path));
@@ -59,14 +59,14 @@ impl Stacks {
         path.unwrap_or_else(|| marker_path(Marker::Broken, writer))
     }
 
-    fn location(
+    pub fn location(
         &mut self,
         frame: RawFrame,
-        record: &Record,
+        sample: &Header,
         writer: &mut StreamWriter,
     ) -> Option<Id<Location>> {
         if let Some(address) = generated(frame)
-            && let Some(named) = self.perf_map.location(address, record.header.ticks, writer)
+            && let Some(named) = self.perf_map.location(address, sample.ticks, writer)
         {
             return Some(named);
         }
@@ -77,7 +77,7 @@ impl Stacks {
             (Some(marker), _) => {
                 Some(writer.marker(i32::from(marker.0).try_into().unwrap_or(Marker::UnknownState)))
             }
-            (None, Some(vm)) => vm.frame(frame, record.header, writer),
+            (None, Some(vm)) => vm.frame(frame, sample, writer),
             (None, None) => Some(writer.marker(Marker::UnknownState)),
         }
     }

@@ -77,7 +77,7 @@ impl Finder {
 }
 
 /// `read_dir` would call the host's `malloc`.
-fn list(tasks: &mut File) -> Vec<u32> {
+pub fn list(tasks: &mut File) -> Vec<u32> {
     let (mut tids, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 4096]);
     if tasks.rewind().is_ok() {
         let mut entries = RawDir::new(&*tasks, &mut buffer);

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::net::sockopt::socket_peercred;
 use rustix::process::Signal;
-use stacktick_collector::Options;
+use stacktick_collector::{Options, WalkerChoice};
 
 use super::PATIENCE;
 use super::readiness::{self, INSTEAD};
@@ -40,7 +40,9 @@ pub fn load_agent(target: &Target, libraries: &Libraries, options: &Options) -> 
         Some(loaded) => loaded.into(),
         None => place_agent(target)?,
     };
-    let options = Options { walker: options.walker, signal: options.signal, ..Options::default() };
+    // The agent keeps these for good. Only `vm` has to be known so early, for an unknown release.
+    let walker = Some(options.walker).filter(|&it| it == WalkerChoice::Vm).unwrap_or_default();
+    let options = Options { walker, signal: options.signal, ..Options::default() };
     let options = options.encode();
     // The protocol's version, the command, and its three arguments. `true` is for a whole path.
     let words =

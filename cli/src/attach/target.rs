@@ -29,6 +29,13 @@ pub struct Target {
     root: OwnedFd,
 }
 
+/// A thread's id in our pid namespace, and in its own.
+#[derive(Clone, Copy)]
+pub struct ThreadIds {
+    pub outer: u32,
+    pub inner: u32,
+}
+
 /// The files that it has mapped, by its own paths.
 pub struct Libraries(Vec<String>);
 
@@ -125,6 +132,17 @@ impl Target {
             fs::read(thread.join("comm")).is_ok_and(|own| own.trim_ascii_end() == name.as_bytes())
         };
         threads.flatten().map(|thread| thread.path()).filter(is_named).collect()
+    }
+
+    pub fn thread_ids(&self) -> Vec<ThreadIds> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten();
+        let ids = |thread: fs::DirEntry| {
+            let outer = thread.file_name().to_str()?.parse().ok()?;
+            let status = self.read(&format!("task/{outer}/status")).ok()?;
+            let inner = field(&status, "NSpid").last().and_then(|id| id.parse().ok());
+            Some(ThreadIds { outer, inner: inner.unwrap_or(outer) })
+        };
+        threads.flatten().filter_map(ids).collect()
     }
 
     pub fn libraries(&self) -> Result<Libraries> {

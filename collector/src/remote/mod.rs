@@ -1,8 +1,10 @@
 //! Serving the `stacktick` command from inside a running process.
 
 mod door;
+mod dump;
 pub mod protocol;
 mod service;
+mod tasks;
 
 pub(crate) use door::wake;
 pub(crate) use service::Service;

@@ -29,6 +29,15 @@ pub struct Request {
     /// Asks only whether a recording with these options could begin.
     #[prost(bytes = "vec", optional, tag = "3")]
     pub trial: Option<Vec<u8>>,
+    #[prost(message, optional, tag = "4")]
+    pub dump: Option<DumpRequest>,
+}
+
+#[derive(Message)]
+pub struct DumpRequest {
+    /// Ids, and names in which `*` stands for any text. None means all.
+    #[prost(string, repeated, tag = "1")]
+    pub threads: Vec<String>,
 }
 
 #[derive(Message)]
@@ -36,6 +45,55 @@ pub struct Reply {
     /// The cause and the cure.
     #[prost(string, optional, tag = "1")]
     pub error: Option<String>,
+    #[prost(message, optional, tag = "2")]
+    pub dump: Option<Dump>,
+}
+
+#[derive(Message)]
+pub struct Dump {
+    /// It has a sample for each thread that answered.
+    #[prost(bytes = "vec", tag = "1")]
+    pub recording: Vec<u8>,
+    #[prost(message, repeated, tag = "2")]
+    pub threads: Vec<DumpedThread>,
+    #[prost(bool, tag = "3")]
+    pub is_java: bool,
+}
+
+#[derive(Message)]
+pub struct DumpedThread {
+    #[prost(uint32, tag = "1")]
+    pub tid: u32,
+    #[prost(string, tag = "2")]
+    pub name: String,
+    /// The Java id of the virtual thread that it carries, whose name and frames these are.
+    #[prost(uint64, optional, tag = "3")]
+    pub virtual_id: Option<u64>,
+    /// A letter, as `ps` shows it.
+    #[prost(uint32, tag = "4")]
+    pub kernel_state: u32,
+    /// JVMTI's bits.
+    #[prost(uint32, optional, tag = "5")]
+    pub java_state: Option<u32>,
+    /// Why it has no sample.
+    #[prost(string, optional, tag = "6")]
+    pub absence: Option<String>,
+    /// One for each location of its sample, innermost first.
+    #[prost(message, repeated, tag = "7")]
+    pub places: Vec<Place>,
+}
+
+/// Where a machine frame stands. 0 means unknown.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Place {
+    #[prost(uint64, tag = "1")]
+    pub pc: u64,
+    #[prost(uint64, tag = "2")]
+    pub sp: u64,
+    #[prost(uint64, tag = "3")]
+    pub return_pc: u64,
+    #[prost(uint64, tag = "4")]
+    pub caller_sp: u64,
 }
 
 pub fn send(

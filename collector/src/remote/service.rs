@@ -14,6 +14,7 @@ use stacktick_sampler::{self as sampler, doorbell, signals};
 use stacktick_vm_shim::java;
 
 use super::door::{self, Door};
+use super::dump::Dump;
 use super::protocol::{self, Reply, Request};
 use crate::control::{self, Session};
 use crate::recorder::{Next, Recorder};
@@ -31,13 +32,15 @@ pub struct Service {
     pub recorder: Option<Recorder>,
     /// Whoever asked for the present recording, and its session.
     client: Option<(UnixStream, Arc<Session>)>,
+    /// No other request is served meanwhile.
+    dump: Option<(UnixStream, Dump)>,
     born: Instant,
 }
 
 impl Service {
     pub fn new(session: Arc<Session>) -> Self {
         let recorder = session.options.starts.then(|| Recorder::new(session.clone()));
-        Self { session, recorder, client: None, born: Instant::now() }
+        Self { session, recorder, client: None, dump: None, born: Instant::now() }
     }
 
     /// Gives [`Next::Round`] if another thread may go on.
@@ -66,6 +69,7 @@ impl Service {
             }
             let limit = if self.recorder.is_some() { Duration::ZERO } else { IDLE_ROUND };
             match &door {
+                _ if self.dump.is_some() => self.go_on_with_dump(),
                 Some(door) => door.admit(limit).into_iter().for_each(|client| self.serve(client)),
                 None if self.recorder.is_some() => {}
                 None => doorbell::listen(if will_listen { AGE_TO_LISTEN } else { limit }).answer(),
@@ -76,7 +80,8 @@ impl Service {
     /// Gives `None` if this thread is to go on.
     fn round(&mut self, answered: &mut Option<u32>, must_stop: &AtomicBool) -> Option<Next> {
         let recorder = self.recorder.as_mut()?;
-        let ticket = doorbell::listen(recorder.pause());
+        let ticket =
+            doorbell::listen(if self.dump.is_some() { Duration::ZERO } else { recorder.pause() });
         let must_stop = must_stop.load(SeqCst);
         // The client's socket and file are in this thread's table, and end with it.
         if let Some((client, session)) = &self.client
@@ -106,9 +111,28 @@ impl Service {
             Request { version: protocol::VERSION, trial: Some(options), .. } => {
                 self.check(&options).map(drop)
             }
+            Request { version: protocol::VERSION, dump: Some(request), .. } => {
+                match prepare_to_walk() {
+                    Ok(()) => {
+                        let dump = Dump::begin(request.threads, self.recorder.is_some());
+                        return self.dump = Some((client, dump));
+                    }
+                    refusal => refusal,
+                }
+            }
             _ => Err("it holds the agent of another version of stacktick; use that version".into()),
         };
-        let _ = protocol::send(&client, &Reply { error: result.err() }, None);
+        let _ = protocol::send(&client, &Reply { error: result.err(), dump: None }, None);
+    }
+
+    fn go_on_with_dump(&mut self) {
+        let Some((client, dump)) = &mut self.dump else { return };
+        let dump = dump.step();
+        if (dump.is_some() || door::has_left(client))
+            && let Some((client, _)) = self.dump.take()
+        {
+            let _ = protocol::send(&client, &Reply { error: None, dump }, None);
+        }
     }
 
     fn check(&self, options: &[u8]) -> Result<Options, String> {
@@ -156,13 +180,14 @@ impl Service {
         self.recorder = None;
         java::end_recording();
         if let Some((client, session)) = self.client.take() {
-            let _ = protocol::send(&client, &Reply { error: session.failure.get().cloned() }, None);
+            let error = session.failure.get().cloned();
+            let _ = protocol::send(&client, &Reply { error, dump: None }, None);
         }
     }
 
     /// Descriptors belong to the collector's thread, and mean something else in any other.
     pub fn close_files(&mut self) {
-        self.client = None;
+        (self.client, self.dump) = (None, None);
         self.recorder.iter_mut().for_each(Recorder::close_files);
     }
 }

@@ -26,7 +26,7 @@ mod tree_builder;
 
 pub use builder::ProfileBuilder;
 pub use escape::escape_for_terminal;
-pub use selection::{NameFilter, Selection, SelectionError};
+pub use selection::{NameFilter, Selection, SelectionError, wildcard_matches};
 pub use spelling::{Spelling, frame_name, process_name, thread_name};
 pub use tally::Tally;
 pub use totals::Totals;

@@ -193,7 +193,8 @@ fn is_named(patterns: &[String], id: u64, name: &str) -> bool {
     patterns.is_empty() || patterns.iter().any(is_match)
 }
 
-fn wildcard_matches(pattern: &str, name: &str) -> bool {
+/// `*` stands for any text.
+pub fn wildcard_matches(pattern: &str, name: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inside = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));

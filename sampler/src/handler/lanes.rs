@@ -55,6 +55,11 @@ impl Header {
         event: Event::CPU,
     };
 
+    /// For frames that came by another way than a ring.
+    pub fn outside_rings(tid: u32, ticks: u64, vm_thread: u64) -> Self {
+        Self { tid, ticks, vm_thread, ..Self::EMPTY }
+    }
+
     #[inline(always)]
     fn record_units(&self) -> usize {
         let labels = (self.label_bytes as usize).div_ceil(size_of::<RawFrame>());

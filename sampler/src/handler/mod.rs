@@ -6,10 +6,10 @@ pub mod labels;
 pub mod lanes;
 pub mod losses;
 mod ring;
-mod room;
+pub mod room;
 pub mod sample;
 pub mod stack;
-mod trail;
+pub mod trail;
 pub mod walk;
 pub mod weight;
 

@@ -4,10 +4,11 @@ use stacktick_unwind::modules::ModuleId;
 use stacktick_unwind::{Cursor, NativeFrame};
 
 use super::trail::Trail;
+use crate::dump::marks::Marks;
 
 /// A deeper stack keeps half of this at each end, with `[truncated]` between them.
 pub const MAX_FRAMES: usize = 4096;
-pub(super) const STACK_SLOTS: usize = MAX_FRAMES + 1;
+pub(crate) const STACK_SLOTS: usize = MAX_FRAMES + 1;
 const HALF: usize = MAX_FRAMES / 2;
 /// A walk gives up here, in case it is going round in a circle.
 const MAX_DEPTH: usize = 1 << 20;
@@ -76,27 +77,37 @@ impl From<Marker> for RawFrame {
     }
 }
 
+/// Past the limit, the outer half goes round, so that it ends up holding the root.
+#[inline(always)]
+pub(crate) fn slot_of(depth: usize) -> usize {
+    if depth < MAX_FRAMES { depth } else { HALF + depth % HALF }
+}
+
 /// Takes frames innermost first.
 pub struct Stack<'a> {
     slots: &'a mut [RawFrame; STACK_SLOTS],
     depth: usize,
     trail: &'a Trail,
     hints: usize,
+    /// Only a dump has them.
+    marks: Option<&'a mut Marks>,
     /// Tells a VM's resolver which of the VM's threads ran, such as a virtual one. 0 for none.
     pub vm_thread: u64,
 }
 
 impl<'a> Stack<'a> {
     #[inline(always)]
-    pub(super) fn new(slots: &'a mut [RawFrame; STACK_SLOTS], trail: &'a Trail) -> Self {
-        Self { slots, depth: 0, trail, hints: 0, vm_thread: 0 }
+    pub(crate) fn new(slots: &'a mut [RawFrame; STACK_SLOTS], trail: &'a Trail) -> Self {
+        Self { slots, depth: 0, trail, hints: 0, marks: None, vm_thread: 0 }
+    }
+
+    pub(crate) fn with_marks(self, marks: &'a mut Marks) -> Self {
+        Self { marks: Some(marks), ..self }
     }
 
     #[inline(always)]
     pub fn push(&mut self, frame: impl Into<RawFrame>) {
-        // Past the limit, the outer half goes round, so that it ends up holding the root.
-        let index = if self.depth < MAX_FRAMES { self.depth } else { HALF + self.depth % HALF };
-        if let Some(slot) = self.slots.get_mut(index) {
+        if let Some(slot) = self.slots.get_mut(slot_of(self.depth)) {
             *slot = frame.into();
         }
         self.depth += 1;
@@ -104,7 +115,11 @@ impl<'a> Stack<'a> {
 
     /// Says where the next frame to be pushed stands, which a stack dump shows.
     #[inline(always)]
-    pub fn mark(&mut self, _frame: &Cursor) {}
+    pub fn mark(&mut self, frame: &Cursor) {
+        if let Some(marks) = &mut self.marks {
+            marks.set(self.depth, frame.pc, frame.sp);
+        }
+    }
 
     /// Says that the thread's next walk is likely to need this memory or code too.
     #[inline(always)]
@@ -126,6 +141,7 @@ impl<'a> Stack<'a> {
     /// Takes back the frames from `depth` on, unless earlier ones have been overwritten since.
     pub fn rewind(&mut self, depth: usize) {
         if self.depth <= MAX_FRAMES || depth <= HALF {
+            self.marks.iter_mut().for_each(|marks| marks.clear(depth..=self.depth));
             self.depth = self.depth.min(depth);
         }
     }
@@ -138,7 +154,7 @@ impl<'a> Stack<'a> {
 
     /// Puts the frames in order, and counts them.
     #[inline(always)]
-    pub(super) fn finish(self) -> u16 {
+    pub(crate) fn finish(self) -> u16 {
         self.trail.end_at(self.hints);
         if self.depth <= MAX_FRAMES { self.depth as u16 } else { self.truncate() }
     }

@@ -20,7 +20,7 @@ pub struct Trail {
 static ALL: [Trail; TRAILS] = [const { Trail::new() }; TRAILS];
 
 impl Trail {
-    pub(super) const fn new() -> Self {
+    pub const fn new() -> Self {
         Self { count: AtomicUsize::new(0), addresses: [const { AtomicUsize::new(0) }; LENGTH] }
     }
 

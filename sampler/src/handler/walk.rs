@@ -32,7 +32,7 @@ pub(super) fn prefetch() {
 }
 
 #[inline(always)]
-pub(super) fn walk(mut top: Cursor, context: Option<&Context>, stack: &mut Stack) {
+pub(crate) fn walk(mut top: Cursor, context: Option<&Context>, stack: &mut Stack) {
     // SAFETY: the pointer is null or was made from a static reference.
     if let Some(walker) = unsafe { WALKER.load(Acquire).as_ref() } {
         stack.hint(ptr::from_ref(walker) as usize);
@@ -69,5 +69,6 @@ pub fn walk_native(
             return Step::Failed;
         }
     }
+    stack.mark(cursor);
     Step::Caller
 }

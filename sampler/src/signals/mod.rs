@@ -62,6 +62,13 @@ pub(crate) fn contested() -> Option<c_int> {
     (is_awaited && wanted() == spare).then_some(spare)
 }
 
+/// A signal that would reach our handler in a thread with this mask.
+pub(crate) fn usable_despite(blocked: u64) -> Option<c_int> {
+    let is_ours = |signal| action::swap(signal, None).is_ok_and(|now| front::is_front(now.handler));
+    let signals = [wanted(), SPARE.load(Relaxed)];
+    signals.into_iter().find(|&signal| blocked & bit(signal) == 0 && is_ours(signal))
+}
+
 pub(crate) fn sampling() -> c_int {
     SAMPLING.load(Relaxed)
 }

@@ -71,7 +71,7 @@ impl Layout {
         [&raw const self.heap as usize, self.heap.heap, flag]
     }
 
-    fn collections(&self) -> Option<u32> {
+    pub fn collections(&self) -> Option<u32> {
         read(follow(self.heap.heap)? + self.heap.collections)
     }
 

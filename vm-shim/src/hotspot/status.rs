@@ -13,6 +13,16 @@ static HOLDER: Field = Field::new(THREAD_CLASS, "holder");
 static HELD_STATUS: Field = Field::new("java/lang/Thread$FieldHolder", "threadStatus");
 
 impl HotSpot {
+    /// It changes with each collection, and is `None` during a pause.
+    pub fn heap_epoch(&self) -> Option<u32> {
+        self.layout.collections().filter(|_| !self.layout.is_collecting())
+    }
+
+    /// How many methods are known to start an awaiter chain.
+    pub fn boundaries(&self) -> u32 {
+        self.layout.boundaries.load(std::sync::atomic::Ordering::SeqCst)
+    }
+
     /// The `pthread_t` of the VM's thread at `address`.
     pub fn native_id(&self, address: usize) -> Option<usize> {
         let layout = &self.layout.thread;

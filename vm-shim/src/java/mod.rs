@@ -247,7 +247,26 @@ pub fn walks_only_while_recording() -> Option<WalkerChoice> {
 
 /// The state of a sample's thread now, in JVMTI's bits.
 pub fn thread_state(sample: &Header) -> Option<u32> {
-    jvm()?.hotspot.as_ref().ok()?.thread_state(sample)
+    hotspot()?.thread_state(sample)
+}
+
+/// What was read of the heap holds if this is the same before and after, and not `None`.
+pub fn heap_epoch() -> Option<u32> {
+    hotspot().map_or(Some(0), HotSpot::heap_epoch)
+}
+
+/// It grows when frames are named that teach the handler where an awaiter chain starts.
+pub fn awaiter_knowledge() -> u32 {
+    hotspot().map_or(0, HotSpot::boundaries)
+}
+
+/// Whether Java frames come from the VM's own calls, which do not say where a frame stands.
+pub fn hides_addresses() -> bool {
+    jvm().is_some_and(|jvm| jvm.choose().0 != Way::Vm)
+}
+
+fn hotspot() -> Option<&'static HotSpot> {
+    jvm()?.hotspot.as_ref().ok()
 }
 
 pub(crate) fn warn(text: String) {

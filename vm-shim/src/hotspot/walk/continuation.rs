@@ -153,6 +153,7 @@ impl Walk<'_, '_> {
             if let Some((depth, _)) = self.freezing.take().filter(|freezing| freezing.1 == pc) {
                 self.stack.rewind(depth);
             }
+            self.stack.mark(&Cursor::at_return(pc, 0, 0));
             let before = sp;
             if self.code.interpreter.contains(&pc) {
                 let fp =

@@ -1,0 +1,90 @@
+//! `stacktick stacks`: what each thread of a running process is doing.
+
+mod frames;
+mod model;
+mod text;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use stacktick_collector::Options;
+use stacktick_collector::protocol::{DumpRequest, Request};
+use stacktick_profile::query::wildcard_matches;
+use stacktick_profile::recording;
+
+use self::frames::Choice;
+use self::model::Dump;
+use crate::attach::{Agent, Target, parse_pid};
+use crate::output::{note_warnings, write_text};
+use crate::words::say;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+/// Print the Java and native stacks of a running JVM, or of a process that has the agent
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  stacktick stacks 4242
+  stacktick stacks 4242 --thread main --thread 'pool-*' --max-frames 20
+  stacktick stacks 4242 --start-depth -5 --format json")]
+pub struct Args {
+    /// The process
+    #[arg(value_parser = parse_pid)]
+    pid: u32,
+    /// Only this thread; * in a name stands for any text; may be repeated
+    #[arg(long, value_name = "NAME|TID")]
+    thread: Vec<String>,
+    #[command(flatten)]
+    choice: Choice,
+    #[arg(long, default_value = "text", ignore_case = true)]
+    format: Format,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let pid = args.pid;
+    let dump = take(&args).with_context(|| format!("cannot get the stacks of process {pid}"))?;
+    match args.format {
+        Format::Text => write_text(None, &text::render(&dump))?,
+        Format::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&dump)?)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn take(args: &Args) -> Result<Dump> {
+    let target = Target::find(args.pid)?;
+    let ids = target.thread_ids();
+    // Ids are given and shown as we see them, and the process may be in another pid namespace.
+    let inner = |wanted: &String| match wanted.trim().parse::<u32>() {
+        Ok(tid) => ids.iter().find(|ids| ids.outer == tid).map_or(0, |ids| ids.inner).to_string(),
+        Err(_) => wanted.clone(),
+    };
+    let request = DumpRequest { threads: args.thread.iter().map(inner).collect() };
+    let agent = Agent::of(&target, &Options::default())?;
+    let reply = agent.ask(Request { dump: Some(request), ..Request::default() }, None)?;
+    let raw = reply.dump.context("its agent sent none")?;
+    let mut profile = recording::read(&raw.recording[..])?;
+    target.symbolize(&mut profile);
+    note_warnings(&profile);
+    let ids = [ids, target.thread_ids()].concat();
+    let dump = Dump::new(args.pid, &raw, &profile, &ids, &args.choice);
+
+    let is_missing = |wanted: &&String| {
+        let tid = wanted.trim().parse().ok();
+        !dump.threads.iter().any(|it| Some(it.tid) == tid || wildcard_matches(wanted, &it.name))
+    };
+    for wanted in args.thread.iter().filter(is_missing) {
+        if dump.threads.is_empty() {
+            bail!(
+                "it has no thread {wanted:?}; `stacktick stacks {} --count` lists them",
+                args.pid
+            );
+        }
+        say(&format!("there is no thread {wanted:?}"));
+    }
+    Ok(dump)
+}

@@ -1,0 +1,107 @@
+// Threads that wait in known places until the input ends:
+// service [busy] [awkward] [stuck]. It echoes its input, and reports any signal.
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define KEPT __attribute__((noipa))
+
+static sem_t started, never;
+static volatile unsigned long sink;
+
+KEPT static void wait_for_ever(void) {
+    sem_post(&started);
+    while (!sink || sem_wait(&never)) sink++;
+}
+
+KEPT static void inner(void) {
+    printf("return=%p\nframe=%p\n", __builtin_return_address(0), __builtin_dwarf_cfa());
+    wait_for_ever();
+    sink++;
+}
+
+__attribute__((always_inline)) static inline void middle(void) {
+    inner();
+    sink++;
+}
+
+KEPT static void *outer(void *unused) {
+    middle();
+    return unused;
+}
+
+KEPT static void *spin(void *unused) {
+    sem_post(&started);
+    for (;;) sink++;
+    return unused;
+}
+
+KEPT static void *await_signals(void *unused) {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    sem_post(&started);
+    for (int signal; sigwait(&all, &signal) == 0;) printf("got signal %d\n", signal);
+    return unused;
+}
+
+KEPT static void *block_politely(void *unused) {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    wait_for_ever();
+    return unused;
+}
+
+KEPT static void *block_directly(void *unused) {
+    unsigned long all = ~0UL;
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, NULL, sizeof all);
+    wait_for_ever();
+    return unused;
+}
+
+// The parent of a vfork takes no signal until its child ends.
+KEPT static void *stick(void *unused) {
+    if (vfork() == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        sem_post(&started);
+        for (;;) pause();
+    }
+    return unused;
+}
+
+static void start(const char *name, void *(*routine)(void *)) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, routine, NULL);
+    pthread_setname_np(thread, name);
+    sem_wait(&started);
+}
+
+static void on_quit(int signal) {
+    sink += signal + write(1, "got SIGQUIT\n", 12);
+}
+
+int main(int count, char **words) {
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    signal(SIGQUIT, on_quit);
+    sem_init(&started, 0, 0);
+    sem_init(&never, 0, 0);
+    start("waiter\033[2J", outer);
+    for (int i = 1; i < count; i++) {
+        if (!strcmp(words[i], "busy")) start("busy", spin);
+        if (!strcmp(words[i], "stuck")) start("stuck", stick);
+        if (!strcmp(words[i], "awkward")) {
+            start("sigwait", await_signals);
+            start("polite", block_politely);
+            start("direct", block_directly);
+        }
+    }
+    puts("ready");
+    for (char line[64]; fgets(line, sizeof line, stdin);) fputs(line, stdout);
+}

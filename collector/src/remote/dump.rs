@@ -1,0 +1,263 @@
+//! A stack dump: asks each thread for its frames, and names them while it runs on. It goes in
+//! short steps, so that a recording has its rounds meanwhile.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::{Duration, Instant};
+
+use stacktick_profile::query::wildcard_matches;
+use stacktick_profile::recording::{StreamWriter, WrittenSample};
+use stacktick_profile::{Event, Id, StackNode, ThreadRole, ThreadState, Unit};
+use stacktick_sampler::Header;
+use stacktick_sampler::dump::{self, Answer, Question, Refusal};
+use stacktick_vm_shim::{ThreadDescription, java};
+
+use super::protocol::{self, DumpedThread, Place};
+use super::tasks::{self, Task};
+use crate::process;
+use crate::stacks::Stacks;
+
+const STEP: Duration = Duration::from_millis(10);
+const POLL: Duration = Duration::from_micros(200);
+/// For a thread to get a CPU, or to leave a sleep that no signal ends.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
+/// The C library blocks all signals for a moment now and then, as does our own handler.
+const TIME_TO_UNBLOCK: Duration = Duration::from_millis(50);
+/// In all, for the GC pauses that hide the names and states of Java threads.
+const TIME_FOR_PAUSES: Duration = Duration::from_secs(1);
+/// The command waits three times as long.
+const TIME_TO_ASK_ALL: Duration = Duration::from_secs(10);
+
+const BLOCKS_SIGNALS: &str = "it blocks signals, or waits for them with sigwait";
+const NO_ROOM: &str = "it is in a signal handler, with too little stack left for a walk";
+
+struct Turn {
+    tid: u32,
+    /// When it was first tried.
+    since: Option<Instant>,
+}
+
+struct Asked {
+    tid: u32,
+    since: Instant,
+    task: Task,
+    question: Question,
+    /// See [`java::awaiter_knowledge`].
+    knowledge: u32,
+}
+
+pub struct Dump {
+    /// Names and ids, or none for all threads.
+    wanted: Vec<String>,
+    waiting: VecDeque<Turn>,
+    asked: Vec<Asked>,
+    threads: Vec<DumpedThread>,
+    stacks: Stacks,
+    writer: StreamWriter,
+    began: Instant,
+    time_for_pauses: Duration,
+    has_woken_walker: bool,
+}
+
+impl Dump {
+    pub fn begin(wanted: Vec<String>, is_recording: bool) -> Self {
+        let walker = java::walks_only_while_recording().filter(|_| !is_recording);
+        walker.into_iter().for_each(java::begin_recording);
+        let mut stacks = Stacks::default();
+        stacks.vm = stacktick_vm_shim::active().map(|vm| vm.resolver());
+        let own = rustix::thread::gettid().as_raw_pid() as u32;
+        let tids = tasks::list().into_iter().filter(|&tid| tid != own);
+        Self {
+            wanted,
+            waiting: tids.map(|tid| Turn { tid, since: None }).collect(),
+            asked: Vec::new(),
+            threads: Vec::new(),
+            stacks,
+            writer: StreamWriter::new(1),
+            began: Instant::now(),
+            time_for_pauses: TIME_FOR_PAUSES,
+            has_woken_walker: walker.is_some(),
+        }
+    }
+
+    /// Gives the dump once it is complete.
+    pub fn step(&mut self) -> Option<protocol::Dump> {
+        let start = Instant::now();
+        self.stacks.perf_map.begin_round();
+        while start.elapsed() < STEP {
+            self.ask();
+            if self.asked.is_empty() && self.waiting.is_empty() {
+                return Some(self.finish());
+            }
+            if !self.collect() {
+                std::thread::sleep(POLL);
+            }
+        }
+        None
+    }
+
+    fn is_wanted(&self, id: u64, name: &str) -> bool {
+        let is_it = |wanted: &String| wanted.parse() == Ok(id) || wildcard_matches(wanted, name);
+        self.wanted.is_empty() || self.wanted.iter().any(is_it)
+    }
+
+    /// Only a thread's own answer leads to the name that a VM has for it.
+    fn may_be_wanted(&self, tid: u32, task: &Task) -> bool {
+        let is_ours = task.name.starts_with("stacktick-") && tid != std::process::id();
+        let has_names = self.wanted.iter().any(|wanted| wanted.parse::<u64>().is_err());
+        !is_ours && (self.is_wanted(tid.into(), &task.name) || has_names && !java::is_absent())
+    }
+
+    fn ask(&mut self) {
+        for _ in 0..self.waiting.len().min(dump::MAILBOXES - self.asked.len()) {
+            let Some(Turn { tid, since }) = self.waiting.pop_front() else { return };
+            let Some(task) = Task::of(tid).filter(|task| self.may_be_wanted(tid, task)) else {
+                continue;
+            };
+            if self.began.elapsed() > TIME_TO_ASK_ALL {
+                self.give_up(tid, task, "the threads before it took too long to answer".into());
+                continue;
+            }
+            let (now, knowledge) = (Instant::now(), java::awaiter_knowledge());
+            let patience = if task.state == 'R' { TIME_TO_ANSWER } else { TIME_TO_UNBLOCK };
+            match Question::ask(tid, task.blocked) {
+                Ok(question) => {
+                    self.asked.push(Asked { tid, since: now, task, question, knowledge })
+                }
+                Err(Refusal::Ended) => {}
+                Err(Refusal::BlocksSignals) if since.is_some_and(|it| now > it + patience) => {
+                    self.give_up(tid, task, BLOCKS_SIGNALS.into());
+                }
+                Err(Refusal::Busy | Refusal::BlocksSignals) => {
+                    self.waiting.push_back(Turn { tid, since: since.or(Some(now)) });
+                }
+                Err(Refusal::System(errno)) => {
+                    let error = io::Error::from_raw_os_error(errno);
+                    let cure = if errno == libc::EAGAIN { "; raise its `ulimit -i`" } else { "" };
+                    self.give_up(tid, task, format!("it could not be signalled: {error}{cure}"));
+                }
+            }
+        }
+    }
+
+    /// Returns whether any thread had answered.
+    fn collect(&mut self) -> bool {
+        let mut has_answers = false;
+        for asked in std::mem::take(&mut self.asked) {
+            let waited = asked.since.elapsed();
+            if let Some(answer) = asked.question.answer() {
+                has_answers = true;
+                self.take(&asked, &answer);
+            } else if waited > TIME_TO_ANSWER {
+                if Task::of(asked.tid).is_some() {
+                    let cause = format!("it did not answer in {} s", TIME_TO_ANSWER.as_secs());
+                    self.give_up(asked.tid, asked.task, cause);
+                }
+            } else if waited < STEP || tasks::exists(asked.tid) {
+                self.asked.push(asked);
+            }
+        }
+        has_answers
+    }
+
+    fn give_up(&mut self, tid: u32, Task { name, state, .. }: Task, cause: String) {
+        if self.is_wanted(tid.into(), &name) {
+            let (kernel_state, absence) = (state.into(), Some(cause));
+            self.threads.push(DumpedThread {
+                tid,
+                name,
+                kernel_state,
+                absence,
+                ..Default::default()
+            });
+        }
+    }
+
+    fn take(&mut self, asked: &Asked, answer: &Answer) {
+        let tid = asked.tid;
+        let header = Header::outside_rings(tid, answer.ticks, answer.vm_thread);
+        // Frames come first, as their code may be unloaded.
+        let (stack, places) = self.path(answer, &header);
+        if java::awaiter_knowledge() != asked.knowledge {
+            // The handler has just been told of a place where a chain starts.
+            return self.waiting.push_front(Turn { tid, since: None });
+        }
+        let (thread, java_state) = self.describe(&header, &asked.task);
+        if !self.is_wanted(tid.into(), &thread.name) {
+            return;
+        }
+        if let Some(stack) = stack {
+            let event = Event { name: "stacks".into(), unit: Unit::Count, period: 1 };
+            let thread = self.writer.thread(tid.into(), "", ThreadRole::Application);
+            let state = ThreadState::Running;
+            let sample =
+                WrittenSample { unix_us: 0, weight: 1, thread, stack, labels: None, state };
+            self.writer.sample(&event, sample);
+        }
+        self.threads.push(DumpedThread {
+            tid,
+            virtual_id: (thread.role == ThreadRole::Virtual).then_some(thread.id),
+            name: thread.name,
+            kernel_state: asked.task.state.into(),
+            java_state,
+            absence: stack.is_none().then(|| NO_ROOM.into()),
+            places,
+        });
+    }
+
+    fn path(&mut self, answer: &Answer, header: &Header) -> (Option<Id<StackNode>>, Vec<Place>) {
+        let (mut path, mut places) = (None, Vec::new());
+        for (frame, mark) in answer.frames().rev() {
+            let Some(location) = self.stacks.location(frame, header, &mut self.writer) else {
+                continue;
+            };
+            path = Some(self.writer.node(path, location));
+            let mark = mark.filter(|_| frame.as_native().is_some() || !java::hides_addresses());
+            places.push(mark.map_or_else(Place::default, |mark| Place {
+                pc: mark.pc as u64,
+                sp: mark.sp as u64,
+                return_pc: mark.return_pc as u64,
+                caller_sp: mark.caller_sp as u64,
+            }));
+        }
+        places.reverse();
+        (path, places)
+    }
+
+    fn describe(&mut self, header: &Header, task: &Task) -> (ThreadDescription, Option<u32>) {
+        loop {
+            let (start, before) = (Instant::now(), java::heap_epoch());
+            let (id, name, role) = (header.tid.into(), task.name.clone(), ThreadRole::Application);
+            let mut thread = ThreadDescription { id, name, role };
+            self.stacks.vm.iter_mut().for_each(|vm| vm.describe_thread(header, &mut thread));
+            let state = java::thread_state(header);
+            if before.is_some() && before == java::heap_epoch() || self.time_for_pauses.is_zero() {
+                return (thread, state);
+            }
+            std::thread::sleep(POLL);
+            self.time_for_pauses = self.time_for_pauses.saturating_sub(start.elapsed());
+        }
+    }
+
+    fn finish(&mut self) -> protocol::Dump {
+        let mut process = process::describe(std::os::unix::process::parent_id());
+        process.runtime = self.stacks.vm.as_ref().map(|vm| vm.runtime()).unwrap_or_default();
+        self.writer.describe_process(&process);
+        self.threads.sort_by_key(|thread| thread.tid);
+        protocol::Dump {
+            recording: self.writer.take_chunks(),
+            threads: std::mem::take(&mut self.threads),
+            is_java: !java::is_absent(),
+        }
+    }
+}
+
+impl Drop for Dump {
+    fn drop(&mut self) {
+        self.asked.clear();
+        dump::free_memory();
+        if self.has_woken_walker {
+            java::end_recording();
+        }
+    }
+}

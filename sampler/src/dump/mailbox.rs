@@ -1,0 +1,171 @@
+//! The memory in which a thread leaves its frames. [`on_signal`] runs in the handler.
+
+use core::cell::UnsafeCell;
+use core::slice;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+use stacktick_unwind::Cursor;
+use stacktick_unwind::arch::{self, Context};
+
+use super::Refusal;
+use super::marks::{Mark, Marks};
+use crate::handler::stack::STACK_SLOTS;
+use crate::handler::trail::Trail;
+use crate::handler::{room, walk};
+use crate::{MAX_FRAMES, RawFrame, Stack, signals, sys};
+
+/// So many threads can be asked at a time.
+pub const MAILBOXES: usize = 32;
+const SPARE_STACK: usize = 128 << 10;
+/// No pointer has these top bits, nor has the tag of a sampling timer.
+const SIGNATURE: u64 = 0xd03b;
+
+/// Besides these, a mailbox's state is the ticket of a request that waits.
+const FREE: u64 = 0;
+const WRITING: u64 = 1;
+const ANSWERED: u64 = 2;
+/// The asker has left while the thread writes.
+const ABANDONED: u64 = 3;
+
+static START: AtomicUsize = AtomicUsize::new(0);
+static SERIAL: AtomicU32 = AtomicU32::new(0);
+/// The trails of real samples stay as they are.
+static TRAIL: Trail = Trail::new();
+
+/// What the signal carries: the signature, a serial number, and the mailbox's index.
+pub struct Ticket(pub u64);
+
+#[repr(C, align(4096))]
+pub struct Mailbox {
+    stack: UnsafeCell<[u8; SPARE_STACK]>,
+    state: AtomicU64,
+    letter: UnsafeCell<Letter>,
+}
+
+// SAFETY: `state` says who may use the rest.
+unsafe impl Sync for Mailbox {}
+
+#[repr(C)]
+struct Letter {
+    ticks: u64,
+    vm_thread: u64,
+    depth: usize,
+    kept: u16,
+    frames: [RawFrame; STACK_SLOTS],
+    marks: Marks,
+}
+
+pub struct Answer<'a> {
+    /// See [`arch::ticks`].
+    pub ticks: u64,
+    /// See [`Stack::vm_thread`].
+    pub vm_thread: u64,
+    letter: &'a Letter,
+}
+
+impl Answer<'_> {
+    /// Innermost first. There are none if the thread had no room for the walk.
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = (RawFrame, Option<Mark>)> {
+        const HALF: usize = MAX_FRAMES / 2;
+        let Letter { depth, kept, frames, marks, .. } = self.letter;
+        let kept = usize::from(*kept);
+        frames.iter().take(kept).enumerate().map(move |(index, &frame)| {
+            let depth = if index < HALF { index } else { index + depth - kept };
+            (frame, marks.get(depth).filter(|_| frame.as_marker().is_none()))
+        })
+    }
+}
+
+fn all() -> &'static [Mailbox] {
+    match START.load(Acquire) {
+        0 => &[],
+        // SAFETY: `claim` mapped that many for good, and all zeros is a valid mailbox.
+        start => unsafe { slice::from_raw_parts(start as *const Mailbox, MAILBOXES) },
+    }
+}
+
+impl Mailbox {
+    /// Only the collector asks.
+    pub fn claim() -> Result<(&'static Self, Ticket), Refusal> {
+        if all().is_empty() {
+            let start = sys::map(MAILBOXES * size_of::<Self>());
+            let start = start.ok_or(Refusal::System(libc::ENOMEM))?;
+            // SAFETY: the range is from `map`, and a child of `fork` has none of our requests.
+            unsafe { sys::advise(start, MAILBOXES * size_of::<Self>(), libc::MADV_WIPEONFORK) };
+            START.store(start, Release);
+        }
+        let serial = u64::from(SERIAL.fetch_add(1, Relaxed));
+        let claim = |(index, mailbox): (u64, &'static Self)| {
+            let ticket = SIGNATURE << 48 | serial << 16 | index;
+            mailbox.change(FREE, ticket).then_some((mailbox, Ticket(ticket)))
+        };
+        (0..).zip(all()).find_map(claim).ok_or(Refusal::Busy)
+    }
+
+    fn change(&self, from: u64, to: u64) -> bool {
+        self.state.compare_exchange(from, to, AcqRel, Acquire).is_ok()
+    }
+
+    /// The ticket's holder must not release the mailbox while it has the answer.
+    pub fn read<'a>(&'a self, _: &'a Ticket) -> Option<Answer<'a>> {
+        (self.state.load(Acquire) == ANSWERED).then(|| {
+            // SAFETY: nobody writes until the mailbox is released.
+            let letter = unsafe { &*self.letter.get() };
+            Answer { ticks: letter.ticks, vm_thread: letter.vm_thread, letter }
+        })
+    }
+
+    pub fn release(&self) {
+        let next = |state| Some(if state == WRITING { ABANDONED } else { FREE });
+        let _ = self.state.fetch_update(AcqRel, Acquire, next);
+    }
+}
+
+pub fn free_memory() {
+    for mailbox in all().iter().filter(|mailbox| mailbox.state.load(Acquire) == FREE) {
+        let start = core::ptr::from_ref(mailbox) as usize;
+        // SAFETY: it is from `map`, zeros are a free mailbox, and only the caller claims any.
+        unsafe { sys::advise(start, size_of::<Mailbox>(), libc::MADV_DONTNEED) };
+    }
+}
+
+/// Returns whether the signal was a request of ours, be it one that has been taken back.
+#[cold]
+#[inline(never)]
+pub fn on_signal(info: *mut libc::siginfo_t, context: &Context) -> bool {
+    // SAFETY: it is a running handler's, and a timer's signal has a value.
+    let ticket = unsafe { ((*info).si_code == libc::SI_TIMER).then(|| (*info).si_value()) };
+    let ticket = ticket.map_or(0, |value| value.sival_ptr as u64);
+    if ticket >> 48 != SIGNATURE {
+        return false;
+    }
+    let mailbox = all().get(usize::from(ticket as u16));
+    let Some(mailbox) = mailbox.filter(|mailbox| mailbox.change(ticket, WRITING)) else {
+        return true;
+    };
+    if context.blocked() & signals::FAULTS != 0 {
+        // A guarded read would be fatal. The mask is put back when the handler returns.
+        sys::change_mask(libc::SIG_UNBLOCK, signals::FAULTS);
+    }
+    // SAFETY: the letter is ours until the state changes again.
+    let letter = unsafe { &mut *mailbox.letter.get() };
+    (letter.ticks, letter.vm_thread, letter.depth, letter.kept) = (arch::ticks(), 0, 0, 0);
+    let spare = mailbox.stack.get() as usize + SPARE_STACK;
+    room::run_with_room(context, spare, move |context| letter.write(context));
+    if !mailbox.change(WRITING, ANSWERED) {
+        mailbox.state.store(FREE, Release);
+    }
+    true
+}
+
+impl Letter {
+    #[inline(never)]
+    fn write(&mut self, context: &Context) {
+        self.marks.begin();
+        let mut stack = Stack::new(&mut self.frames, &TRAIL).with_marks(&mut self.marks);
+        walk::walk(Cursor::at_signal(context), Some(context), &mut stack);
+        (self.vm_thread, self.depth) = (stack.vm_thread, stack.depth());
+        self.kept = stack.finish();
+    }
+}
