@@ -11,9 +11,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::net::sockopt::socket_peercred;
 use rustix::process::Signal;
-use stacktick_collector::{Options, WalkerChoice};
+use stacktick_collector::{Options, WalkerChoice, protocol};
 
 use super::PATIENCE;
 use super::readiness::{self, INSTEAD};
@@ -77,7 +76,7 @@ fn connect(target: &Target, tmp: &Folder) -> Result<Option<UnixStream>> {
     let socket = target.user.act(|| UnixStream::connect(path))?.ok();
     // A JVM in another pid namespace may have the same id and the same /tmp.
     let is_targets = |socket: &UnixStream| {
-        socket_peercred(socket).is_ok_and(|peer| peer.pid.as_raw_pid() as u32 == target.pid)
+        protocol::peer(socket).is_some_and(|peer| peer.pid as u32 == target.pid)
     };
     ensure!(
         socket.as_ref().is_none_or(is_targets),

@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::protocol::SOCKET_NAME;
+use super::protocol::{self, SOCKET_NAME};
 
 const FOLDERS: [&str; 5] = ["/tmp", "/dev/shm", "/var/tmp", "/run", "."];
 /// A client that stalls holds up the collector for this long.
@@ -69,14 +69,14 @@ impl Drop for Door {
 
 /// The file's owner is whoever the process was when it began to listen, which may have changed.
 fn is_trusted(client: &UnixStream) -> bool {
-    let Ok(peer) = net::sockopt::socket_peercred(client).map(|peer| peer.uid) else { return false };
+    let Some(peer) = protocol::peer(client).map(|peer| peer.uid) else { return false };
     // The root of an outer user namespace has no id in ours.
     let is_unmapped = || {
         let read = |path| fs::read_to_string(path).unwrap_or_default();
-        read("/proc/sys/kernel/overflowuid").trim().parse() == Ok(peer.as_raw())
+        read("/proc/sys/kernel/overflowuid").trim().parse() == Ok(peer)
             && !read("/proc/self/uid_map").contains(&u32::MAX.to_string())
     };
-    peer.is_root() || peer == rustix::process::geteuid() || is_unmapped()
+    peer == 0 || peer == rustix::process::geteuid().as_raw() || is_unmapped()
 }
 
 /// Whether a client has shut its side, or died.

@@ -5,7 +5,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use prost::Message;
@@ -94,6 +94,18 @@ pub struct Place {
     pub return_pc: u64,
     #[prost(uint64, tag = "4")]
     pub caller_sp: u64,
+}
+
+/// Who is at the other end. The pid is 0 for a process outside our pid namespace, which rustix's
+/// type for this cannot hold.
+pub fn peer(stream: &UnixStream) -> Option<libc::ucred> {
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let (place, mut size) = ((&raw mut peer).cast(), size_of_val(&peer) as libc::socklen_t);
+    // SAFETY: the place is writable, and has that size.
+    let status = unsafe {
+        libc::getsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size)
+    };
+    (status == 0).then_some(peer)
 }
 
 pub fn send(

@@ -1,8 +1,7 @@
 //! What the kernel says of the process's threads.
 
 use std::fs::{self, File};
-
-use stacktick_unwind::memory::read;
+use std::os::unix::fs::FileExt;
 
 pub struct Task {
     pub name: String,
@@ -47,7 +46,12 @@ fn awaited_signals(tid: u32) -> u64 {
     if words.next().and_then(|number| number.parse().ok()) != Some(libc::SYS_rt_sigtimedwait) {
         return 0;
     }
-    let set = words.next().and_then(|set| usize::from_str_radix(set.strip_prefix("0x")?, 16).ok());
+    let set = words.next().and_then(|set| u64::from_str_radix(set.strip_prefix("0x")?, 16).ok());
+    // Not by a guarded read, since OpenJ9 keeps the faults for itself.
+    let read = |address| {
+        let (memory, mut set) = (File::open("/proc/thread-self/mem").ok()?, [0; 8]);
+        memory.read_exact_at(&mut set, address).ok().map(|()| u64::from_ne_bytes(set))
+    };
     set.and_then(read).unwrap_or(u64::MAX)
 }
 

@@ -1,0 +1,11 @@
+//! Looking into real processes that are already running.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod host;
+mod java_stacks;
+mod native_stacks;
+mod recording;
+mod refusals;
+mod strangers;
+mod walkers;
