@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use regex::Regex;
-use stacktick_profile::Profile;
 use stacktick_profile::query::{NameFilter, Selection, Spelling};
+use stacktick_profile::{Profile, ThreadState};
 
 use crate::output::note_warnings;
 
@@ -26,6 +26,12 @@ impl From<SpellingArgs> for Spelling {
     fn from(SpellingArgs { lines, threads, processes }: SpellingArgs) -> Self {
         Self { lines, threads, processes }
     }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum State {
+    Running,
+    Sleeping,
 }
 
 #[derive(clap::Args)]
@@ -55,6 +61,12 @@ pub struct SelectionArgs {
     /// Keep the samples with this label; repeat to demand several
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
     label: Vec<(String, String)>,
+    /// Keep the wall-clock samples of threads in this state
+    #[arg(long, ignore_case = true)]
+    state: Option<State>,
+    /// Drop the wall-clock samples of pool and VM threads that wait for work
+    #[arg(long)]
+    no_idle: bool,
     /// Show the VM's plumbing too, such as lambda forms
     #[arg(long)]
     hidden_frames: bool,
@@ -93,6 +105,11 @@ impl SelectionArgs {
             processes: self.process.clone(),
             threads: self.thread.clone(),
             labels: self.label.clone(),
+            state: self.state.map(|state| match state {
+                State::Running => ThreadState::Running,
+                State::Sleeping => ThreadState::Sleeping,
+            }),
+            without_idle: self.no_idle,
             hidden_frames: self.hidden_frames,
             machine_stacks: self.no_awaiters,
         })

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use stacktick_profile::recording::{RunFile, StreamWriter, WrittenSample};
 use stacktick_profile::{Process, ThreadState};
+use stacktick_sampler::doorbell::{self, Ticket};
 use stacktick_sampler::{self as sampler, signals};
 
 use crate::clock::{Clock, CpuTime};
@@ -118,8 +119,21 @@ impl Recorder {
         self.stacks.perf_map.close_file();
     }
 
-    pub fn pause(&self) -> Duration {
-        let now = self.clock.now();
+    /// Returns when the next round is due or asked for.
+    pub fn wait(&mut self) -> Ticket {
+        let mut now = self.clock.now();
+        let end = now + self.pause(now);
+        loop {
+            let until = self.events.look(now).map_or(end, |due| due.min(end));
+            let ticket = doorbell::listen(until.saturating_sub(self.clock.now()));
+            now = self.clock.now();
+            if now >= end || !ticket.is_answered() {
+                return ticket;
+            }
+        }
+    }
+
+    fn pause(&self, now: Duration) -> Duration {
         let round = if self.session.options.has_hooks { ROUND } else { ROUND_WITHOUT_HOOKS };
         let rotates = self.rotates.filter(|&due| due > now);
         let dues = self.starts.or(self.ends).into_iter().chain(rotates);

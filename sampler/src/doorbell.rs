@@ -34,6 +34,10 @@ impl Ticket {
         }
     }
 
+    pub fn is_answered(self) -> bool {
+        ANSWERED.load(SeqCst) == self.0
+    }
+
     /// For the collector, when the round is over.
     pub fn answer(self) {
         if ANSWERED.swap(self.0, SeqCst) != self.0 {

@@ -21,9 +21,11 @@ pub use handler::here::sample_here;
 pub use handler::labels::{LABEL_BYTES, LabelList, pop_label, push_label};
 pub use handler::lanes::{Header, Record, drain, has_records};
 pub use handler::losses::{Loss, forget_losses, take_losses};
+pub use handler::resting::{Rest, Unsampled, ask_resting, sample_resting};
 pub use handler::sample::Event;
 pub use handler::stack::{MAX_FRAMES, Marker, RawFrame, Stack};
 pub use handler::walk::{Walker, set_walker, walk_native};
+pub use sys::random_below;
 
 static OWNER: AtomicU32 = AtomicU32::new(0);
 

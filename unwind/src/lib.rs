@@ -16,11 +16,13 @@ mod eh_frame;
 pub mod elf;
 pub mod memory;
 pub mod modules;
+mod resting;
 mod rule;
 
 pub use cache::PcCache;
 pub use cursor::{Cursor, NativeFrame, Step, prefault_rules};
 pub use digest::digest_rules_near;
+pub use resting::resting_context;
 
 /// Reads any bytes as call frame information.
 #[cfg(fuzzing)]

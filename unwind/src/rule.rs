@@ -45,7 +45,9 @@ impl Rule {
             Some(found) if found.row.return_address == Saved::Undefined => Way::Root as u64,
             Some(found) => pack(&found.row).unwrap_or(Way::Complex as u64),
             // The loader's entry point, which runs constructors, is all that it leaves uncovered.
-            None if module.is_loader() && is_caller => Way::Root as u64,
+            None if is_caller && (module.is_loader() || is_in_entry_point(address)) => {
+                Way::Root as u64
+            }
             None => Way::Uncovered as u64,
         };
         Some(Self(bits | if is_pinned { 0 } else { MAY_BE_UNLOADED } | u64::from(id.0) << 4))
@@ -121,6 +123,13 @@ impl Shape {
 #[inline(always)]
 fn bits(way: Way, offset: u64, fp_words: u64, base_words: u64) -> u64 {
     way as u64 | fp_words << 20 | base_words << 28 | offset << 36
+}
+
+/// An old C library's `_start` has no rules, and calls within its first few instructions.
+fn is_in_entry_point(address: usize) -> bool {
+    const START_SIZE: usize = 42;
+    // SAFETY: it only reads the auxiliary vector, which always has this entry.
+    address.wrapping_sub(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize) < START_SIZE
 }
 
 #[inline(never)]

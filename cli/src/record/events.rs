@@ -7,7 +7,7 @@ use stacktick_collector::Options;
 
 #[derive(clap::Args)]
 pub struct EventArgs {
-    /// What to sample [default: cpu]
+    /// What to sample, one or several: cpu, wall, alloc, lock [default: cpu]
     #[arg(short, long, value_delimiter = ',')]
     event: Vec<OsString>,
 }

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use stacktick_profile::query::{Tally, counts_failures, process_name};
-use stacktick_profile::{Event, FrameKind, Marker, Profile, Sample, ThreadRole, Unit};
+use stacktick_profile::query::{Idleness, Tally, counts_failures, process_name};
+use stacktick_profile::{Event, FrameKind, Marker, Profile, Sample, ThreadRole, ThreadState, Unit};
 
 use crate::words::{count, counted, measure, percent, shell_word, time};
 
@@ -51,6 +51,7 @@ impl<'a> Facts<'a> {
             ("Duration", (duration > 0).then(|| time(duration as f64))),
             ("Samples", Some(self.samples(&markers))),
             ("CPU time", self.cpu_time()),
+            ("States", self.states()),
             ("JVM", self.roles()),
             ("Processes", self.processes()),
             ("Labels", self.labels()),
@@ -73,7 +74,8 @@ impl<'a> Facts<'a> {
             let kept = total.samples.saturating_sub(lost.samples).max(1);
             let overrun = total.weight.saturating_sub(lost.weight) as f64 / kept as f64;
             let asked = measure(1, event);
-            text += &if overrun < NOTABLY_SLOWER {
+            // One look at a waiting thread stands for many intervals by design.
+            text += &if overrun < NOTABLY_SLOWER || event.name == "wall" {
                 format!(", one every {asked}")
             } else {
                 let achieved = event.period as f64 * overrun;
@@ -101,6 +103,22 @@ impl<'a> Facts<'a> {
             text += &format!("; stacktick's thread used {} more", time(agent));
         }
         Some(text)
+    }
+
+    fn states(&self) -> Option<String> {
+        let samples = &self.profile.samples;
+        samples.iter().find(|sample| sample.state == ThreadState::Sleeping)?;
+        let idleness = Idleness::new(self.profile, samples);
+        let states =
+            self.tally_by(|s| Some((s.state == ThreadState::Sleeping, idleness.is_idle(s))));
+        let [running, waiting, idle] =
+            [(false, false), (true, false), (true, true)].map(|state| tally_of(&states, state));
+        let mut text =
+            format!("running {}, waiting {}", self.share(&running), self.share(&waiting));
+        if idle.weight > 0 {
+            text += &format!(", idle {} (leave out with --no-idle)", self.share(&idle));
+        }
+        (running.weight < self.total.weight).then_some(text)
     }
 
     fn roles(&self) -> Option<String> {

@@ -1,4 +1,4 @@
-//! CPU time, by a timer on each thread's own clock.
+//! CPU time, as the `timers` sample it.
 
 use std::time::Duration;
 
@@ -23,11 +23,7 @@ impl Source for Cpu {
         (sampler::Event::CPU, &self.0)
     }
 
-    fn start(&mut self, _: Duration, _: &mut StreamWriter) {
-        sampler::threads::set_interval(Some(Duration::from_nanos(self.0.period)));
-    }
+    fn start(&mut self, _: Duration, _: &mut StreamWriter) {}
 
-    fn stop(&mut self) {
-        sampler::threads::set_interval(None);
-    }
+    fn stop(&mut self) {}
 }

@@ -2,6 +2,8 @@
 
 mod cpu;
 mod options;
+mod timers;
+mod wall;
 
 use std::time::Duration;
 
@@ -11,6 +13,7 @@ use stacktick_profile::recording::{StreamWriter, WrittenSample};
 use stacktick_profile::{Event, Marker, ThreadRole, ThreadState};
 use stacktick_sampler::{self as sampler, Header};
 
+use self::timers::Timers;
 use crate::Options;
 use crate::stacks::marker_path;
 
@@ -19,11 +22,23 @@ pub(crate) trait Source: Send {
     /// How the sampler tags its samples, and what the recording calls it.
     fn event(&self) -> (sampler::Event, &Event);
 
+    /// Whether it takes the samples with this tag, and their losses.
+    fn takes(&self, tag: sampler::Event) -> bool {
+        tag == self.event().0
+    }
+
     /// It may come on a thread of the host, and before the collector's thread exists.
     fn start(&mut self, now: Duration, writer: &mut StreamWriter);
 
     /// Comes before the last drain, and again when the recording is dropped.
     fn stop(&mut self);
+
+    /// When it wants [`Self::look`] to be called, even between two rounds.
+    fn due(&self) -> Option<Duration> {
+        None
+    }
+
+    fn look(&mut self, _now: Duration) {}
 
     /// Takes a drained sample, whose weight is still the header's.
     fn take(&mut self, _header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
@@ -42,6 +57,7 @@ pub(crate) trait Source: Send {
 
 pub(crate) struct Events {
     sources: Vec<Box<dyn Source>>,
+    timers: Option<Timers>,
     has_started: bool,
 }
 
@@ -50,20 +66,31 @@ impl Events {
         let source = |kind: &Kind| -> Box<dyn Source> {
             match kind {
                 Kind::Cpu => Box::new(cpu::Cpu::new(options)),
+                Kind::Wall => Box::new(wall::Wall::new(options)),
             }
         };
         let sources: Vec<_> = options.events.kinds().iter().map(source).collect();
         sources.iter().for_each(|source| writer.announce(source.event().1));
-        Self { sources, has_started: false }
+        let needs_timers = sources.iter().any(|source| source.takes(sampler::Event::CPU));
+        Self { sources, timers: needs_timers.then(|| Timers::new(options)), has_started: false }
     }
 
     pub fn start(&mut self, now: Duration, writer: &mut StreamWriter) {
         self.has_started = true;
+        self.timers.iter_mut().for_each(Timers::start);
         self.sources.iter_mut().for_each(|source| source.start(now, writer));
     }
 
     pub fn stop(&mut self) {
+        self.timers.iter_mut().for_each(Timers::stop);
         self.started().for_each(|source| source.stop());
+    }
+
+    /// Makes the looks that are due, and says when the next is.
+    pub fn look(&mut self, now: Duration) -> Option<Duration> {
+        let is_due = |source: &&mut Box<dyn Source>| source.due().is_some_and(|due| due <= now);
+        self.started().filter(is_due).for_each(|source| source.look(now));
+        self.started().filter_map(|source| source.due()).min()
     }
 
     fn started(&mut self) -> impl Iterator<Item = &mut Box<dyn Source>> {
@@ -71,17 +98,16 @@ impl Events {
     }
 
     pub fn take(&mut self, header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
-        if let Some(source) = self.started().find(|source| source.event().0 == header.event) {
+        for source in self.started().filter(|source| source.takes(header.event)) {
             source.take(header, sample, writer);
         }
     }
 
     pub fn end_round(&mut self, now: Duration, writer: &mut StreamWriter) {
-        for source in self.started() {
-            source.end_round(now, writer);
-            let (tag, event) = source.event();
-            for (loss, weight) in sampler::take_losses(tag) {
-                write_loss(event, loss.cause(), weight, now, writer);
+        self.started().for_each(|source| source.end_round(now, writer));
+        for (tag, loss, weight) in sampler::take_losses() {
+            for source in self.started().filter(|source| source.takes(tag)) {
+                write_loss(source.event().1, loss.cause(), weight, now, writer);
             }
         }
     }

@@ -3,14 +3,16 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Cpu,
+    Wall,
 }
 
 impl Kind {
-    const ALL: [Self; 1] = [Self::Cpu];
+    const ALL: [Self; 2] = [Self::Cpu, Self::Wall];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
+            Self::Wall => "wall",
         }
     }
 }

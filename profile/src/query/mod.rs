@@ -14,6 +14,7 @@
 mod awaiters;
 mod builder;
 mod escape;
+mod idle;
 mod prune;
 mod selection;
 mod spelling;
@@ -26,6 +27,7 @@ mod tree_builder;
 
 pub use builder::ProfileBuilder;
 pub use escape::escape_for_terminal;
+pub use idle::Idleness;
 pub use selection::{NameFilter, Selection, SelectionError, wildcard_matches};
 pub use spelling::{Spelling, frame_name, process_name, thread_name};
 pub use tally::Tally;

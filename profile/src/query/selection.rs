@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{awaiters, escape_for_terminal, process_name, prune::prune, thread_name};
-use crate::{Frame, Profile, Sample, StackNode, Table};
+use super::{Idleness, awaiters, escape_for_terminal, process_name, prune::prune, thread_name};
+use crate::{Frame, Profile, Sample, StackNode, Table, ThreadState};
 
 /// Tests a function's name. A closure, so that the agent links no regex engine.
 pub type NameFilter = Box<dyn Fn(&str) -> bool>;
@@ -29,6 +29,9 @@ pub struct Selection {
     pub threads: Vec<String>,
     /// Keys and values, which must all match.
     pub labels: Vec<(String, String)>,
+    pub state: Option<ThreadState>,
+    /// Drops the samples of threads that wait for work.
+    pub without_idle: bool,
     pub hidden_frames: bool,
     /// Shows the event loop's frames, rather than the awaiting frames that stand in for them.
     pub machine_stacks: bool,
@@ -62,7 +65,16 @@ impl Selection {
         if chosen.samples.is_empty() {
             return Err(SelectionError::NoSamples);
         }
+        let idleness = self.without_idle.then(|| Idleness::new(profile, &chosen.samples));
         self.choose_origin(&mut chosen)?;
+        if let Some(idleness) = idleness {
+            let hint = |_: &[Sample]| "all the chosen threads were waiting for work".into();
+            chosen.narrow("--no-idle", |sample| !idleness.is_idle(sample), hint)?;
+        }
+        if let Some(state) = self.state {
+            let hint = |_: &[Sample]| "only `record -e wall` samples threads in both states".into();
+            chosen.narrow("--state", |sample| sample.state == state, hint)?;
+        }
         self.choose_time(&mut chosen)?;
         let stacks = awaiters::choose(profile, &mut chosen.samples, self.machine_stacks);
         for (option, filter, wanted) in

@@ -4,9 +4,14 @@
 //! than any other and leaves nothing behind. A program without labels pays for one load.
 
 use core::cell::UnsafeCell;
+use core::mem::offset_of;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
+
+use stacktick_unwind::memory;
+
+use crate::threads::OtherThread;
 
 /// For all of a thread's labels, each of which takes its key, its value and their lengths.
 pub const LABEL_BYTES: usize = 1024;
@@ -32,6 +37,16 @@ impl Labels {
         // SAFETY: glibc reads the key without a lock. Its value is null or from `create`, and is
         // made null before it is freed.
         unsafe { libc::pthread_getspecific(key).cast::<Self>().as_ref() }
+    }
+
+    /// It is worth something only if the thread has not run meanwhile.
+    pub(super) fn copy_of(thread: OtherThread) -> Option<Self> {
+        let address = thread.specific(KEY.load(Acquire).checked_sub(1)?)?;
+        let word = |offset| memory::read::<usize>(address + offset).map(AtomicUsize::new);
+        let mut bytes = [0; LABEL_BYTES];
+        memory::copy(address + offset_of!(Self, bytes), &mut bytes)?;
+        let (used, dropped) = (word(offset_of!(Self, used))?, word(offset_of!(Self, dropped))?);
+        Some(Self { used, dropped, bytes: bytes.into() })
     }
 
     #[cold]

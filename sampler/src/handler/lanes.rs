@@ -38,6 +38,8 @@ pub struct Header {
     pub label_bytes: u32,
     /// 1 if some of the thread's labels found no room.
     pub has_dropped_labels: u8,
+    /// 1 if the outermost frame is a marker.
+    pub has_failed: u8,
     pub event: Event,
 }
 
@@ -52,6 +54,7 @@ impl Header {
         frames: 0,
         label_bytes: 0,
         has_dropped_labels: 0,
+        has_failed: 0,
         event: Event::CPU,
     };
 

@@ -12,8 +12,8 @@ pub enum Loss {
 
 const LOSSES: [Loss; 2] = [Loss::FullRing, Loss::NoStack];
 
-static WEIGHTS: [[AtomicU64; LOSSES.len()]; Event::COUNT] =
-    [const { [const { AtomicU64::new(0) }; LOSSES.len()] }; Event::COUNT];
+static WEIGHTS: [[AtomicU64; LOSSES.len()]; Event::ALL.len()] =
+    [const { [const { AtomicU64::new(0) }; LOSSES.len()] }; Event::ALL.len()];
 
 impl Loss {
     #[cold]
@@ -31,12 +31,17 @@ impl Loss {
     }
 }
 
-/// The event's weight that was lost since the last call, by cause.
-pub fn take_losses(event: Event) -> impl Iterator<Item = (Loss, u64)> {
-    let totals = WEIGHTS.get(event.index()).into_iter().flatten();
-    LOSSES.into_iter().zip(totals.map(|total| total.swap(0, Relaxed))).filter(|loss| loss.1 > 0)
+/// The weight that was lost since the last call, by event and cause.
+pub fn take_losses() -> impl Iterator<Item = (Event, Loss, u64)> {
+    let all = Event::ALL.into_iter().zip(&WEIGHTS).flat_map(|(event, totals)| {
+        LOSSES
+            .into_iter()
+            .zip(totals)
+            .map(move |(loss, total)| (event, loss, total.swap(0, Relaxed)))
+    });
+    all.filter(|loss| loss.2 > 0)
 }
 
 pub fn forget_losses() {
-    WEIGHTS.iter().flatten().for_each(|total| total.store(0, Relaxed));
+    take_losses().for_each(drop);
 }

@@ -5,6 +5,7 @@ pub mod here;
 pub mod labels;
 pub mod lanes;
 pub mod losses;
+pub mod resting;
 mod ring;
 pub mod room;
 pub mod sample;
@@ -35,6 +36,9 @@ const WALK_LINES: usize = 24;
 
 #[inline(always)]
 pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
+    if tag.is_for_rest() {
+        return resting::on_request(tag, overruns, context);
+    }
     let Some((slot, trail)) = Slot::at(tag.slot()).zip(Trail::of(tag.slot())) else { return };
     trail.fetch();
     arch::prefetch(core::ptr::from_ref(slot) as usize);
@@ -55,22 +59,31 @@ pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
         return;
     }
     let weight = weight + take_carried(slot);
+    let occasion =
+        Occasion { event: Event::CPU, weight, token: 0, tid: tag.tid(), slot: tag.slot() };
+    if let Err(loss) = sample(occasion, slot, trail, context) {
+        loss.count(Event::CPU, weight);
+    }
+}
+
+#[inline(always)]
+fn sample(
+    occasion: Occasion,
+    slot: &'static Slot,
+    trail: &'static Trail,
+    context: &Context,
+) -> Result<(), Loss> {
     if context.blocked() & FAULTS != 0 {
         // A guarded read would be fatal. The mask is put back when the handler returns.
         sys::change_mask(libc::SIG_UNBLOCK, FAULTS);
     }
-    let occasion =
-        Occasion { event: Event::CPU, weight, token: 0, tid: tag.tid(), slot: tag.slot() };
-    let Some(mut lane) = lanes::claim() else { return Loss::FullRing.count(Event::CPU, weight) };
+    let mut lane = lanes::claim().ok_or(Loss::FullRing)?;
     let (spare, address, room) = (lane.spare_stack(), lane.address(), lane.room());
-    if room::run_with_room(context, spare, move |context| {
+    let has_run = room::run_with_room(context, spare, move |context| {
         let depth = take_sample(occasion, context, room, trail, address);
         slot.skips.store((depth / FRAMES_PER_SKIP) as u32, Relaxed);
-    }) {
-        lane.keep();
-    } else {
-        Loss::NoStack.count(Event::CPU, weight);
-    }
+    });
+    has_run.then(|| lane.keep()).ok_or(Loss::NoStack)
 }
 
 #[inline(never)]

@@ -20,7 +20,7 @@ impl Event {
     pub const WALL: Self = Self(1);
     pub const ALLOC: Self = Self(2);
     pub const LOCK: Self = Self(3);
-    pub(super) const COUNT: usize = 4;
+    pub(super) const ALL: [Self; 4] = [Self::CPU, Self::WALL, Self::ALLOC, Self::LOCK];
 
     pub(super) fn index(self) -> usize {
         self.0.into()
@@ -54,6 +54,8 @@ impl Occasion {
         let Self { event, weight, token, tid, slot } = self;
         room.header =
             Header { ticks, weight, vm_thread, token, tid, slot, frames, event, ..Header::EMPTY };
+        let outermost = room.frames.get(usize::from(frames).wrapping_sub(1));
+        room.header.has_failed = outermost.is_some_and(|frame| frame.as_marker().is_some()).into();
         if let Some(labels) = labels {
             room.append_labels(labels);
         }

@@ -8,6 +8,7 @@ use stacktick_unwind::arch::{Context, WORD};
 use stacktick_unwind::{Cursor, Step};
 
 use super::stack::{Marker, Stack};
+use crate::threads::OtherThread;
 
 /// A VM's half of the signal handler. It must not allocate, lock, panic or use `thread_local!`,
 /// and must read the VM's memory through `stacktick_unwind::memory`.
@@ -15,6 +16,14 @@ pub trait Walker: Sync {
     /// Pushes all frames of the calling thread, native ones too, from `top` outwards. A stack
     /// that cannot be finished ends with a [`Marker`].
     fn walk(&'static self, top: Cursor, context: Option<&Context>, stack: &mut Stack);
+
+    /// Whether [`Self::walk_other`] works for this thread.
+    fn can_walk(&self, _thread: OtherThread) -> bool {
+        false
+    }
+
+    /// As [`Self::walk`], for a thread that waits in the kernel, and that may wake at any moment.
+    fn walk_other(&'static self, _thread: OtherThread, _top: Cursor, _stack: &mut Stack) {}
 }
 
 /// The outer parts of a stack go cold, and the CPU does not foresee a stride as long as this.
@@ -32,9 +41,25 @@ pub(super) fn prefetch() {
 }
 
 #[inline(always)]
-pub(crate) fn walk(mut top: Cursor, context: Option<&Context>, stack: &mut Stack) {
+fn walker() -> Option<&'static &'static dyn Walker> {
     // SAFETY: the pointer is null or was made from a static reference.
-    if let Some(walker) = unsafe { WALKER.load(Acquire).as_ref() } {
+    unsafe { WALKER.load(Acquire).as_ref() }
+}
+
+pub(crate) fn can_walk(thread: OtherThread) -> bool {
+    walker().is_none_or(|walker| walker.can_walk(thread))
+}
+
+pub(crate) fn walk_other(thread: OtherThread, top: Cursor, stack: &mut Stack) {
+    match walker() {
+        Some(walker) => walker.walk_other(thread, top, stack),
+        None => walk(top, None, stack),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn walk(mut top: Cursor, context: Option<&Context>, stack: &mut Stack) {
+    if let Some(walker) = walker() {
         stack.hint(ptr::from_ref(walker) as usize);
         walker.walk(top, context, stack);
     } else if walk_native(&mut top, stack, |_| false) == Step::Failed {

@@ -74,6 +74,19 @@ struct TimerInfo {
     value: u64,
 }
 
+/// What a timer with this tag would send.
+pub(crate) fn timer_info(signal: c_int, tag: Tag, overruns: u32) -> siginfo_t {
+    let (signal_and_errno, code) = ([signal, 0], libc::SI_TIMER);
+    let start =
+        TimerInfo { signal_and_errno, code, padding_and_timer: [0; 2], overruns, value: tag.0 };
+    // SAFETY: all zeros is a valid `siginfo_t`, which is longer than its start, and as aligned.
+    unsafe {
+        let mut info: siginfo_t = mem::zeroed();
+        (&raw mut info).cast::<TimerInfo>().write(start);
+        info
+    }
+}
+
 extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: these are a handler's arguments, and every `siginfo_t` is at least this long.
     let (timer, registers) = unsafe { (&*info.cast::<TimerInfo>(), Context::from_raw(context)) };

@@ -14,6 +14,7 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 
 pub use action::Action;
 use action::SharedAction;
+pub(crate) use front::timer_info;
 pub(crate) use masks::open_inherited_mask;
 pub use masks::{around_exec, change_mask_for_host};
 

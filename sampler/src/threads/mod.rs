@@ -1,6 +1,7 @@
 //! The threads that are sampled. Nothing here runs in the handler but [`Slot::at`] and [`Tag`].
 
 mod ledger;
+mod other;
 mod registry;
 mod signal_stack;
 mod slot;
@@ -10,6 +11,7 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
+pub use other::{Descriptors, OtherThread};
 use registry::State;
 pub use signal_stack::swap_signal_stack_for_host;
 pub use slot::MAX_THREADS;
@@ -142,6 +144,30 @@ pub fn set_interval(interval: Option<Duration>) {
         threads.interval = interval;
         threads.rearm_all();
     });
+}
+
+/// A living thread of the host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Sampled {
+    pub slot: u16,
+    pub tid: u32,
+}
+
+/// Visits them in the order of their slots, under a lock that starting threads need.
+pub fn each_sampled(mut visit: impl FnMut(Sampled)) {
+    registry::with(|threads| {
+        for slot in threads.indexes() {
+            let is_living = |state| matches!(state, State::Entered | State::Found);
+            if let Some(entry) = threads.entry(slot).filter(|entry| is_living(entry.state)) {
+                visit(Sampled { slot, tid: entry.tid });
+            }
+        }
+    });
+}
+
+/// `None` if the thread has ended.
+pub fn cpu_time(tid: u32) -> Option<Duration> {
+    Some(sys::read_clock(timer::cpu_clock(tid))).filter(|time| !time.is_zero())
 }
 
 /// The name of a sample's thread, if it has ended.

@@ -5,6 +5,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use core::{mem, ptr};
 
+use super::Sampled;
+
 pub const MAX_THREADS: usize = u16::MAX as usize;
 
 #[repr(align(32))]
@@ -75,6 +77,9 @@ pub struct Tag(pub u64);
 /// No pointer has these top bits.
 const SIGNATURE: u64 = 0x7e1c;
 const YOUNG: u64 = 1 << 47;
+const FOR_REST: u64 = 1 << 46;
+/// The kernel's limit.
+const TID_BITS: u32 = 22;
 
 impl Tag {
     pub fn new(slot: u16, tid: u32, is_young: bool) -> Self {
@@ -84,6 +89,15 @@ impl Tag {
                 | u64::from(tid) << 16
                 | u64::from(slot),
         )
+    }
+
+    /// For a signal that asks a waiting thread for its stack.
+    pub fn for_rest(thread: Sampled) -> Self {
+        Self(Self::new(thread.slot, thread.tid, false).0 | FOR_REST)
+    }
+
+    pub fn is_for_rest(self) -> bool {
+        self.0 & FOR_REST != 0
     }
 
     #[inline(always)]
@@ -96,7 +110,7 @@ impl Tag {
     }
 
     pub fn tid(self) -> u32 {
-        ((self.0 & (YOUNG - 1)) >> 16) as u32
+        (self.0 >> 16) as u32 & ((1 << TID_BITS) - 1)
     }
 
     pub fn is_young(self) -> bool {

@@ -16,7 +16,7 @@ pub struct Timer {
 }
 
 /// The kernel's encoding of a thread's CPU clock, as `pthread_getcpuclockid` gives it.
-fn cpu_clock(tid: u32) -> c_int {
+pub fn cpu_clock(tid: u32) -> c_int {
     const PER_THREAD_SCHEDULER_CLOCK: c_int = 6;
     (!(tid as c_int) << 3) | PER_THREAD_SCHEDULER_CLOCK
 }

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use stacktick_sampler::threads::OtherThread;
 use stacktick_unwind::arch::WORD;
 use stacktick_unwind::memory::{follow, read};
 
@@ -49,6 +50,11 @@ impl Thread {
     pub fn current(layout: &'static Layout) -> Option<Self> {
         let address = specific(KEY.load(Relaxed).checked_sub(1)?);
         (address != 0).then_some(Self(layout, address))
+    }
+
+    pub fn of(layout: &'static Layout, other: OtherThread) -> Option<Self> {
+        let thread = Self(layout, other.specific(KEY.load(Relaxed).checked_sub(1)?)?);
+        (thread.tid() == Some(other.tid)).then_some(thread)
     }
 
     /// As [`Self::current`], on a thread that is known to be the VM's. It learns the key.

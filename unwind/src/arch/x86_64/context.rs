@@ -58,6 +58,16 @@ impl Context {
         unsafe { &mut *raw.cast() }
     }
 
+    /// One that no signal made, whose other registers are zero.
+    pub(crate) fn of_frame(pc: usize, sp: usize, fp: usize) -> Self {
+        // SAFETY: it holds only numbers and a pointer that may be null.
+        let mut context: Self = unsafe { core::mem::zeroed() };
+        for (register, value) in [(Register::PC, pc), (Register::SP, sp), (Register::FP, fp)] {
+            context.set(register, value);
+        }
+        context
+    }
+
     pub fn address(&self) -> usize {
         core::ptr::from_ref(self) as usize
     }

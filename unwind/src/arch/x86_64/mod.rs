@@ -4,6 +4,7 @@ mod copies;
 mod decode;
 mod guarded;
 mod lookahead;
+mod prologue;
 
 use core::arch::asm;
 use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _rdtsc};
@@ -14,6 +15,7 @@ pub use copies::{AtCall, Home, trace_variable};
 pub use decode::{call_target, decoder_address, follows_call};
 pub(crate) use guarded::{copy, load_8, load_16, load_32, load_64};
 pub use lookahead::{Branches, Lookahead, Stop};
+pub(crate) use prologue::frame_pointer_height;
 
 pub const WORD: usize = 8;
 pub const CACHE_LINE: usize = 64;

@@ -19,6 +19,7 @@ pub mod virtual_names;
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use stacktick_sampler::threads::OtherThread;
 use stacktick_sampler::{Marker, Stack, Walker};
 use stacktick_unwind::Cursor;
 use stacktick_unwind::arch::{self, Context};
@@ -68,28 +69,55 @@ struct Walk<'a, 'b> {
 
 impl Walker for HotSpot {
     fn walk(&'static self, top: Cursor, _: Option<&Context>, stack: &mut Stack) {
-        if let Some(code) = self.code.get() {
-            Walk::run(&self.layout, code, top, stack);
-        } else {
-            walk_during_start_up(&self.layout, top, stack);
-        }
+        self.walk_thread(None, top, stack);
+    }
+
+    fn can_walk(&self, thread: OtherThread) -> bool {
+        thread.is_readable()
+    }
+
+    fn walk_other(&'static self, thread: OtherThread, top: Cursor, stack: &mut Stack) {
+        self.walk_thread(Some(&thread), top, stack);
     }
 }
 
-#[cold]
-fn walk_during_start_up(layout: &'static Layout, top: Cursor, stack: &mut Stack) {
-    Walk::run(layout, &CodeCache::read(layout).unwrap_or_default(), top, stack);
+impl HotSpot {
+    #[inline(always)]
+    fn walk_thread(&'static self, other: Option<&OtherThread>, top: Cursor, stack: &mut Stack) {
+        match self.code.get() {
+            Some(code) => Walk::run(&self.layout, code, other, top, stack),
+            None => self.walk_during_start_up(other, top, stack),
+        }
+    }
+
+    #[cold]
+    fn walk_during_start_up(
+        &'static self,
+        other: Option<&OtherThread>,
+        top: Cursor,
+        stack: &mut Stack,
+    ) {
+        let code = CodeCache::read(&self.layout).unwrap_or_default();
+        Walk::run(&self.layout, &code, other, top, stack);
+    }
 }
 
 impl Walk<'_, '_> {
     #[inline(never)]
-    fn run(layout: &'static Layout, code: &CodeCache, top: Cursor, stack: &mut Stack) {
+    fn run(
+        layout: &'static Layout,
+        code: &CodeCache,
+        other: Option<&OtherThread>,
+        top: Cursor,
+        stack: &mut Stack,
+    ) {
         let is_in_java = code.bounds.contains(&top.pc);
         if is_in_java {
             sites::prefetch();
             arch::prefetch_lines(arch::decoder_address(), DECODER_LINES);
         }
-        let thread = Thread::current(layout);
+        let thread =
+            other.map_or_else(|| Thread::current(layout), |other| Thread::of(layout, *other));
         let own_code =
             (Self::run as *const () as usize..).step_by(WALK_CODE_STEP).take(WALK_CODE_STEPS);
         let own_data = [

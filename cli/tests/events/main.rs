@@ -1,0 +1,7 @@
+//! Events other than CPU time, and intervals below the kernel's tick.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../hosts/programs.rs"]
+mod programs;
+mod wall;

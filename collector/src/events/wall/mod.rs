@@ -1,0 +1,192 @@
+//! Wall-clock time. The CPU timers sample threads that run, and the collector looks at those that
+//! wait, so that no signal cuts a wait short.
+
+mod look;
+mod plan;
+mod task;
+mod watched;
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use stacktick_profile::recording::{StreamWriter, WrittenSample};
+use stacktick_profile::{Event, ThreadState, Unit};
+use stacktick_sampler::threads::{self, Sampled};
+use stacktick_sampler::{self as sampler, Header, random_below};
+
+use self::look::{Looker, Seen};
+use self::watched::Watched;
+use super::{Source, write_loss};
+use crate::Options;
+
+const LONGEST_SPAN: Duration = Duration::from_millis(500);
+/// Threads that keep waking share one look in this time, which bounds the cost of very many.
+const TIME_PER_WAKEFUL_LOOK: Duration = Duration::from_micros(500);
+/// More new stacks in one round would crowd the CPU samples out of the rings.
+const MOST_WALKS_PER_ROUND: usize = 1024;
+
+/// What a look has found, until the stack that it refers to is drained.
+struct Finding {
+    token: u32,
+    weight: u64,
+    time: Duration,
+    is_old: bool,
+}
+
+pub struct Wall {
+    event: Event,
+    interval: Duration,
+    looker: Looker,
+    /// Intervals are counted from here.
+    origin: Duration,
+    /// When to look next, or `None` unless it has started.
+    due: Option<Duration>,
+    threads: Vec<Sampled>,
+    by_slot: Vec<Option<Watched>>,
+    findings: Vec<Finding>,
+    /// The samples of the waits that go on, by token.
+    waits: FxHashMap<u32, WrittenSample>,
+    ended_waits: Vec<u32>,
+    losses: FxHashMap<&'static str, u64>,
+    walks: usize,
+}
+
+impl Wall {
+    pub fn new(options: &Options) -> Self {
+        let period = options.interval.as_nanos() as u64;
+        Self {
+            event: Event { name: "wall".into(), unit: Unit::Nanoseconds, period },
+            interval: options.interval,
+            looker: Looker::new(),
+            origin: Duration::ZERO,
+            due: None,
+            threads: Vec::new(),
+            by_slot: Vec::new(),
+            findings: Vec::new(),
+            waits: FxHashMap::default(),
+            ended_waits: Vec::new(),
+            losses: FxHashMap::default(),
+            walks: 0,
+        }
+    }
+
+    fn intervals(&self, time: Duration) -> u64 {
+        time.as_nanos() as u64 / self.event.period
+    }
+
+    /// A random moment of the interval, so that no periodic program is in step with it.
+    fn plan_look(&mut self, interval: u64) {
+        let period = self.event.period;
+        self.due =
+            Some(self.origin + Duration::from_nanos(interval * period + random_below(period)));
+    }
+
+    /// Brings the watched threads up to date, and counts those that have run lately.
+    fn take_census(&mut self, now: u64) -> u32 {
+        self.threads.clear();
+        threads::each_sampled(|thread| self.threads.push(thread));
+        let slots = self.threads.last().map_or(0, |last| usize::from(last.slot) + 1);
+        self.by_slot.resize_with(self.by_slot.len().max(slots), || None);
+        let (mut living, mut wakeful) = (self.threads.iter().peekable(), 0);
+        for (slot, watched) in self.by_slot.iter_mut().enumerate() {
+            let thread = living.next_if(|thread| usize::from(thread.slot) == slot).copied();
+            if watched.as_ref().map(|watched| watched.thread) != thread {
+                let ended =
+                    std::mem::replace(watched, thread.map(|thread| Watched::new(thread, now)));
+                self.ended_waits.extend(ended.and_then(|ended| ended.token()));
+            }
+            wakeful += u32::from(watched.as_ref().is_some_and(|watched| watched.is_wakeful));
+        }
+        wakeful
+    }
+}
+
+impl Source for Wall {
+    fn event(&self) -> (sampler::Event, &Event) {
+        (sampler::Event::WALL, &self.event)
+    }
+
+    fn takes(&self, tag: sampler::Event) -> bool {
+        [sampler::Event::WALL, sampler::Event::CPU].contains(&tag)
+    }
+
+    fn start(&mut self, now: Duration, _: &mut StreamWriter) {
+        self.origin = now;
+        self.plan_look(0);
+    }
+
+    fn stop(&mut self) {
+        self.due = None;
+    }
+
+    fn due(&self) -> Option<Duration> {
+        self.due
+    }
+
+    fn look(&mut self, time: Duration) {
+        let now = self.intervals(time.saturating_sub(self.origin));
+        let wakeful = self.take_census(now);
+        let spans =
+            [TIME_PER_WAKEFUL_LOOK * wakeful, LONGEST_SPAN].map(|t| self.intervals(t).max(1));
+        for watched in self.by_slot.iter_mut().flatten() {
+            if !watched.is_due(now) || self.walks >= MOST_WALKS_PER_ROUND {
+                continue;
+            }
+            let before = watched.token();
+            let (seen, weight) = watched.look(&mut self.looker, now, spans);
+            if watched.token() != before {
+                self.walks += 1;
+                self.ended_waits.extend(before);
+            }
+            match seen {
+                Seen::Resting(token) => {
+                    self.findings.push(Finding { token, weight, time, is_old: false })
+                }
+                Seen::Lost(cause) => *self.losses.entry(cause).or_default() += weight,
+                Seen::Runnable | Seen::Ended => {}
+            }
+        }
+        self.plan_look(now + 1);
+    }
+
+    fn take(&mut self, header: &Header, mut sample: WrittenSample, writer: &mut StreamWriter) {
+        let watched = self.by_slot.get_mut(usize::from(header.slot)).and_then(Option::as_mut);
+        let watched = watched.filter(|watched| watched.thread.tid == header.tid);
+        if header.event == sampler::Event::WALL {
+            let token = header.token as u32;
+            watched
+                .filter(|_| header.has_failed != 0)
+                .into_iter()
+                .for_each(|w| w.plan_retry(token));
+            self.waits.insert(token, WrittenSample { state: ThreadState::Sleeping, ..sample });
+        } else {
+            sample.weight += watched.map_or(0, |watched| watched.take_queued(self.interval));
+            writer.sample(&self.event, sample);
+        }
+    }
+
+    fn end_round(&mut self, now: Duration, writer: &mut StreamWriter) {
+        let Self { event, findings, waits, losses, due, .. } = self;
+        findings.retain_mut(|Finding { token, weight, time, is_old }| {
+            if let Some(&wait) = waits.get(token) {
+                let unix_us = time.as_micros() as u64;
+                writer.sample(event, WrittenSample { unix_us, weight: *weight, ..wait });
+            } else if due.is_some() && !std::mem::replace(is_old, true) {
+                // A thread that was signalled may not have had a CPU yet.
+                return true;
+            } else {
+                *losses.entry("a waiting thread did not answer its signal").or_default() += *weight;
+            }
+            false
+        });
+        self.ended_waits.retain(|token| {
+            waits.remove(token).is_none() && findings.iter().any(|finding| finding.token == *token)
+        });
+        losses.drain().for_each(|(cause, weight)| write_loss(event, cause, weight, now, writer));
+        self.walks = 0;
+    }
+
+    fn each_held(&mut self, visit: &mut dyn FnMut(&mut WrittenSample)) {
+        self.waits.values_mut().for_each(visit);
+    }
+}
