@@ -80,7 +80,8 @@ impl Service {
     /// Gives `None` if this thread is to go on.
     fn round(&mut self, answered: &mut Option<u32>, must_stop: &AtomicBool) -> Option<Next> {
         let recorder = self.recorder.as_mut()?;
-        let ticket = if self.dump.is_some() { doorbell::listen(Duration::ZERO) } else { recorder.wait() };
+        let ticket =
+            if self.dump.is_some() { doorbell::listen(Duration::ZERO) } else { recorder.wait() };
         let must_stop = must_stop.load(SeqCst);
         // The client's socket and file are in this thread's table, and end with it.
         if let Some((client, session)) = &self.client
