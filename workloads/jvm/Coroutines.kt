@@ -22,6 +22,11 @@ import kotlinx.coroutines.withTimeout
 import kotlinx.coroutines.yield
 import java.lang.management.ManagementFactory
 import java.util.concurrent.Executors
+import kotlin.coroutines.Continuation
+import kotlin.coroutines.EmptyCoroutineContext
+import kotlin.coroutines.resume
+import kotlin.coroutines.startCoroutine
+import kotlin.coroutines.suspendCoroutine
 
 val kept = arrayOfNulls<IntArray>(4096)
 lateinit var pool: ExecutorCoroutineDispatcher
@@ -58,6 +63,8 @@ fun collected() = work()
 fun generated() = work()
 
 fun crowded() = work()
+
+fun driven() = work()
 
 fun alone() = work()
 
@@ -147,6 +154,21 @@ suspend fun generate(): Int {
     return sequence { yield(generated()) }.first()
 }
 
+var paused: Continuation<Unit>? = null
+
+suspend fun pause(): Int {
+    suspendCoroutine { paused = it }
+    return driven()
+}
+
+// A coroutine without a dispatcher, as the Kotlin compiler has them.
+suspend fun drive(): Int {
+    yield()
+    suspend { 1 + pause() }.startCoroutine(Continuation(EmptyCoroutineContext) { sink++ })
+    paused?.resume(Unit)
+    return sink
+}
+
 suspend fun descend(depth: Int): Int {
     if (depth > 0) return 1 + descend(depth - 1)
     yield()
@@ -173,6 +195,7 @@ suspend fun serve(
         crowd(apart)
         stream()
         generate()
+        drive()
         apart.launch { alone() }
         descend(300)
     }

@@ -54,6 +54,7 @@ const COROUTINES: Program = Program {
         ("collected", &["MAIN serve stream FLOW $stream$2.invokeSuspend $stream$3.emit"]),
         ("generated", &["MAIN serve"]),
         ("crowded", &["[awaiters cut]"]),
+        ("driven", &["MAIN serve"]),
         ("deepest", &["[awaiters cut] descend ..."]),
         ("alone", &[""]),
     ],

@@ -87,6 +87,11 @@ impl Scope {
             .take(DEEPEST_INLINING)
     }
 
+    /// The address of the instruction that it is at.
+    pub fn bytecode(self) -> Option<usize> {
+        Some(self.method.bytecodes()?.start + self.index? as usize)
+    }
+
     pub fn is_outermost(self) -> bool {
         self.caller == 0
     }

@@ -1,8 +1,8 @@
 //! Finds a variable at any instruction of compiled code, when the compiler says where it is only
-//! at calls.
+//! at calls and at safepoint polls.
 //!
 //! A compiler keeps its variables right on every path, whether or not it is taken. So any path
-//! from here to such a call will do: the copies on it, undone in turn, lead from where the variable
+//! from here to such a place will do: the copies on it, undone in turn, lead from where the variable
 //! is there to where it is now.
 
 use core::ops::Range;
@@ -38,7 +38,7 @@ impl Home {
     }
 }
 
-/// What a compiler says of the variable at a return address.
+/// What a compiler says of the variable at a return address, or at a poll.
 pub enum AtCall {
     /// Nothing at all: it is a plain call, which returns, perhaps with a result.
     Silent,
@@ -69,6 +69,12 @@ pub fn trace_variable(
             }
         };
         let Some((effect, next)) = decode(pc) else { continue };
+        if is_poll(pc)
+            && let AtCall::In(home) = ask(pc)
+            && let Some(home) = undo(moves.get(..move_count)?, home)
+        {
+            return Some(home);
+        }
         at = match effect {
             Effect::Jump(target) => Some(target),
             Effect::Branch(_) if branches.iter().any(|branch| branch.0 == pc) => None,
@@ -100,6 +106,12 @@ pub fn trace_variable(
         };
     }
     None
+}
+
+/// `test [address], eax`, which faults when the VM wants the thread to stop.
+fn is_poll(pc: usize) -> bool {
+    let code = read::<u32>(pc).map(u32::to_le_bytes);
+    matches!(code, Some([0x85, 0..8 | 0x45, ..] | [0x41, 0x85, 0..8 | 0x45, _]))
 }
 
 fn undo(moves: &[Move], home: Home) -> Option<Home> {
@@ -209,6 +221,8 @@ fn parse_move(pc: usize) -> Option<Move> {
 
 #[cfg(test)]
 mod tests {
+    use std::hint::black_box;
+
     use super::*;
 
     const CALL: [u8; 5] = [0xe8, 0, 0, 0, 0];
@@ -244,6 +258,17 @@ mod tests {
         for maker in [&[0x8b, 0x46, 12][..], &[0x48, 0xc1, 0xe0, 3], &[0x48, 0x83, 0xec, 8]] {
             assert_eq!(traced(&[maker, &store].concat()), None, "{maker:x?}");
         }
+    }
+
+    #[test]
+    fn a_poll_serves_as_well_as_a_call() {
+        // mov r8, rbx; test [r10], eax
+        let code = black_box([0x49_u8, 0x89, 0xd8, 0x41, 0x85, 0x02, 0xf4, 0xf4]);
+        let start = code.as_ptr() as usize;
+        let home = trace_variable(start, start..start + 6, |pc| {
+            if pc == start + 3 { AtCall::In(Home::Register(8)) } else { AtCall::Absent }
+        });
+        assert_eq!(home, Some(Home::Register(3)));
     }
 
     #[test]

@@ -18,6 +18,11 @@ const INVOKE_VIRTUAL: u8 = 0xb6;
 const INVOKE_STATIC: u8 = 0xb8;
 const INVOKE_INTERFACE: u8 = 0xb9;
 
+/// The number of the variable that holds the future, by the class of the method.
+const IN_FUTURE: u8 = 0;
+const IN_TASK: u8 = 1;
+const IN_DEPENDENT: u8 = 2;
+
 /// These run on the dependent future. Later releases have moved most of them into `tryFire`.
 const FUTURES_OWN: [&str; 13] = [
     "uniApply",
@@ -89,6 +94,13 @@ impl Boundary {
         (read(bytecode()?) == Some(call)).then_some(boundary)
     }
 
+    /// Whether that instruction of the method calls one of the variable's. A task's `run` makes no
+    /// other virtual calls.
+    pub fn calls_variable_at(self, bytecode: usize) -> bool {
+        (self.library, self.local) == (Library::Futures, IN_TASK)
+            && read(bytecode) == Some(INVOKE_VIRTUAL)
+    }
+
     fn of(method: Method) -> Option<Self> {
         let (class, name) = (method.holder()?.name()?, method.name()?);
         if class.is(CONTINUATION) && name.is("resumeWith") {
@@ -97,11 +109,11 @@ impl Boundary {
         class.starts_with(FUTURE.as_bytes()).then_some(())?;
         let is_in = |nested: &str| class.has_at(FUTURE.len(), nested.as_bytes());
         let local = if class.is(FUTURE) {
-            FUTURES_OWN.iter().any(|own| name.is(own)).then_some(0)?
+            FUTURES_OWN.iter().any(|own| name.is(own)).then_some(IN_FUTURE)?
         } else if name.is("run") {
-            (is_in("$AsyncSupply") || is_in("$AsyncRun")).then_some(1)?
+            (is_in("$AsyncSupply") || is_in("$AsyncRun")).then_some(IN_TASK)?
         } else {
-            (name.is("tryFire") && (is_in("$Uni") || is_in("$Or"))).then_some(2)?
+            (name.is("tryFire") && (is_in("$Uni") || is_in("$Or"))).then_some(IN_DEPENDENT)?
         };
         Some(Self { library: Library::Futures, local })
     }

@@ -15,6 +15,9 @@ pub struct Chain<'a> {
     next: Option<Shaped>,
     /// Since the last frame, a list could not be searched to its end.
     may_miss_waiter: bool,
+    /// It has no dispatcher and ends in the program's own continuation, as a generator does. Such a
+    /// coroutine runs for whoever resumes it, whom the machine stack shows.
+    pub is_hand_driven: bool,
 }
 
 struct Stage {
@@ -24,7 +27,7 @@ struct Stage {
 
 impl<'a> Chain<'a> {
     pub fn new(heap: &'a Heap, first: Shaped) -> Self {
-        Self { heap, next: Some(first), may_miss_waiter: false }
+        Self { heap, next: Some(first), may_miss_waiter: false, is_hand_driven: false }
     }
 
     pub fn step(&mut self) -> Result<Link, Moving> {
@@ -36,7 +39,10 @@ impl<'a> Chain<'a> {
             Kind::Suspended => {
                 let label = object.number(1).map(|label| label & !RESUMING);
                 frame = label.map(|label| JavaFrame::Suspended { waiter: object.waiter(), label });
-                object.link(self.heap, 0)?
+                let completion = object.link(self.heap, 0)?;
+                self.is_hand_driven = completion.is_some_and(|it| it.kind == Kind::Unknown)
+                    && object.link(self.heap, 2)?.is_some_and(|it| it.kind == Kind::EmptyContext);
+                completion
             }
             Kind::Relay => object.link(self.heap, 0)?,
             Kind::Main => None,

@@ -5,16 +5,18 @@
 mod boundary;
 mod chain;
 mod shapes;
+mod start;
 
 use stacktick_sampler::MAX_FRAMES;
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{AtCall, WORD, trace_variable};
+use stacktick_unwind::arch::WORD;
 use stacktick_unwind::memory::read;
 
 pub use self::boundary::note;
 use self::boundary::{Boundary, Library};
 use self::chain::Chain;
 use self::shapes::{Kind, Shaped};
+use self::start::Start;
 use super::Walk;
 use super::callers::METHOD_SLOT;
 use super::frames::{Part, Position};
@@ -23,30 +25,10 @@ use crate::awaiters::{Certainty, Link, MAX_AWAITERS, push_chain, push_empty_chai
 use crate::hotspot::code::Blob;
 use crate::hotspot::heap::{Heap, Moving, Object};
 use crate::hotspot::method::Method;
-use crate::hotspot::scopes::{self, Local, Scope};
+use crate::hotspot::scopes::{self, Scope};
 
 /// Beyond this, a chain and its markers could not be taken back.
 const DEEPEST_START: usize = MAX_FRAMES - MAX_AWAITERS - 8;
-
-/// The value of a boundary's variable.
-#[derive(Clone, Copy)]
-enum Start {
-    Pointer(usize),
-    Compressed(u32),
-    /// No object that anything could be waiting on.
-    Nothing,
-}
-
-impl Start {
-    /// A boundary's variable is never null, so a null was read from the wrong place.
-    fn object(self, heap: &Heap, is_mended: bool) -> Result<Option<Object>, Moving> {
-        match self {
-            Self::Pointer(word) => heap.variable(word, is_mended)?.ok_or(Moving).map(Some),
-            Self::Compressed(narrow) => heap.compressed(narrow)?.ok_or(Moving).map(Some),
-            Self::Nothing => Ok(None),
-        }
-    }
-}
 
 /// Whether a boundary is calling its work at this return address.
 pub fn is_run_at(nmethod: Blob, offset: u32) -> bool {
@@ -59,7 +41,7 @@ pub fn is_run_in(nmethod: Blob) -> bool {
 }
 
 fn boundary_in(scope: Scope) -> Option<Boundary> {
-    Boundary::at(scope.method, || Some(scope.method.bytecodes()?.start + scope.index? as usize))
+    Boundary::at(scope.method, || scope.bytecode())
 }
 
 impl Walk<'_, '_> {
@@ -108,7 +90,7 @@ impl Walk<'_, '_> {
             if depth > 0 {
                 self.stack.push(site.part(position, Part::Inner(depth)));
             }
-            let start = || variable(site, position, frame, scope, boundary.local);
+            let start = || Start::in_compiled(site, position, frame, scope, boundary);
             if self.push_awaiters(boundary.library, frame, start) {
                 self.stack.mark(frame);
                 let part = if depth > 0 { Part::Outer(depth) } else { Part::Whole };
@@ -169,59 +151,22 @@ impl Walk<'_, '_> {
             _ => return Err(Moving),
         }
         let (mut chain, mut outcome) = (Chain::new(heap, first), Ok(()));
+        let depth = self.stack.depth();
         let has_frames = push_chain(self.stack, certainty, || {
             chain.step().unwrap_or_else(|moving| {
                 outcome = Err(moving);
                 Link::Cut
             })
         });
+        if chain.is_hand_driven {
+            self.stack.rewind(depth);
+            return Ok(false);
+        }
         // A future's function may run in the very call that it is for, so its callers stay.
         let is_root = !has_frames && library == Library::Coroutines;
         if is_root {
             push_empty_chain(self.stack, certainty);
         }
         outcome.map(|()| has_frames || is_root)
-    }
-}
-
-/// A variable of one of the methods in a compiled frame.
-fn variable(
-    site: &Site,
-    position: Position,
-    frame: &Cursor,
-    of: Scope,
-    local: u8,
-) -> Option<Start> {
-    let nmethod = Blob(of.method.0, site.nmethod);
-    let local_at =
-        |innermost: Scope| innermost.outwards().find(|scope| scope.is_same_call(of))?.local(local);
-    let here = (position == Position::AtCall).then(|| scopes::at_safepoint(nmethod, site.offset));
-    let found = match here.flatten() {
-        Some(innermost) => local_at(innermost)?,
-        None => {
-            let mut found = Local::Unknown;
-            let code = nmethod.code_start()?..nmethod.stubs_start()?;
-            let home = trace_variable(nmethod.1 + site.offset as usize, code, |pc| {
-                let Some(innermost) = scopes::at_safepoint(nmethod, (pc - nmethod.1) as u32) else {
-                    return AtCall::Silent;
-                };
-                found = local_at(innermost).unwrap_or(Local::Unknown);
-                match found {
-                    Local::Pointer(home) | Local::Compressed(home) => AtCall::In(home),
-                    Local::Dissolved | Local::Unknown => AtCall::Absent,
-                }
-            });
-            match found {
-                Local::Pointer(_) => Local::Pointer(home?),
-                Local::Compressed(_) => Local::Compressed(home?),
-                other => other,
-            }
-        }
-    };
-    match found {
-        Local::Pointer(home) => home.read(frame).map(Start::Pointer),
-        Local::Compressed(home) => home.read(frame).map(|word| Start::Compressed(word as u32)),
-        Local::Dissolved => Some(Start::Nothing),
-        Local::Unknown => None,
     }
 }

@@ -14,8 +14,10 @@ pub const FUTURE: &str = "java/util/concurrent/CompletableFuture";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Unknown,
-    /// A suspended Kotlin function: its completion and its label.
+    /// A suspended Kotlin function: its completion, its label and its context.
     Suspended,
+    /// The context of a coroutine that has no dispatcher and no job.
+    EmptyContext,
     /// Stands for the object that it links to.
     Relay,
     /// What `suspend fun main` or `runBlocking` completes, for a thread that waits.
@@ -49,11 +51,12 @@ const PARENT: &[&str] = &["_parentHandle$volatile", "_parentHandle"];
 const DEPENDENT: &[&[&str]] = &[&["next"], &["dep"], &["fn"]];
 
 /// A class follows the rule of its nearest ancestor that has one.
-static RULES: [Rule; 29] = [
+static RULES: [Rule; 30] = [
     ("", "java/lang/Object", Kind::Unknown, &[]),
     // A sequence's generator runs for its caller, which the machine stack shows.
     (KOTLIN, "RestrictedContinuationImpl", Kind::Unknown, &[]),
-    (CONTINUATION, "", Kind::Suspended, &[&["completion"], &["label"]]),
+    (CONTINUATION, "", Kind::Suspended, &[&["completion"], &["label"], &["_context"]]),
+    ("", "kotlin/coroutines/EmptyCoroutineContext", Kind::EmptyContext, &[]),
     (KOTLIN, "RunSuspend", Kind::Main, &[]),
     (KOTLINX, "internal/ScopeCoroutine", Kind::Relay, &[&["uCont"]]),
     (KOTLINX, "internal/DispatchedContinuation", Kind::Relay, &[&["continuation"]]),
