@@ -7,7 +7,7 @@ use core::ffi::{c_int, c_void};
 use core::mem;
 use core::time::Duration;
 
-use stacktick_unwind::arch::syscall;
+use stacktick_unwind::arch::{Sleep, syscall};
 
 pub(crate) use self::mailbox::on_signal;
 pub use self::mailbox::{Answer, MAILBOXES};
@@ -34,10 +34,11 @@ pub struct Question {
 }
 
 impl Question {
-    /// `blocked` has a bit for each signal that the thread blocks or waits for.
-    pub fn ask(tid: u32, blocked: u64) -> Result<Self, Refusal> {
+    /// `blocked` has a bit for each signal that the thread blocks or waits for. `sleep` is the call
+    /// that it is in, which it is to go on with if that can be done.
+    pub fn ask(tid: u32, blocked: u64, sleep: Option<Sleep>) -> Result<Self, Refusal> {
         let signal = signals::usable_despite(blocked).ok_or(Refusal::BlocksSignals)?;
-        let (mailbox, ticket) = Mailbox::claim()?;
+        let (mailbox, ticket) = Mailbox::claim(sleep.filter(Sleep::can_be_repeated))?;
         let mut question = Self { mailbox, ticket, timer: None };
         question.send(tid, signal).map(|()| question).map_err(|error| match error {
             libc::EINVAL | libc::ESRCH => Refusal::Ended,

@@ -179,6 +179,12 @@ impl Host {
         self.proc_file("timers").matches("ClockID:").count()
     }
 
+    pub fn await_sleep(&self, name: &str) {
+        let sleeps =
+            |tid: &u32| self.proc_file(&format!("task/{tid}/status")).contains("(sleeping)");
+        wait_until("it sleeps", || self.threads_named(name).iter().all(sleeps));
+    }
+
     pub fn threads_named(&self, start: &str) -> Vec<u32> {
         let tasks = fs::read_dir(format!("/proc/{}/task", self.pid)).unwrap().flatten();
         let tids = tasks.map(|task| task.file_name().to_str().unwrap().parse().unwrap());

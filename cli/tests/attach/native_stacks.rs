@@ -10,6 +10,7 @@ const WAITER: &str = "waiter*";
 #[test]
 fn frames_have_the_addresses_that_the_program_sees() {
     let host = Host::start(idle_native(""));
+    host.await_sleep("waiter");
     let thread = host.thread(WAITER, &[]);
     let shown = names(&thread["frames"]).join(" ");
     assert_has(&shown, &["wait_for_ever inner middle outer"]);
@@ -29,6 +30,7 @@ fn frames_have_the_addresses_that_the_program_sees() {
 #[test]
 fn depths_count_from_the_top_or_from_the_bottom() {
     let host = Host::start(idle_native(""));
+    host.await_sleep("waiter");
     let whole = host.thread(WAITER, &[]);
     let (all, tid) = (list(&whole["frames"]), whole["tid"].to_string());
     let count = all.len();
@@ -41,6 +43,7 @@ fn depths_count_from_the_top_or_from_the_bottom() {
         ("--start-depth 1000", 0..0),
         ("--max-frames 0", 0..0),
     ] {
+        host.await_sleep("waiter");
         let thread = host.thread(&tid, &options.split(' ').collect::<Vec<_>>());
         assert_eq!(list(&thread["frames"]), &all[expected], "{options}");
         assert_eq!(thread["frame_count"], count);
@@ -59,11 +62,7 @@ fn depths_count_from_the_top_or_from_the_bottom() {
 #[test]
 fn a_thread_that_cannot_answer_is_listed_with_the_cause_and_gets_no_stray_signal() {
     let host = Host::start(idle_native("awkward stuck busy"));
-    let is_in_sigwait = |tid: &u32| {
-        let call = host.proc_file(&format!("task/{tid}/syscall"));
-        call.starts_with(&format!("{} ", libc::SYS_rt_sigtimedwait))
-    };
-    crate::host::wait_until("it waits", || host.threads_named("sigwait").iter().any(is_in_sigwait));
+    host.await_sleep("sigwait");
     let dump = host.json(&[]);
     let thread = |name: &str| list(&dump["threads"]).iter().find(|it| it["name"] == name).unwrap();
     for (name, cause) in [("sigwait", "sigwait"), ("direct", "blocks"), ("stuck", "not answer")] {
@@ -76,6 +75,18 @@ fn a_thread_that_cannot_answer_is_listed_with_the_cause_and_gets_no_stray_signal
     frame(thread("polite"), "block_politely");
     frame(thread("busy"), "spin");
     assert_has(&host.text(&["--thread", "direct"]), &["No stack: it blocks signals"]);
+    host.assert_unharmed();
+}
+
+#[test]
+fn sleeping_threads_sleep_on() {
+    let host = Host::start(idle_native("sleepy"));
+    for _ in 0..3 {
+        host.await_sleep("sleepy");
+        let dump = host.json(&["--thread", "sleepy"]);
+        assert_eq!(list(&dump["threads"]).len(), 8, "{dump:#}");
+        list(&dump["threads"]).iter().for_each(|thread| _ = frame(thread, "doze"));
+    }
     host.assert_unharmed();
 }
 

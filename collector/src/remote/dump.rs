@@ -120,7 +120,7 @@ impl Dump {
             }
             let (now, knowledge) = (Instant::now(), java::awaiter_knowledge());
             let patience = if task.state == 'R' { TIME_TO_ANSWER } else { TIME_TO_UNBLOCK };
-            match Question::ask(tid, task.blocked) {
+            match Question::ask(tid, task.blocked, task.sleep) {
                 Ok(question) => {
                     self.asked.push(Asked { tid, since: now, task, question, knowledge })
                 }

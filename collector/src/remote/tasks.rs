@@ -3,12 +3,15 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
+use stacktick_unwind::arch::Sleep;
+
 pub struct Task {
     pub name: String,
     /// As `ps` shows it.
     pub state: char,
     /// The signals that would not reach our handler now.
     pub blocked: u64,
+    pub sleep: Option<Sleep>,
 }
 
 pub fn list() -> Vec<u32> {
@@ -29,30 +32,36 @@ impl Task {
         let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         let state = field("State:")?.chars().next().filter(|state| !"ZX".contains(*state))?;
         let blocked = u64::from_str_radix(field("SigBlk:")?, 16).ok()?;
-        let awaited = if state == 'R' { 0 } else { awaited_signals(tid) };
+        let sleep = sleep_of(tid);
+        let awaited = awaited_signals(tid, sleep);
         let name = name.strip_suffix('\n').unwrap_or(&name).to_owned();
-        Some(Self { name, state, blocked: blocked | awaited })
+        Some(Self { name, state, blocked: blocked | awaited, sleep })
     }
 }
 
+/// `None` if it runs. A process that has changed its user may not read this of itself.
+fn sleep_of(tid: u32) -> Option<Sleep> {
+    let call = text(tid, "syscall")?;
+    let (number, rest) = call.split_once(' ')?;
+    let mut words = rest.split_whitespace().map(|word| word.trim_start_matches("0x"));
+    let mut next = || usize::from_str_radix(words.next()?, 16).ok();
+    let arguments = [next()?, next()?, next()?, next()?, next()?, next()?];
+    Some(Sleep { number: number.parse().ok()?, arguments, sp: next()?, pc: next()? })
+}
+
 /// While a thread is in `sigwait` these count as open, but it would take ours for its own.
-fn awaited_signals(tid: u32) -> u64 {
-    // A process that has changed its user may not read this of itself.
-    let Some(call) = text(tid, "syscall") else {
+fn awaited_signals(tid: u32, sleep: Option<Sleep>) -> u64 {
+    let Some(sleep) = sleep else {
         let waits = text(tid, "wchan").is_some_and(|place| place.contains("sigtimedwait"));
         return if waits { u64::MAX } else { 0 };
     };
-    let mut words = call.split_whitespace();
-    if words.next().and_then(|number| number.parse().ok()) != Some(libc::SYS_rt_sigtimedwait) {
+    if sleep.number != libc::SYS_rt_sigtimedwait as usize {
         return 0;
     }
-    let set = words.next().and_then(|set| u64::from_str_radix(set.strip_prefix("0x")?, 16).ok());
     // Not by a guarded read, since OpenJ9 keeps the faults for itself.
-    let read = |address| {
-        let (memory, mut set) = (File::open("/proc/thread-self/mem").ok()?, [0; 8]);
-        memory.read_exact_at(&mut set, address).ok().map(|()| u64::from_ne_bytes(set))
-    };
-    set.and_then(read).unwrap_or(u64::MAX)
+    let (memory, mut set) = (File::open("/proc/thread-self/mem"), [0; 8]);
+    let read = memory.and_then(|memory| memory.read_exact_at(&mut set, sleep.arguments[0] as u64));
+    read.map_or(u64::MAX, |()| u64::from_ne_bytes(set))
 }
 
 pub fn exists(tid: u32) -> bool {

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{self, Context};
+use stacktick_unwind::arch::{self, Context, Sleep};
 
 use super::Refusal;
 use super::marks::{Mark, Marks};
@@ -48,6 +48,8 @@ unsafe impl Sync for Mailbox {}
 
 #[repr(C)]
 struct Letter {
+    /// From the asker. All zeros match no call.
+    sleep: Sleep,
     ticks: u64,
     vm_thread: u64,
     depth: usize,
@@ -87,7 +89,7 @@ fn all() -> &'static [Mailbox] {
 
 impl Mailbox {
     /// Only the collector asks.
-    pub fn claim() -> Result<(&'static Self, Ticket), Refusal> {
+    pub fn claim(sleep: Option<Sleep>) -> Result<(&'static Self, Ticket), Refusal> {
         if all().is_empty() {
             let start = sys::map(MAILBOXES * size_of::<Self>());
             let start = start.ok_or(Refusal::System(libc::ENOMEM))?;
@@ -100,7 +102,10 @@ impl Mailbox {
             let ticket = SIGNATURE << 48 | serial << 16 | index;
             mailbox.change(FREE, ticket).then_some((mailbox, Ticket(ticket)))
         };
-        (0..).zip(all()).find_map(claim).ok_or(Refusal::Busy)
+        let (mailbox, ticket) = (0..).zip(all()).find_map(claim).ok_or(Refusal::Busy)?;
+        // SAFETY: no thread has the ticket yet.
+        unsafe { (*mailbox.letter.get()).sleep = sleep.unwrap_or_default() };
+        Ok((mailbox, ticket))
     }
 
     fn change(&self, from: u64, to: u64) -> bool {
@@ -133,7 +138,7 @@ pub fn free_memory() {
 /// Returns whether the signal was a request of ours, be it one that has been taken back.
 #[cold]
 #[inline(never)]
-pub fn on_signal(info: *mut libc::siginfo_t, context: &Context) -> bool {
+pub fn on_signal(info: *mut libc::siginfo_t, context: &mut Context) -> bool {
     // SAFETY: it is a running handler's, and a timer's signal has a value.
     let ticket = unsafe { ((*info).si_code == libc::SI_TIMER).then(|| (*info).si_value()) };
     let ticket = ticket.map_or(0, |value| value.sival_ptr as u64);
@@ -151,8 +156,12 @@ pub fn on_signal(info: *mut libc::siginfo_t, context: &Context) -> bool {
     // SAFETY: the letter is ours until the state changes again.
     let letter = unsafe { &mut *mailbox.letter.get() };
     (letter.ticks, letter.vm_thread, letter.depth, letter.kept) = (arch::ticks(), 0, 0, 0);
-    let spare = mailbox.stack.get() as usize + SPARE_STACK;
+    let (spare, sleep) = (mailbox.stack.get() as usize + SPARE_STACK, letter.sleep);
     room::run_with_room(context, spare, move |context| letter.write(context));
+    // A signal of the host's own that has come meanwhile must still end the call.
+    if sleep.was_cut_short(context) && sys::pending() & !context.blocked() == 0 {
+        sleep.repeat(context);
+    }
     if !mailbox.change(WRITING, ANSWERED) {
         mailbox.state.store(FREE, Release);
     }

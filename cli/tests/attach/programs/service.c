@@ -1,13 +1,17 @@
 // Threads that wait in known places until the input ends:
-// service [busy] [awkward] [stuck]. It echoes its input, and reports any signal.
+// service [busy] [awkward] [sleepy] [stuck]. It echoes its input, and reports any signal.
 #define _GNU_SOURCE
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/select.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define KEPT __attribute__((noipa))
@@ -76,6 +80,28 @@ KEPT static void *stick(void *unused) {
     return unused;
 }
 
+// Each of these ends with EINTR after any handler, whatever SA_RESTART says.
+KEPT static void *doze(void *unused) {
+    static int next;
+    int way = next++;
+    struct timespec later = {time(NULL) + 3600, 0};
+    sigset_t none;
+    sigemptyset(&none);
+    sem_post(&started);
+    switch (way) {
+    case 0: sleep(3600); break;
+    case 1: pause(); break;
+    case 2: poll(NULL, 0, -1); break;
+    case 3: select(0, NULL, NULL, NULL, &(struct timeval){3600, 0}); break;
+    case 4: epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, -1); break;
+    case 5: clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &later, NULL); break;
+    case 6: sem_timedwait(&never, &later); break;
+    default: sigsuspend(&none);
+    }
+    printf("sleep %d was cut short\n", way);
+    return unused;
+}
+
 static void start(const char *name, void *(*routine)(void *)) {
     pthread_t thread;
     pthread_create(&thread, NULL, routine, NULL);
@@ -96,6 +122,7 @@ int main(int count, char **words) {
     for (int i = 1; i < count; i++) {
         if (!strcmp(words[i], "busy")) start("busy", spin);
         if (!strcmp(words[i], "stuck")) start("stuck", stick);
+        for (int way = 0; way < 8 && !strcmp(words[i], "sleepy"); way++) start("sleepy", doze);
         if (!strcmp(words[i], "awkward")) {
             start("sigwait", await_signals);
             start("polite", block_politely);

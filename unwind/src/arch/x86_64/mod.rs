@@ -5,6 +5,7 @@ mod decode;
 mod guarded;
 mod lookahead;
 mod prologue;
+mod sleeps;
 
 use core::arch::asm;
 use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _rdtsc};
@@ -16,6 +17,7 @@ pub use decode::{call_target, decoder_address, follows_call};
 pub(crate) use guarded::{copy, load_8, load_16, load_32, load_64};
 pub use lookahead::{Branches, Lookahead, Stop};
 pub(crate) use prologue::frame_pointer_height;
+pub use sleeps::Sleep;
 
 pub const WORD: usize = 8;
 pub const CACHE_LINE: usize = 64;
