@@ -105,4 +105,12 @@ static void case_modes(void) {
     FOR_CPU_TIME(in_page_faults);
 }
 
-MAIN(CASE(mixed), CASE(restless), CASE(pool), CASE(modes))
+static void case_late_claim(void) {
+    burn(400);
+    change_mask(SIG_BLOCK, SIGPROF);
+    burn(200);
+    sigset_t pending;
+    CHECK(sigpending(&pending) == 0 && !sigismember(&pending, SIGPROF));
+}
+
+MAIN(CASE(late_claim), CASE(mixed), CASE(restless), CASE(pool), CASE(modes))

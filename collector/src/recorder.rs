@@ -115,6 +115,7 @@ impl Recorder {
     pub fn close_files(&mut self) {
         self.file = None;
         self.finder.close();
+        self.events.close_files();
         self.stacks.native.close_files();
         self.stacks.perf_map.close_file();
     }
@@ -162,6 +163,7 @@ impl Recorder {
         arriving.into_iter().flatten().for_each(|path| self.stacks.native.hold(path));
         self.notice_vm();
         self.stacks.perf_map.begin_round();
+        self.events.begin_round();
         self.drain(now);
         if !self.finder.tend(now, &mut self.writer) {
             next = Next::Vanish;

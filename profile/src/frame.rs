@@ -33,6 +33,14 @@ pub struct Module {
 }
 
 impl Module {
+    pub const KERNEL: &str = "[kernel]";
+
+    /// Its build id is the id of this boot.
+    pub fn of_running_kernel() -> Self {
+        let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        Self { path: Self::KERNEL.into(), build_id: boot.trim_ascii().into(), file_stamp: None }
+    }
+
     pub fn file_name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }

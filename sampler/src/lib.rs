@@ -17,6 +17,7 @@ pub mod threads;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+pub use handler::fine::FineClock;
 pub use handler::here::sample_here;
 pub use handler::labels::{LABEL_BYTES, LabelList, pop_label, push_label};
 pub use handler::lanes::{Header, Record, drain, has_records};
@@ -25,7 +26,7 @@ pub use handler::resting::{Rest, Unsampled, ask_resting, sample_resting};
 pub use handler::sample::Event;
 pub use handler::stack::{MAX_FRAMES, Marker, RawFrame, Stack};
 pub use handler::walk::{Walker, set_walker, walk_native};
-pub use sys::random_below;
+pub use sys::{random_below, tick};
 
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
@@ -77,6 +78,7 @@ pub fn restart_after_fork() {
     OWNER.store(sys::process_id(), Relaxed);
     handler::lanes::clear();
     forget_losses();
+    handler::fine::forget_after_fork();
     doorbell::close();
     signals::restart_after_fork();
     threads::restart_after_fork();

@@ -10,6 +10,7 @@ mod dwarf;
 mod elf;
 mod error;
 mod expand;
+mod kernel;
 mod locate;
 mod metered;
 mod module;

@@ -8,7 +8,7 @@ use crate::dwarf::{self, SourceFrame};
 use crate::elf::Elf;
 use crate::error::Result;
 use crate::names::Language;
-use crate::{dart, locate, names, plt, symbols};
+use crate::{dart, kernel, locate, names, plt, symbols};
 
 #[derive(Default)]
 pub struct Resolved {
@@ -25,6 +25,10 @@ pub fn resolve(
     debug_dirs: &[PathBuf],
     problems: &mut Vec<String>,
 ) -> Vec<Resolved> {
+    if module.path == Module::KERNEL {
+        let names = kernel::names(module, offsets).into_iter();
+        return names.map(|symbol| Resolved { symbol, source: Vec::new() }).collect();
+    }
     let files = locate::files(module, debug_dirs, problems);
     let mut resolved: Vec<Resolved> = offsets.iter().map(|_| Resolved::default()).collect();
 

@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod fine;
 #[path = "../hosts/programs.rs"]
 mod programs;
 mod wall;

@@ -97,13 +97,26 @@ impl Events {
         self.sources.iter_mut().filter(|_| self.has_started)
     }
 
+    pub fn close_files(&mut self) {
+        self.timers.iter_mut().for_each(Timers::close_files);
+    }
+
+    pub fn begin_round(&mut self) {
+        self.timers.iter_mut().for_each(Timers::begin_round);
+    }
+
     pub fn take(&mut self, header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
+        let timers = self.timers.as_mut().filter(|_| header.event == sampler::Event::CPU);
+        let parts = timers.map(|timers| timers.take(header, sample, writer)).unwrap_or_default();
         for source in self.started().filter(|source| source.takes(header.event)) {
-            source.take(header, sample, writer);
+            for &part in if parts.is_empty() { std::slice::from_ref(&sample) } else { &parts } {
+                source.take(header, part, writer);
+            }
         }
     }
 
     pub fn end_round(&mut self, now: Duration, writer: &mut StreamWriter) {
+        self.timers.iter_mut().for_each(|timers| timers.end_round(now));
         self.started().for_each(|source| source.end_round(now, writer));
         for (tag, loss, weight) in sampler::take_losses() {
             for source in self.started().filter(|source| source.takes(tag)) {

@@ -1,6 +1,7 @@
 //! What runs when a timer fires. It takes no lock and never waits. Its only system call is for a
 //! thread that has blocked SIGSEGV or SIGBUS.
 
+pub mod fine;
 pub mod here;
 pub mod labels;
 pub mod lanes;
@@ -50,7 +51,9 @@ pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
     trail.replay();
 
     let weight = weight::of_expiry(tag, slot, overruns);
-    if weight == 0 {
+    let has_fine_clock = slot.has_fine_clock.load(Relaxed);
+    let is_fine_clocks_turn = has_fine_clock && !context.is_at_entry();
+    if weight == 0 || is_fine_clocks_turn != tag.is_for_fine_clock() {
         return;
     }
     if slot.skips.load(Relaxed) > 0 {
@@ -59,8 +62,8 @@ pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
         return;
     }
     let weight = weight + take_carried(slot);
-    let occasion =
-        Occasion { event: Event::CPU, weight, token: 0, tid: tag.tid(), slot: tag.slot() };
+    let token = if has_fine_clock && !is_fine_clocks_turn { context.entry_key() } else { 0 };
+    let occasion = Occasion { event: Event::CPU, weight, token, tid: tag.tid(), slot: tag.slot() };
     if let Err(loss) = sample(occasion, slot, trail, context) {
         loss.count(Event::CPU, weight);
     }

@@ -9,8 +9,8 @@ use stacktick_unwind::arch::{Context, syscall};
 
 use super::action::{self, Action, SharedAction};
 use super::masks::hides_spare;
-use super::{FAULTS, SPARE, host_action, note_spare_held, sampling};
-use crate::handler;
+use super::{FAULTS, FIRST_CHOICE, SPARE, host_action, note_spare_held, sampling};
+use crate::handler::{self, fine};
 use crate::sys::{self, bit};
 use crate::threads::{self, Tag};
 
@@ -23,6 +23,8 @@ type Handler = extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
 const FAULT_ENTRIES: [Handler; GENERATIONS] =
     [on_fault::<0>, on_fault::<1>, on_fault::<2>, on_fault::<3>];
 const GENERATIONS: usize = 4;
+/// The code of a signal from a descriptor.
+const POLL_IN: c_int = 1;
 
 struct Generations {
     current: AtomicUsize,
@@ -90,8 +92,16 @@ pub(crate) fn timer_info(signal: c_int, tag: Tag, overruns: u32) -> siginfo_t {
 extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: these are a handler's arguments, and every `siginfo_t` is at least this long.
     let (timer, registers) = unsafe { (&*info.cast::<TimerInfo>(), Context::from_raw(context)) };
-    match Tag::from_value(timer.value).filter(|_| timer.code == libc::SI_TIMER) {
-        Some(tag) => handler::on_timer(tag, timer.overruns, registers),
+    let ours = match timer.code {
+        libc::SI_TIMER => Tag::from_value(timer.value).map(|tag| (tag, timer.overruns)),
+        // The descriptor is where a timer has its value.
+        POLL_IN if signal == FIRST_CHOICE.load(Relaxed) => {
+            fine::tag_of(timer.value as u32).zip(Some(0))
+        }
+        _ => None,
+    };
+    match ours {
+        Some((tag, overruns)) => handler::on_timer(tag, overruns, registers),
         None if crate::dump::on_signal(info, registers) => {}
         None => on_foreign_signal(signal, info, context),
     }

@@ -9,7 +9,7 @@ mod front;
 mod masks;
 
 use core::ffi::c_int;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 
 pub use action::Action;
@@ -53,7 +53,7 @@ fn fronted() -> u64 {
 
 /// The signal that timers should use.
 pub(crate) fn wanted() -> c_int {
-    if HOST_WANTS_FIRST_CHOICE.load(Relaxed) { &SPARE } else { &FIRST_CHOICE }.load(Relaxed)
+    if HOST_WANTS_FIRST_CHOICE.load(SeqCst) { &SPARE } else { &FIRST_CHOICE }.load(Relaxed)
 }
 
 /// The spare, if we need it and the host waits for it, and so would take our signals for its own.
@@ -214,7 +214,7 @@ fn note_spare_held() -> bool {
 }
 
 fn announce(fact: &AtomicBool) -> bool {
-    let is_news = !fact.load(Relaxed) && !fact.swap(true, Relaxed);
+    let is_news = !fact.load(Relaxed) && !fact.swap(true, SeqCst);
     if is_news {
         doorbell::ring();
     }

@@ -17,7 +17,7 @@ pub use signal_stack::swap_signal_stack_for_host;
 pub use slot::MAX_THREADS;
 pub(crate) use slot::{Slot, Tag};
 
-use crate::handler::weight;
+use crate::handler::{fine, weight};
 use crate::{signals, sys};
 
 /// After this many ticks a thread has outlived the bias that young timers are there to avoid.
@@ -89,7 +89,8 @@ fn undisturbed<T>(work: impl FnOnce(&mut registry::Registry) -> T) -> T {
 /// find it pending. It is safe in a signal handler.
 pub(crate) fn move_timers_now() {
     const PATIENCE: Duration = Duration::from_millis(100);
-    if !signals::with_all_blocked(|| registry::try_with(registry::Registry::rearm_all)) {
+    let has_moved = signals::with_all_blocked(|| registry::try_with(registry::Registry::rearm_all));
+    if !has_moved || fine::is_any_open() {
         crate::doorbell::ring().wait(PATIENCE);
     }
 }

@@ -16,6 +16,7 @@ pub struct Slot {
     pub skips: AtomicU32,
     pub young_ticks: AtomicU32,
     pub has_samples: AtomicBool,
+    pub has_fine_clock: AtomicBool,
     /// The host believes that the thread blocks the spare signal.
     pub blocks_spare: AtomicBool,
 }
@@ -67,6 +68,7 @@ impl Slot {
         self.skips.store(0, Relaxed);
         self.young_ticks.store(0, Relaxed);
         self.has_samples.store(false, Relaxed);
+        self.has_fine_clock.store(false, Relaxed);
     }
 }
 
@@ -78,6 +80,7 @@ pub struct Tag(pub u64);
 const SIGNATURE: u64 = 0x7e1c;
 const YOUNG: u64 = 1 << 47;
 const FOR_REST: u64 = 1 << 46;
+const FOR_FINE_CLOCK: u64 = 1 << 45;
 /// The kernel's limit.
 const TID_BITS: u32 = 22;
 
@@ -94,6 +97,14 @@ impl Tag {
     /// For a signal that asks a waiting thread for its stack.
     pub fn for_rest(thread: Sampled) -> Self {
         Self(Self::new(thread.slot, thread.tid, false).0 | FOR_REST)
+    }
+
+    pub fn for_fine_clock(thread: Sampled) -> Self {
+        Self(Self::new(thread.slot, thread.tid, false).0 | FOR_FINE_CLOCK)
+    }
+
+    pub fn is_for_fine_clock(self) -> bool {
+        self.0 & FOR_FINE_CLOCK != 0
     }
 
     pub fn is_for_rest(self) -> bool {

@@ -90,6 +90,11 @@ impl Context {
         self.registers.get(register.index_in_context()).copied().unwrap_or(0)
     }
 
+    #[inline(always)]
+    pub(super) fn cpu_flags(&self) -> usize {
+        self.registers[libc::REG_EFL as usize]
+    }
+
     pub fn set(&mut self, register: Register, value: usize) {
         if let Some(slot) = self.registers.get_mut(register.index_in_context()) {
             *slot = value;

@@ -1,0 +1,60 @@
+//! Signals from a clock that is finer than the kernel's tick.
+//!
+//! Such a clock must fire in user mode alone, as its signal would cut a system call short. The
+//! thread's ordinary timer runs on, and only its samples of time in the kernel count.
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
+
+use crate::signals;
+use crate::threads::{Sampled, Slot, Tag};
+
+const DESCRIPTORS: usize = 1024;
+
+/// By the descriptor that a signal names. None is ever cleared, as a signal may come late.
+static TAGS: [AtomicU64; DESCRIPTORS] = [const { AtomicU64::new(0) }; DESCRIPTORS];
+static OPEN: AtomicUsize = AtomicUsize::new(0);
+
+/// A thread's right to such a clock, which must be closed before this is dropped.
+pub struct FineClock(&'static Slot);
+
+impl FineClock {
+    /// Gives the signal for the clock to send, too.
+    pub fn admit(thread: Sampled, descriptor: c_int) -> Option<(Self, c_int)> {
+        let (tag, slot) = (TAGS.get(descriptor as usize)?, Slot::at(thread.slot)?);
+        // Counted first, so that a host which takes the signal from now on waits for the collector.
+        OPEN.fetch_add(1, SeqCst);
+        let (clock, signal) = (Self(slot), Self::signal()?);
+        tag.store(Tag::for_fine_clock(thread).0, SeqCst);
+        slot.has_fine_clock.store(true, Relaxed);
+        Some((clock, signal))
+    }
+
+    /// `None` if all such clocks must be closed. A real-time signal would pile up in a thread that
+    /// blocks it, until the kernel ends the process with SIGIO.
+    pub fn signal() -> Option<c_int> {
+        const FIRST_REAL_TIME: c_int = 32;
+        Some(signals::wanted()).filter(|&signal| signal < FIRST_REAL_TIME)
+    }
+}
+
+impl Drop for FineClock {
+    fn drop(&mut self) {
+        self.0.has_fine_clock.store(false, Relaxed);
+        OPEN.fetch_sub(1, SeqCst);
+    }
+}
+
+pub(crate) fn is_any_open() -> bool {
+    OPEN.load(SeqCst) > 0
+}
+
+pub(crate) fn forget_after_fork() {
+    OPEN.store(0, SeqCst);
+}
+
+#[inline(always)]
+pub(crate) fn tag_of(descriptor: u32) -> Option<Tag> {
+    Tag::from_value(TAGS.get(descriptor as usize)?.load(Relaxed))
+}
