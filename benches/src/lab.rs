@@ -43,7 +43,10 @@ impl Lab {
             );
         }
         compile_c(&program("depth.c"), &folder.path().join("depth"), &[""; 0]);
-        jdk.compile(&[program("Classes.java"), workload("jvm/Server.java")], folder.path());
+        jdk.compile(
+            &[program("Classes.java"), program("Idle.java"), workload("jvm/Server.java")],
+            folder.path(),
+        );
         let jar = tool("jars/async-profiler-4.5.jar");
         run(Command::new("unzip")
             .arg("-qj")
@@ -80,6 +83,17 @@ impl Lab {
 
     /// Each profiler is loaded as its manual says, and writes timestamped samples to `out.*`.
     pub fn under(&self, profiler: Profiler, interval_ms: u64, command: &Command) -> Command {
+        self.under_with(profiler, interval_ms, "", command)
+    }
+
+    /// `more` are further options of that profiler, each with a comma after it.
+    pub fn under_with(
+        &self,
+        profiler: Profiler,
+        interval_ms: u64,
+        more: &str,
+        command: &Command,
+    ) -> Command {
         let name = Path::new(command.get_program()).file_name().unwrap_or_default();
         let prefix =
             [("java", ""), ("javac", "-J")].into_iter().find(|jvm| name == jvm.0).map(|jvm| jvm.1);
@@ -93,13 +107,16 @@ impl Lab {
         };
         match profiler {
             Profiler::None => {}
-            Profiler::Stacktick => {
-                load(&self.agent, "STACKTICK", format!("output=out.tick,interval={interval_ms}ms"))
-            }
+            Profiler::Stacktick => load(
+                &self.agent,
+                "STACKTICK",
+                format!("{more}output=out.tick,interval={interval_ms}ms"),
+            ),
             Profiler::AsyncProfiler => {
                 let stacks = if prefix.is_some() { "" } else { "cstack=dwarf," };
-                let options =
-                    format!("start,event=ctimer,interval={interval_ms}ms,{stacks}file=out.jfr");
+                let options = format!(
+                    "start,event=ctimer,interval={interval_ms}ms,{stacks}{more}file=out.jfr"
+                );
                 load(&self.path("libasyncProfiler.so"), "ASPROF_COMMAND", options);
             }
             Profiler::Gperftools => {

@@ -1,6 +1,7 @@
 //! Cost and accuracy beside the peers. docs/performance.md has the results and the method.
 
 mod conversion;
+mod events;
 mod handler;
 mod lab;
 mod scaling;
@@ -15,10 +16,12 @@ use lab::Lab;
 
 type Part = (&'static str, fn(&Lab));
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 8] = [
     ("javac", handler::javac),
     ("native", handler::native),
     ("start", start_up::run),
+    ("wall", events::wall),
+    ("alloc", events::alloc),
     ("convert", conversion::run),
     ("scaling", scaling::run),
     ("slowdown", slowdown::run),

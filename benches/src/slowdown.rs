@@ -24,7 +24,12 @@ pub fn run(lab: &Lab) {
     ]);
     for (name, command) in [("javac", lab.javac()), ("Server", lab.java("Server 3000"))] {
         for interval in [10, 1] {
-            let cpu = |profiler| measure(&mut lab.under(profiler, interval, &command)).cpu_ms;
+            let cpu = |profiler| {
+                // A real-time signal keeps us to POSIX timers, and so to the others' real rate.
+                let is_held_back = profiler == Profiler::Stacktick && interval == 1;
+                let more = if is_held_back { "signal=40," } else { "" };
+                measure(&mut lab.under_with(profiler, interval, more, &command)).cpu_ms
+            };
             let round = |_| {
                 let base = cpu(Profiler::None);
                 PROFILERS.map(|profiler| 100.0 * (cpu(profiler) / base - 1.0))
