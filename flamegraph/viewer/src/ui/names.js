@@ -11,8 +11,8 @@ import { el } from "#viewer/ui/dom.js";
 
 // A last part that says nothing without the one before it.
 const SUFFIX = /^(\{.*\}|<(cl)?init>|func\d+|\d+|cold|isra|part|constprop|llvm|lto_priv)$/;
-// Markers, and `library+0xoffset`.
-const INDIVISIBLE = /^\[.*\]$|\+0x[0-9a-f]+$/;
+// Markers, `library+0xoffset`, and HotSpot's adapters.
+const INDIVISIBLE = /^\[.*\]$|\+0x[0-9a-f]+$|^I2C\/C2I /;
 const OPERATOR = /(?<=^|::)operator(\(\)|[^\w(.:][^(]*)/;
 
 /** @param {string} name @returns {NameParts} */
