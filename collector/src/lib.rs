@@ -1,4 +1,6 @@
 //! The thread that turns a process's raw samples into a recording, and the calls that steer it.
+//!
+//! Internal to stacktick: any release may change it.
 
 mod clock;
 mod control;

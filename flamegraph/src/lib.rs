@@ -2,6 +2,8 @@
 //!
 //! Both draw every sample and frame that they are given, so apply a
 //! [`Selection`](stacktick_profile::query::Selection) first.
+//!
+//! Internal to stacktick: any release may change it.
 
 mod html;
 mod palette;

@@ -6,6 +6,8 @@
 //! stacktick_formats::write_folded(&profile, Default::default(), &mut text).unwrap();
 //! assert_eq!(text, b"main 1\nmain;parse 3\n");
 //! ```
+//!
+//! Internal to stacktick: any release may change it.
 
 mod error;
 mod folded;

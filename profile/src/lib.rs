@@ -1,4 +1,6 @@
 //! The profile model, the recording format, filters and aggregation.
+//!
+//! Internal to stacktick: any release may change it.
 
 mod frame;
 mod merge;

@@ -2,6 +2,8 @@
 //!
 //! The `handler` module is what runs when a timer fires. The crate has neither `std` nor `alloc`,
 //! so nothing here can allocate or use `thread_local!`.
+//!
+//! Internal to stacktick: any release may change it.
 
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(not(test), deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used))]

@@ -4,6 +4,8 @@
 //! # let mut profile = stacktick_profile::Profile::default();
 //! stacktick_symbolizer::Symbolizer::new(vec!["symbols".into()]).symbolize(&mut profile);
 //! ```
+//!
+//! Internal to stacktick: any release may change it.
 
 mod dart;
 mod dwarf;

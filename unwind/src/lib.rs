@@ -3,6 +3,8 @@
 //!
 //! All of it runs in a signal handler. The crate has neither `std` nor `alloc`, so it cannot
 //! allocate or lock, and the lints below keep out the usual ways to panic.
+//!
+//! Internal to stacktick: any release may change it.
 
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(not(test), deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used))]

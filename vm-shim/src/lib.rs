@@ -2,6 +2,8 @@
 //!
 //! Each VM has a folder, with a `walk` half for the signal handler and a `resolve` half for the
 //! collector. A process has at most one active VM.
+//!
+//! Internal to stacktick: any release may change it.
 
 pub mod awaiters;
 pub mod custom;
