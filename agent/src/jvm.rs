@@ -130,6 +130,7 @@ unsafe extern "C-unwind" fn JNI_CreateJavaVM(
     let options = collector::options().filter(|_| stacktick_sampler::is_own_process());
     if let Some(options) = options {
         shield(|| java::before_creation(address, plan(options)));
+        shield(collector::native_probes::refresh);
     }
     // SAFETY: these are the host's own arguments.
     let status = unsafe { create(vm, env, arguments) };

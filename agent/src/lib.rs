@@ -8,6 +8,7 @@ mod hooks;
 mod imports;
 mod jvm;
 mod messages;
+mod probes;
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -33,6 +34,9 @@ extern "C" fn on_load() {
         let own = modules::containing(on_load as *const () as usize);
         let is_preloaded = own.is_none_or(|own| own.is_pinned);
         hooks::find_real_functions(is_preloaded);
+        if is_preloaded {
+            collector::native_probes::offer(probes::put_in_place);
+        }
         if is_preloaded || !is_supported {
             match Options::parse(environment::options().unwrap_or_default()) {
                 Ok(options) => _ = start(options),

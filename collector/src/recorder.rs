@@ -271,6 +271,7 @@ impl Recorder {
 
     fn drain(&mut self, now: Duration) {
         let Self { writer, stacks, names, clock, events, .. } = self;
+        events.begin_round();
         if sampler::has_records() {
             if !std::mem::replace(&mut self.has_drained, true) {
                 stacktick_unwind::prefault_rules();

@@ -4,6 +4,7 @@ use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Id, Location, Marker, StackNode};
 use stacktick_sampler::{Header, RawFrame, Record};
 use stacktick_vm_shim::Resolver;
+use stacktick_vm_shim::probes::ProbeFrames;
 
 use crate::native::NativeFrames;
 use crate::perf_map::PerfMap;
@@ -19,6 +20,7 @@ pub struct Stacks {
     pub native: NativeFrames,
     pub perf_map: PerfMap,
     pub vm: Option<Box<dyn Resolver>>,
+    probes: ProbeFrames,
     last: [LastStack; REMEMBERED_THREADS],
 }
 
@@ -35,10 +37,19 @@ impl Stacks {
         self.last = Default::default();
         self.native.forget();
         self.perf_map.forget();
+        self.probes.forget();
         self.vm.iter_mut().for_each(|vm| vm.forget());
     }
 
     pub fn path(&mut self, record: &Record, writer: &mut StreamWriter) -> Id<StackNode> {
+        let Some((subject, frames)) = self.probes.split(record.frames, writer) else {
+            return self.path_of_code(record, writer);
+        };
+        let caller = self.path_of_code(&Record { frames, ..*record }, writer);
+        writer.node(Some(caller), subject)
+    }
+
+    fn path_of_code(&mut self, record: &Record, writer: &mut StreamWriter) -> Id<StackNode> {
         let index = usize::from(record.header.slot) % REMEMBERED_THREADS;
         let mut last = std::mem::take(&mut self.last[index]);
         let outermost_first = record.frames.iter().rev();
@@ -72,6 +83,9 @@ impl Stacks {
         }
         if let Some(native) = frame.as_native() {
             return Some(self.native.location(native, self.vm.as_deref(), writer));
+        }
+        if let Some(method) = self.probes.method(frame, record.header, writer) {
+            return Some(method);
         }
         match (frame.as_marker(), &mut self.vm) {
             (Some(marker), _) => {

@@ -103,6 +103,7 @@ fn kind_name(kind: FrameKind) -> &'static str {
         FrameKind::Java => "java",
         FrameKind::Kernel => "kernel",
         FrameKind::Dart => "dart",
+        FrameKind::Class => "class",
     }
 }
 

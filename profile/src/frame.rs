@@ -131,6 +131,8 @@ pub enum FrameKind {
     Java = 8,
     Kernel = 9,
     Dart = 10,
+    /// Not code: the class that a sample allocates, or whose lock it waits for.
+    Class = 11,
 }
 
 /// A frame that says why a stack is not whole, or that sets off an awaiter chain. The numbers are

@@ -20,7 +20,7 @@ use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub use handler::fine::FineClock;
-pub use handler::here::sample_here;
+pub use handler::here::{capture_here, sample_here, submit, walk_from};
 pub use handler::labels::{LABEL_BYTES, LabelList, pop_label, push_label};
 pub use handler::lanes::{Header, Record, drain, has_records};
 pub use handler::losses::{Loss, forget_losses, take_losses};

@@ -1,12 +1,12 @@
 //! The loader's functions decide by their caller's address, so these hooks leave no frame.
 
-use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use stacktick_unwind::modules;
 
-use crate::{imports, jvm, shield};
+use crate::{imports, jvm, probes, shield};
 
 type Opaque = unsafe extern "C" fn();
 
@@ -23,7 +23,10 @@ unsafe extern "C" fn dlopen() {
 }
 
 /// Programs unpack a library, load it and delete it at once.
-unsafe extern "C" fn before_dlopen(path: *const c_char) -> Opaque {
+unsafe extern "C" fn before_dlopen(path: *const c_char, flags: c_int) -> Opaque {
+    if flags & libc::RTLD_DEEPBIND != 0 {
+        probes::note_deep_binding();
+    }
     // SAFETY: the hook's contract.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) }.to_bytes());
     if let Some(path) =
@@ -67,5 +70,6 @@ unsafe extern "C" fn before_dlsym(handle: *mut c_void, name: *const c_char) -> u
     }
     // Whoever loads a library looks up a function in it before calling any.
     shield(imports::patch_new_objects);
+    shield(probes::patch_new_objects);
     super::real_dlsym() as usize
 }

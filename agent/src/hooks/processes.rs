@@ -7,7 +7,7 @@ use stacktick_collector as collector;
 use stacktick_sampler as sampler;
 
 use super::{errno, set_errno};
-use crate::{allocator, imports, shield};
+use crate::{allocator, imports, probes, shield};
 
 type Opaque = unsafe extern "C" fn();
 
@@ -25,14 +25,17 @@ hooks! {
 /// A fork handler would be too early: the host's allocator may still be locked by its own.
 fn following(fork: impl FnOnce() -> c_int) -> c_int {
     let was_sampled = sampler::is_own_process();
-    let result = fork();
+    let result = probes::apart_from_patching(fork);
     if result == 0 && was_sampled {
         shield(|| {
             imports::stop_after_fork();
             // SAFETY: fork handlers aside, the child has one thread. The collector starts with
             // new state, and frees nothing of its parent's.
             unsafe { allocator::restart_after_fork() };
+            // SAFETY: as above.
+            unsafe { probes::restart_after_fork() };
             collector::restart_after_fork();
+            collector::native_probes::refresh();
         });
     }
     result

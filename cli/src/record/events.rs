@@ -10,10 +10,20 @@ pub struct EventArgs {
     /// What to sample, one or several: cpu, wall, alloc, lock [default: cpu]
     #[arg(short, long, value_delimiter = ',')]
     event: Vec<OsString>,
+    /// With -e alloc: also record which allocations survive
+    #[arg(long)]
+    live: bool,
+    /// With -e alloc: the mean number of bytes between samples [default: 512KiB]
+    #[arg(long, value_name = "SIZE")]
+    alloc_interval: Option<OsString>,
 }
 
 impl EventArgs {
     pub fn apply(&self, options: &mut Options) -> Result<()> {
+        if self.live {
+            options.set("live", "yes".as_ref())?;
+        }
+        self.alloc_interval.iter().try_for_each(|size| options.set("alloc-interval", size))?;
         Ok(self.event.iter().try_for_each(|event| options.set("event", event))?)
     }
 }

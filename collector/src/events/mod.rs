@@ -1,6 +1,9 @@
 //! What is sampled: a file for each event.
 
+mod alloc;
 mod cpu;
+mod lock;
+pub mod native_probes;
 mod options;
 mod timers;
 mod wall;
@@ -27,6 +30,11 @@ pub(crate) trait Source: Send {
         tag == self.event().0
     }
 
+    /// Names its events in the order in which reports are to offer them.
+    fn announce(&self, writer: &mut StreamWriter) {
+        writer.announce(self.event().1);
+    }
+
     /// It may come on a thread of the host, and before the collector's thread exists.
     fn start(&mut self, now: Duration, writer: &mut StreamWriter);
 
@@ -39,6 +47,9 @@ pub(crate) trait Source: Send {
     }
 
     fn look(&mut self, _now: Duration) {}
+
+    /// Comes before each drain, from the start until after the stop.
+    fn begin_round(&mut self) {}
 
     /// Takes a drained sample, whose weight is still the header's.
     fn take(&mut self, _header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
@@ -67,10 +78,12 @@ impl Events {
             match kind {
                 Kind::Cpu => Box::new(cpu::Cpu::new(options)),
                 Kind::Wall => Box::new(wall::Wall::new(options)),
+                Kind::Alloc => Box::new(alloc::Alloc::new(options)),
+                Kind::Lock => Box::new(lock::Lock::new()),
             }
         };
         let sources: Vec<_> = options.events.kinds().iter().map(source).collect();
-        sources.iter().for_each(|source| writer.announce(source.event().1));
+        sources.iter().for_each(|source| source.announce(writer));
         let needs_timers = sources.iter().any(|source| source.takes(sampler::Event::CPU));
         Self { sources, timers: needs_timers.then(|| Timers::new(options)), has_started: false }
     }
@@ -103,6 +116,7 @@ impl Events {
 
     pub fn begin_round(&mut self) {
         self.timers.iter_mut().for_each(Timers::begin_round);
+        self.started().for_each(|source| source.begin_round());
     }
 
     pub fn take(&mut self, header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
@@ -132,7 +146,7 @@ impl Events {
             source.each_held(&mut |sample| earlier.carry(sample, writer));
         }
         if is_for_new_file {
-            self.sources.iter().for_each(|source| writer.announce(source.event().1));
+            self.sources.iter().for_each(|source| source.announce(writer));
             self.started().for_each(|source| source.begin_file(writer));
         }
     }

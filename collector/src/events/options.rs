@@ -1,18 +1,24 @@
 //! The options that choose and tune events.
 
+use super::alloc::AllocOptions;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Cpu,
     Wall,
+    Alloc,
+    Lock,
 }
 
 impl Kind {
-    const ALL: [Self; 2] = [Self::Cpu, Self::Wall];
+    const ALL: [Self; 4] = [Self::Cpu, Self::Wall, Self::Alloc, Self::Lock];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
             Self::Wall => "wall",
+            Self::Alloc => "alloc",
+            Self::Lock => "lock",
         }
     }
 }
@@ -20,10 +26,11 @@ impl Kind {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct EventOptions {
     asked: Vec<Kind>,
+    pub(super) alloc: AllocOptions,
 }
 
 impl EventOptions {
-    pub(crate) const NAMES: &str = "event";
+    pub(crate) const NAMES: &str = "event, live, alloc-interval";
 
     /// In the order in which they were asked for.
     pub(crate) fn kinds(&self) -> &[Kind] {
@@ -34,7 +41,7 @@ impl EventOptions {
     pub(crate) fn set(&mut self, name: &str, text: &str) -> Option<Result<(), String>> {
         match name {
             "event" => Some(self.add(text)),
-            _ => None,
+            _ => self.alloc.set(name, text),
         }
     }
 
@@ -50,10 +57,11 @@ impl EventOptions {
 
     /// Whether the options that were set fit together.
     pub(crate) fn check(&self) -> Result<(), String> {
-        Ok(())
+        self.alloc.check(self.asked.contains(&Kind::Alloc))
     }
 
     pub(crate) fn encode(&self) -> Vec<(&'static str, String)> {
-        self.asked.iter().map(|kind| ("event", kind.name().to_owned())).collect()
+        let events = self.asked.iter().map(|kind| ("event", kind.name().to_owned()));
+        events.chain(self.alloc.encode()).collect()
     }
 }

@@ -24,6 +24,8 @@ pub(super) struct Assembly {
     losses: FxHashMap<String, u64>,
     warned: FxHashSet<String>,
     end_unix_ns: u64,
+    /// The positions of samples that no longer count.
+    withdrawn: FxHashSet<usize>,
     /// Bytes that the profile may still take, which stops a decompression bomb.
     budget: usize,
 }
@@ -56,6 +58,12 @@ impl Assembly {
                 location.needs_symbols = matches!(frames[..], [Frame { line: Line::Unknown, .. }]);
                 location.frames.clone_from(frames);
             }
+        }
+        if !self.withdrawn.is_empty() {
+            let mut positions = 0..;
+            profile
+                .samples
+                .retain(|_| positions.next().is_some_and(|at| !self.withdrawn.contains(&at)));
         }
         put_command_first(&mut profile);
         let first_sample = profile.samples.iter().map(|sample| sample.time_ns).min();
@@ -131,6 +139,8 @@ fn numbered<T>(first: u32, rows: impl IntoIterator<Item = T>) -> impl Iterator<I
 pub(super) struct Stream {
     process: Option<Id<Process>>,
     generation: u32,
+    /// The positions of samples, by their keys.
+    keyed: FxHashMap<u64, usize>,
     strings: Defined<String>,
     modules: Defined<Id<Module>>,
     functions: Defined<Id<Function>>,
@@ -143,7 +153,8 @@ pub(super) struct Stream {
 impl Stream {
     pub fn add(&mut self, body: wire::Body, into: &mut Assembly) -> Result<(), Error> {
         if body.generation != self.generation {
-            *self = Self { process: self.process, generation: body.generation, ..Self::default() };
+            let (process, keyed) = (self.process, std::mem::take(&mut self.keyed));
+            *self = Self { process, keyed, generation: body.generation, ..Self::default() };
         }
         let mut definitions = body.definitions.unwrap_or_default();
         self.define_names(&mut definitions, into)?;
@@ -169,7 +180,9 @@ impl Stream {
         body.losses.into_iter().for_each(|loss| into.lose(loss.cause, loss.weight));
         body.samples
             .into_iter()
-            .try_for_each(|block| self.add_samples(block, body.time_us, id, into))
+            .try_for_each(|block| self.add_samples(block, body.time_us, id, into))?;
+        into.withdrawn.extend(body.withdrawn.iter().filter_map(|key| self.keyed.remove(key)));
+        Ok(())
     }
 
     fn string(&self, number: u32) -> Option<&str> {
@@ -293,13 +306,14 @@ impl Stream {
     }
 
     fn add_samples(
-        &self,
+        &mut self,
         block: wire::Samples,
         mut unix_us: u64,
         process: Id<Process>,
         into: &mut Assembly,
     ) -> Result<(), Error> {
         into.spend(4 * size_of::<Event>() + block.nodes.len() * size_of::<Sample>())?;
+        into.spend(block.keys.len() * 4 * size_of::<u64>())?;
         let unit = Unit::try_from(block.unit).unwrap_or_default();
         let event = Event { name: block.event, unit, period: block.period.max(1) };
         let event = into.events.intern(&mut into.profile.events, event);
@@ -320,6 +334,9 @@ impl Stream {
             let state = ThreadState::try_from(cell(&block.states, row)).unwrap_or_default();
             let time_ns = unix_us.saturating_mul(1000);
             into.end_unix_ns = into.end_unix_ns.max(time_ns);
+            if let key @ 1.. = cell(&block.keys, row) {
+                self.keyed.insert(key, into.profile.samples.len());
+            }
             into.profile.samples.push(Sample {
                 time_ns,
                 weight,

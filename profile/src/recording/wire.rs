@@ -34,6 +34,9 @@ pub struct Body {
     /// In the first chunk of a file that took over from another of its run.
     #[prost(uint64, tag = "11")]
     pub file_start_us: u64,
+    /// The keys of earlier samples that no longer count, such as allocations that were freed.
+    #[prost(uint64, repeated, tag = "12")]
+    pub withdrawn: Vec<u64>,
 }
 
 #[derive(Clone, Message)]
@@ -133,7 +136,7 @@ pub struct LabelSet {
     pub pairs: Vec<u32>,
 }
 
-/// One event's samples, as columns. The last three may be cut short where only defaults follow.
+/// One event's samples, as columns. The last four may be cut short where only defaults follow.
 #[derive(Message)]
 pub struct Samples {
     #[prost(string, tag = "1")]
@@ -156,6 +159,9 @@ pub struct Samples {
     pub label_sets: Vec<u32>,
     #[prost(int32, repeated, tag = "9")]
     pub states: Vec<i32>,
+    /// For a sample that may be withdrawn. Keys outlast generations.
+    #[prost(uint64, repeated, tag = "10")]
+    pub keys: Vec<u64>,
 }
 
 #[derive(Message)]

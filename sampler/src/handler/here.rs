@@ -3,7 +3,7 @@
 use stacktick_unwind::{Cursor, arch};
 
 use super::labels::Labels;
-use super::lanes;
+use super::lanes::{self, Claim, Record};
 use super::losses::Loss;
 use super::sample::{Event, Occasion};
 use super::stack::Stack;
@@ -12,39 +12,49 @@ use super::walk::walk;
 use crate::threads::Slot;
 use crate::{signals, sys};
 
-/// Samples the calling function's stack, under the frames that `top` pushes. Returns false if the
-/// sample had to be counted as lost.
-#[inline(always)]
-pub fn sample_here(event: Event, weight: u64, token: u64, top: impl FnOnce(&mut Stack)) -> bool {
-    sample_from(Cursor::here(), event, weight, token, top)
+/// Samples the calling thread, whose frames `walk` pushes. Returns false if the sample had to be
+/// counted as lost.
+pub fn sample_here(event: Event, weight: u64, token: u64, walk: impl FnOnce(&mut Stack)) -> bool {
+    let is_kept = fill_room(event, (weight, token), walk, Claim::keep);
+    is_kept.ok_or_else(|| Loss::FullRing.count(event, weight)).is_ok()
+}
+
+/// Only lends the sample to `copy`, for [`submit`] to take later. Does nothing if no lane is free.
+pub fn capture_here(event: Event, walk: impl FnOnce(&mut Stack), copy: impl FnOnce(Record)) {
+    fill_room(event, (0, 0), walk, |mut lane| copy(lane.room().record()));
+}
+
+/// Returns false if the rings are full.
+pub fn submit(record: Record) -> bool {
+    let Some(mut lane) = lanes::claim() else { return false };
+    lane.room().copy_from(record);
+    lane.keep();
+    true
+}
+
+/// Pushes the frames from `top` outwards, which must be of the calling thread.
+pub fn walk_from(top: Cursor, stack: &mut Stack) {
+    walk(top, None, stack);
 }
 
 #[inline(never)]
-fn sample_from(
-    cursor: Cursor,
+fn fill_room(
     event: Event,
-    weight: u64,
-    token: u64,
-    top: impl FnOnce(&mut Stack),
-) -> bool {
+    (weight, token): (u64, u64),
+    walk: impl FnOnce(&mut Stack),
+    finish: impl FnOnce(Claim),
+) -> Option<()> {
     let slot = Slot::current().map_or(Slot::NONE, Slot::index);
     let occasion = Occasion { event, weight, token, tid: sys::thread_id(), slot };
     // No handler of the host's may find itself on the lane's stack, or jump out with the lane.
-    let is_kept = signals::with_only_faults_open(|| {
+    signals::with_only_faults_open(|| {
         let (mut lane, trail) = (lanes::claim()?, Trail::of(slot)?);
         let (spare, room) = (lane.spare_stack(), lane.room());
-        let work = || {
-            occasion.fill(room, trail, Labels::current(), |stack| {
-                top(stack);
-                walk(cursor, None, stack);
-            });
-        };
         // SAFETY: the lane's stack is aligned, large enough, and ours while we hold the lane.
-        unsafe { run_on(spare, work) };
-        lane.keep();
+        unsafe { run_on(spare, || _ = occasion.fill(room, trail, Labels::current(), walk)) };
+        finish(lane);
         Some(())
-    });
-    is_kept.ok_or_else(|| Loss::FullRing.count(event, weight)).is_ok()
+    })
 }
 
 /// # Safety

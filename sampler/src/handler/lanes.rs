@@ -131,9 +131,28 @@ pub struct Room {
 }
 
 impl Room {
+    pub fn record(&self) -> Record<'_> {
+        let frames = self.frames.get(..self.header.frames.into()).unwrap_or_default();
+        let end = ptr::from_ref(self).cast::<RawFrame>().wrapping_add(HEADER_UNITS + frames.len());
+        let length = (self.header.label_bytes as usize).min(LABEL_BYTES);
+        // SAFETY: at least the overhang's size is left in the room.
+        let labels = LabelList(unsafe { slice::from_raw_parts(end.cast(), length) });
+        Record { header: &self.header, frames, labels }
+    }
+
+    pub fn copy_from(&mut self, record: Record) {
+        self.frames.iter_mut().zip(record.frames).for_each(|(slot, frame)| *slot = *frame);
+        self.header =
+            Header { frames: record.frames.len().min(STACK_SLOTS) as u16, ..*record.header };
+        self.append_label_bytes(record.labels.0);
+    }
+
     pub fn append_labels(&mut self, labels: &Labels) {
         self.header.has_dropped_labels = labels.has_dropped().into();
-        let labels = labels.published();
+        self.append_label_bytes(labels.published());
+    }
+
+    fn append_label_bytes(&mut self, labels: &[u8]) {
         self.header.label_bytes = labels.len() as u32;
         let frames = usize::from(self.header.frames).min(STACK_SLOTS);
         let end = ptr::from_mut(self).cast::<RawFrame>().wrapping_add(HEADER_UNITS + frames);

@@ -17,7 +17,7 @@ static WEIGHTS: [[AtomicU64; LOSSES.len()]; Event::ALL.len()] =
 
 impl Loss {
     #[cold]
-    pub(crate) fn count(self, event: Event, weight: u64) {
+    pub fn count(self, event: Event, weight: u64) {
         if let Some(total) = WEIGHTS.get(event.index()).and_then(|row| row.get(self as usize)) {
             total.fetch_add(weight, Relaxed);
         }

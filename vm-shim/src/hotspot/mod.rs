@@ -60,6 +60,12 @@ impl HotSpot {
     }
 }
 
+/// Whether a frame of our own walker's is a Java method's.
+pub fn is_method(frame: stacktick_sampler::RawFrame) -> bool {
+    use walk::frames::JavaFrame;
+    JavaFrame::from_raw(frame).is_some_and(|frame| !matches!(frame, JavaFrame::Stub { .. }))
+}
+
 impl Vm for HotSpot {
     fn resolver(&'static self) -> Box<dyn Resolver> {
         Box::new(resolve::HotSpotResolver::new(&self.layout))

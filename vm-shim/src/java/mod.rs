@@ -240,6 +240,11 @@ fn request(walker: Option<WalkerChoice>) {
     }
 }
 
+pub(crate) fn has_own_walker() -> bool {
+    let walker = crate::active().map(|vm| std::ptr::from_ref(vm).cast::<HotSpot>());
+    jvm().and_then(|jvm| jvm.hotspot.as_ref().ok()).is_some_and(|own| walker == Some(own))
+}
+
 /// Whether an idle agent must [`begin_recording`] before a stack can be walked.
 pub fn walks_only_while_recording() -> Option<WalkerChoice> {
     jvm().filter(|jvm| !is_forked_copy() && jvm.choose().0 != Way::Vm).map(|jvm| jvm.plan.walker)

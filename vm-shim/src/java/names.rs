@@ -49,6 +49,25 @@ impl MethodName {
     }
 }
 
+/// As Java source spells it, from a signature such as `[Ljava/lang/String;`.
+pub fn class_name(signature: &[u8]) -> String {
+    let lossy = |_| String::from_utf8_lossy(signature);
+    let signature = cesu8::from_java_cesu8(signature).unwrap_or_else(lossy);
+    let element = signature.trim_start_matches('[');
+    let name = match element {
+        "Z" => "boolean",
+        "B" => "byte",
+        "C" => "char",
+        "S" => "short",
+        "I" => "int",
+        "J" => "long",
+        "F" => "float",
+        "D" => "double",
+        _ => &stable_class_name(element.strip_prefix('L').unwrap_or(element).trim_end_matches(';')),
+    };
+    name.to_owned() + &"[]".repeat(signature.len() - element.len())
+}
+
 /// Drops the counters and addresses that differ from run to run.
 fn stable_class_name(internal: &str) -> String {
     let is_serial =

@@ -12,6 +12,8 @@ use std::{mem, ptr, slice};
 
 use jni_sys::{JNI_OK, JavaVM, jclass, jint, jmethodID, jobject};
 
+pub(crate) use self::resolve::PortableResolver;
+
 const VERSION_1_0: jint = 0x3001_0000;
 
 /// Bit numbers in `jvmtiCapabilities`.
@@ -25,7 +27,7 @@ pub enum Capability {
 /// An environment is never disposed of, and any thread that is attached to the VM may use it.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Env(*const *const usize);
+pub struct Env(pub(crate) *const *const usize);
 
 // SAFETY: as above.
 unsafe impl Send for Env {}
@@ -54,6 +56,7 @@ macro_rules! call {
         (function($env $(, $argument)*) == 0).then_some(())
     }};
 }
+pub(crate) use call;
 
 impl Env {
     /// # Safety

@@ -1,9 +1,11 @@
-//! Java events other than time.
+//! Events that a thread reports of itself, from ordinary code: allocations and waits for locks.
+//!
+//! `java` has the probes of a JVM, and the agent has those of native code. The rest serves both.
 
-use jni_sys::{JNIEnv, JavaVM};
+pub mod chance;
+mod frames;
+pub mod java;
+pub mod waits;
 
-/// Comes when the VM is up, and again with each attach.
-///
-/// # Safety
-/// `env` must be the calling thread's, in a VM that is up.
-pub(crate) unsafe fn on_ready(_vm: *mut JavaVM, _env: *mut JNIEnv) {}
+pub use frames::{ProbeFrames, Subject};
+pub(crate) use java::on_ready;

@@ -64,7 +64,7 @@ impl<'a> Pools<'a> {
             FrameKind::Interpreted => (frame_type::INTERPRETED, true),
             FrameKind::C1 => (frame_type::C1, true),
             FrameKind::C2 | FrameKind::Java => (frame_type::COMPILED, true),
-            FrameKind::Dart => (frame_type::NATIVE, false),
+            FrameKind::Dart | FrameKind::Class => (frame_type::NATIVE, false),
             FrameKind::Vm => (frame_type::CPP, false),
             FrameKind::Kernel => (frame_type::KERNEL, false),
             FrameKind::Native | FrameKind::Stub | FrameKind::Marker | FrameKind::Unknown => {

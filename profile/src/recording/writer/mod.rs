@@ -224,6 +224,17 @@ impl StreamWriter {
 
     /// A sample's weight must be at least 1.
     pub fn sample(&mut self, event: &Event, sample: WrittenSample) {
+        self.keyed_sample(event, sample, 0);
+    }
+
+    /// Takes back a sample of this file.
+    pub fn withdraw(&mut self, key: u64) {
+        self.body.withdrawn.push(key);
+        self.grew(10);
+    }
+
+    /// A sample that may be [withdrawn](Self::withdraw). No other may have its key, unless that is 0.
+    pub fn keyed_sample(&mut self, event: &Event, sample: WrittenSample, key: u64) {
         let block = self.block(event);
         let row = block.times.len();
         block.times.push(sample.unix_us as i64);
@@ -232,7 +243,8 @@ impl StreamWriter {
         push_unless_default(&mut block.extra_weights, row, sample.weight.saturating_sub(1));
         push_unless_default(&mut block.label_sets, row, number(sample.labels));
         push_unless_default(&mut block.states, row, sample.state.into());
-        self.grew(36);
+        push_unless_default(&mut block.keys, row, key);
+        self.grew(46);
     }
 
     /// Says why samples with the stack `[lost]` were written.

@@ -24,7 +24,11 @@ pub use sleeps::Sleep;
 pub const WORD: usize = 8;
 pub const CACHE_LINE: usize = 64;
 /// The ELF relocations that fill in the address of an imported function.
-pub const IMPORT_RELOCATIONS: [u32; 2] = [6, 7];
+pub const IMPORT_RELOCATIONS: [u32; 2] = [6, LAZY_RELOCATION];
+/// The one that the loader may put off until the first call.
+pub const LAZY_RELOCATION: u32 = 7;
+/// The one for a variable that starts out as a function's address.
+pub const POINTER_RELOCATION: u32 = 1;
 
 /// A counter that rises at a steady rate, and that is read without a system call.
 #[inline(always)]

@@ -1,0 +1,76 @@
+//! Waits for pthread mutexes and read-write locks. A lock that is free is taken at once.
+
+use std::ffi::c_int;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::{pthread_mutex_t as Mutex, pthread_rwlock_t as RwLock};
+use stacktick_vm_shim::probes::waits::{self, Wait};
+
+use super::{Probe, may_walk};
+use crate::shield;
+
+/// In glibc's mutex, counted in `int`s. Static initializers make the layout part of its ABI.
+const STATE_AT: usize = 0;
+const KIND_AT: usize = 4;
+/// Robust, priority-inheriting, priority-protected.
+const SPECIAL_KINDS: i32 = 16 | 32 | 64;
+const OWNER_BITS: i32 = 0x3fff_ffff;
+
+probes! {
+    Lock fn pthread_mutex_lock(lock: *mut Mutex) -> c_int = |real| mutex(&PROBE, lock, real);
+    Lock fn pthread_mutex_timedlock(lock: *mut Mutex, until: usize) -> c_int =
+        |real| mutex(&PROBE, lock, real);
+    Lock fn pthread_mutex_clocklock(lock: *mut Mutex, clock: c_int, until: usize) -> c_int =
+        |real| mutex(&PROBE, lock, real);
+    Lock fn pthread_rwlock_rdlock(lock: *mut RwLock) -> c_int = |real| reading(&PROBE, lock, real);
+    Lock fn pthread_rwlock_timedrdlock(lock: *mut RwLock, until: usize) -> c_int =
+        |real| reading(&PROBE, lock, real);
+    Lock fn pthread_rwlock_clockrdlock(lock: *mut RwLock, clock: c_int, until: usize) -> c_int =
+        |real| reading(&PROBE, lock, real);
+    Lock fn pthread_rwlock_wrlock(lock: *mut RwLock) -> c_int = |real| writing(&PROBE, lock, real);
+    Lock fn pthread_rwlock_timedwrlock(lock: *mut RwLock, until: usize) -> c_int =
+        |real| writing(&PROBE, lock, real);
+    Lock fn pthread_rwlock_clockwrlock(lock: *mut RwLock, clock: c_int, until: usize) -> c_int =
+        |real| writing(&PROBE, lock, real);
+}
+
+#[inline(always)]
+fn mutex(probe: &Probe, lock: *mut Mutex, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the host passes a mutex, which is aligned and has these fields.
+    let field = |at| unsafe { AtomicI32::from_ptr(lock.cast::<i32>().add(at)) }.load(Relaxed);
+    if field(KIND_AT) & SPECIAL_KINDS != 0 {
+        // To try these can have effects of its own, even when it fails.
+        return if field(STATE_AT) & OWNER_BITS == 0 { real() } else { wait(probe, real) };
+    }
+    // SAFETY: as above.
+    if unsafe { libc::pthread_mutex_trylock(lock) } == 0 { 0 } else { wait(probe, real) }
+}
+
+#[inline(always)]
+fn reading(probe: &Probe, lock: *mut RwLock, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the host passes such a lock.
+    if unsafe { libc::pthread_rwlock_tryrdlock(lock) } == 0 { 0 } else { wait(probe, real) }
+}
+
+#[inline(always)]
+fn writing(probe: &Probe, lock: *mut RwLock, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the host passes such a lock.
+    if unsafe { libc::pthread_rwlock_trywrlock(lock) } == 0 { 0 } else { wait(probe, real) }
+}
+
+/// Ends the wait of a thread that is cancelled too.
+struct Waiting(Option<Wait>);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        shield(|| self.0.map(Wait::end));
+    }
+}
+
+#[inline(never)]
+fn wait(probe: &Probe, real: impl FnOnce() -> c_int) -> c_int {
+    let begin = || (waits::is_open() && may_walk()).then(|| Wait::begin(probe.walk()));
+    let _waiting = Waiting(shield(begin).flatten());
+    real()
+}

@@ -1,0 +1,90 @@
+//! Finds the functions that the host's calls go to without us.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, ptr};
+
+use super::{Role, all};
+use crate::hooks::real_dlsym;
+
+const WITH_SYMBOL: c_int = 1;
+const WITH_LINK_MAP: c_int = 2;
+/// In a link map, counted in words.
+const PREVIOUS_AT: usize = 4;
+
+const OWN_ALLOCATOR: &str = "a program has its own malloc, whose direct calls cannot be seen: \
+    alloc has only those of its libraries, and live may hold blocks that the program has freed";
+
+#[derive(Clone, Copy)]
+pub struct Found {
+    /// An address in each.
+    pub libc: usize,
+    pub allocator: usize,
+    /// The loader is sure to bind a slot to the function that was found.
+    pub is_certain: bool,
+    pub gap: Option<&'static str>,
+}
+
+fn look_up(scope: *mut c_void, name: &CStr) -> usize {
+    // SAFETY: the name is a C string. A failure must not be left for the host's `dlerror`.
+    unsafe {
+        let address = real_dlsym()(scope, name.as_ptr());
+        if address.is_null() {
+            libc::dlerror();
+        }
+        address as usize
+    }
+}
+
+fn describe(address: usize, what: c_int) -> *mut c_void {
+    let mut result = ptr::null_mut();
+    // SAFETY: all zeros is a valid `Dl_info`, and both results are writable.
+    unsafe { libc::dladdr1(address as *const c_void, &mut mem::zeroed(), &mut result, what) };
+    result
+}
+
+/// How many objects the loader's list has ahead of the one that holds `address`.
+fn rank(address: usize) -> usize {
+    // SAFETY: it is asked only of objects that came with the executable, and stay.
+    let previous =
+        |&map: &*mut c_void| Some(unsafe { *map.cast::<*mut c_void>().add(PREVIOUS_AT) });
+    let first = Some(describe(address, WITH_LINK_MAP));
+    std::iter::successors(first, |map| (!map.is_null()).then(|| previous(map))?)
+        .count()
+        .saturating_sub(2)
+}
+
+/// An executable at a fixed address that takes a function's address gives its own stub that name.
+fn is_stub(address: usize) -> bool {
+    // SAFETY: the result is null or a symbol.
+    let symbol = unsafe { describe(address, WITH_SYMBOL).cast::<libc::Elf64_Sym>().as_ref() };
+    symbol.is_some_and(|symbol| symbol.st_shndx == 0)
+}
+
+pub fn find() -> Found {
+    // Only the executable and the kernel's own object may come before us.
+    let is_first_library = rank(find as *const () as usize) <= 2;
+    let mut is_certain = true;
+    let mut definition = |name: &CStr| match look_up(libc::RTLD_DEFAULT, name) {
+        address if address != 0 && rank(address) == 0 && is_stub(address) => {
+            is_certain &= is_first_library;
+            look_up(libc::RTLD_NEXT, name)
+        }
+        address => address,
+    };
+    let (libc, allocator) = (definition(c"gnu_get_libc_version"), definition(c"malloc"));
+    let together = |a, b| describe(a, WITH_LINK_MAP) == describe(b, WITH_LINK_MAP);
+    let is_replaced = !together(libc, allocator);
+    for probe in all() {
+        let name = CStr::from_bytes_with_nul(probe.name.as_bytes()).unwrap_or_default();
+        let real = match probe.role {
+            Role::New | Role::Delete if !is_replaced => None,
+            Role::New | Role::Delete => {
+                Some(definition(name)).filter(|&it| together(it, allocator))
+            }
+            _ => Some(definition(name)),
+        };
+        probe.real.store(real.unwrap_or(0), Relaxed);
+    }
+    Found { libc, allocator, is_certain, gap: (rank(allocator) == 0).then_some(OWN_ALLOCATOR) }
+}

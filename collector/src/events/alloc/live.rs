@@ -1,0 +1,86 @@
+//! The allocations that survive. Each is written once it is known to have outlasted a round or a
+//! collection, and withdrawn when it is freed, so the recording is right whenever it ends.
+
+use std::time::SystemTime;
+
+use rustc_hash::FxHashMap;
+use stacktick_profile::Event;
+use stacktick_profile::recording::{StreamWriter, WrittenSample};
+use stacktick_vm_shim::java;
+use stacktick_vm_shim::probes::java::survivors::{self, Fate};
+
+use super::{blocks, in_bytes};
+
+struct Followed {
+    sample: WrittenSample,
+    /// Its key in the recording, or 0 while it is not there.
+    key: u64,
+}
+
+pub struct Live {
+    pub event: Event,
+    /// By token.
+    followed: FxHashMap<u64, Followed>,
+    /// Learnt before a drain, which brings any of their samples that are missing.
+    fates: Vec<(u64, Fate)>,
+    last_key: u64,
+    has_warned: bool,
+}
+
+impl Live {
+    pub fn new() -> Self {
+        let (followed, fates) = Default::default();
+        Self { event: in_bytes("live"), followed, fates, last_key: 0, has_warned: false }
+    }
+
+    pub fn learn_fates(&mut self) {
+        self.fates.extend(survivors::take_fates());
+    }
+
+    pub fn follow(&mut self, token: u64, sample: WrittenSample) {
+        if token != 0 {
+            self.followed.insert(token, Followed { sample, key: 0 });
+        }
+    }
+
+    pub fn write_changes(&mut self, writer: &mut StreamWriter) {
+        // Once there is a JVM, `free` is no longer watched.
+        let sees_frees = java::is_absent();
+        for (&token, followed) in self.followed.iter().filter(|it| blocks::is_token(*it.0)) {
+            if !sees_frees || !blocks::is_allocated(token) {
+                self.fates.push((token, Fate::Freed));
+            } else if followed.key == 0 {
+                self.fates.push((token, Fate::Survived));
+            }
+        }
+        for (token, fate) in self.fates.drain(..) {
+            if fate == Fate::Freed {
+                let written = self.followed.remove(&token).filter(|followed| followed.key != 0);
+                written.inspect(|followed| writer.withdraw(followed.key));
+            } else if let Some(followed) = self.followed.get_mut(&token) {
+                self.last_key += 1;
+                followed.key = self.last_key;
+                writer.keyed_sample(&self.event, followed.sample, followed.key);
+            }
+        }
+        if !self.has_warned && (survivors::has_overflowed() || blocks::has_overflowed()) {
+            self.has_warned = true;
+            writer.warning("live is too low, as too many samples survive; raise --alloc-interval");
+        }
+    }
+
+    pub fn samples(&mut self) -> impl Iterator<Item = &mut WrittenSample> {
+        self.followed.values_mut().map(|followed| &mut followed.sample)
+    }
+
+    /// For a new file, at whose start they are shown.
+    pub fn write_all(&mut self, writer: &mut StreamWriter) {
+        let unix_us = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        for followed in self.followed.values_mut() {
+            followed.sample.unix_us = unix_us;
+            if followed.key != 0 {
+                writer.keyed_sample(&self.event, followed.sample, followed.key);
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Time spent waiting for locks. A long wait is written round by round, so that a deadlock shows
+//! even if the process is killed.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use stacktick_profile::recording::{StreamWriter, WrittenSample};
+use stacktick_profile::{Event, ThreadState, Unit};
+use stacktick_sampler::{self as sampler, Header};
+use stacktick_vm_shim::probes::java;
+use stacktick_vm_shim::probes::waits::{self, LongWait, Watcher};
+
+use super::{Source, native_probes};
+
+struct Watched {
+    wait: LongWait,
+    written_until_us: u64,
+    is_submitted: bool,
+    sample: Option<WrittenSample>,
+}
+
+pub struct Lock {
+    event: Event,
+    watcher: Option<Watcher>,
+    /// By token.
+    watched: FxHashMap<u64, Watched>,
+    stopped_us: Option<u64>,
+    has_had_round: bool,
+}
+
+impl Lock {
+    pub fn new() -> Self {
+        java::expect();
+        let event = Event { name: "lock".into(), unit: Unit::Nanoseconds, period: 1 };
+        let watched = FxHashMap::default();
+        Self { event, watcher: None, watched, stopped_us: None, has_had_round: false }
+    }
+
+    fn now_us(&self) -> u64 {
+        self.stopped_us.unwrap_or_else(waits::now_us)
+    }
+}
+
+impl Source for Lock {
+    fn event(&self) -> (sampler::Event, &Event) {
+        (sampler::Event::LOCK, &self.event)
+    }
+
+    fn start(&mut self, _: Duration, _: &mut StreamWriter) {
+        self.watcher = Some(Watcher::open());
+        native_probes::want_locks(true);
+        java::want_locks(true);
+    }
+
+    fn stop(&mut self) {
+        if self.stopped_us.replace(self.now_us()).is_none() {
+            self.watcher.iter().for_each(Watcher::close);
+            native_probes::want_locks(false);
+            java::want_locks(false);
+        }
+    }
+
+    fn begin_round(&mut self) {
+        native_probes::refresh();
+        let now = self.now_us();
+        let Some(watcher) = &mut self.watcher else { return };
+        self.watched.extend(watcher.take_long_waits(now).map(|wait| {
+            let written_until_us = wait.start_us;
+            (wait.token(), Watched { wait, written_until_us, is_submitted: false, sample: None })
+        }));
+        for watched in self.watched.values_mut().filter(|watched| !watched.is_submitted) {
+            watched.is_submitted = watcher.submit(&watched.wait);
+        }
+    }
+
+    fn take(&mut self, header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
+        let sample = WrittenSample { state: ThreadState::Sleeping, ..sample };
+        match self.watched.get_mut(&header.token) {
+            Some(watched) => watched.sample = Some(sample),
+            None if header.token == 0 => writer.sample(&self.event, sample),
+            None => {}
+        }
+    }
+
+    fn end_round(&mut self, _: Duration, writer: &mut StreamWriter) {
+        java::write_warnings(writer);
+        if !std::mem::replace(&mut self.has_had_round, true) {
+            native_probes::warn_if_absent("lock", writer);
+        }
+        // Read first, so that a wait that is then found to go on has lasted this long.
+        let now = self.now_us();
+        let Some(watcher) = &self.watcher else { return };
+        let ended = self.watched.extract_if(|_, watched| {
+            let Some(sample) = &mut watched.sample else { return false };
+            let end = watcher.end_us(&watched.wait);
+            let length = end.unwrap_or(now).saturating_sub(watched.written_until_us);
+            if length > 0 {
+                writer.sample(&self.event, WrittenSample { weight: length * 1000, ..*sample });
+                sample.unix_us += length;
+                watched.written_until_us += length;
+            }
+            end.is_some()
+        });
+        ended.for_each(|(_, watched)| watcher.release(watched.wait));
+    }
+
+    fn each_held(&mut self, visit: &mut dyn FnMut(&mut WrittenSample)) {
+        self.watched.values_mut().filter_map(|watched| watched.sample.as_mut()).for_each(visit);
+    }
+}

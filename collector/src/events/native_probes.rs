@@ -1,0 +1,70 @@
+//! What the recording wants of the agent's probes in the C library, and what they tell it.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use stacktick_profile::recording::StreamWriter;
+use stacktick_vm_shim::java;
+
+pub use super::alloc::blocks;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Wanted {
+    pub allocations: bool,
+    pub frees: bool,
+    pub locks: bool,
+}
+
+/// Puts just those probes in place, in all libraries so far. Gives what the allocation probes miss.
+pub type Patcher = fn(Wanted) -> Option<&'static str>;
+
+static PATCHER: OnceLock<Patcher> = OnceLock::new();
+static INTERVAL: AtomicU64 = AtomicU64::new(0);
+static FREES: AtomicBool = AtomicBool::new(false);
+static LOCKS: AtomicBool = AtomicBool::new(false);
+
+pub fn offer(patcher: Patcher) {
+    let _ = PATCHER.set(patcher);
+}
+
+/// The mean number of bytes between samples, or 0 for none.
+#[inline]
+pub fn allocation_interval() -> u64 {
+    INTERVAL.load(Relaxed)
+}
+
+/// A JVM's own calls would drown those of its program.
+pub fn wanted() -> Wanted {
+    let [frees, locks] = [&FREES, &LOCKS].map(|flag| flag.load(Relaxed));
+    let wanted = Wanted { allocations: allocation_interval() != 0, frees, locks };
+    if java::is_absent() { wanted } else { Wanted::default() }
+}
+
+pub fn refresh() -> Option<&'static str> {
+    PATCHER.get()?(wanted())
+}
+
+/// The child's own recording, if it has one, asks again.
+pub fn forget_after_fork() {
+    INTERVAL.store(0, Relaxed);
+    [&FREES, &LOCKS].iter().for_each(|flag| flag.store(false, Relaxed));
+}
+
+pub(super) fn want_allocations(interval: u64, frees: bool) -> Option<&'static str> {
+    INTERVAL.store(interval, Relaxed);
+    FREES.store(frees, Relaxed);
+    refresh()
+}
+
+pub(super) fn want_locks(is_wanted: bool) {
+    LOCKS.store(is_wanted, Relaxed);
+    refresh();
+}
+
+pub(super) fn warn_if_absent(event: &str, writer: &mut StreamWriter) {
+    // A JVM that loads the agent starts the recording first.
+    if PATCHER.get().is_none() && java::is_absent() {
+        writer.warning(&format!("{event} needs a JVM, or the agent in LD_PRELOAD"));
+    }
+}

@@ -1,0 +1,67 @@
+//! Waits for Java's locks. The VM reports those for monitors, and `parks` finds the others.
+
+use std::ptr;
+
+use jni_sys::{JNIEnv, jint, jobject};
+
+use super::calls::Right;
+use super::{parks, shield, walk_under};
+use crate::java;
+use crate::jvmti::Env;
+use crate::probes::waits::{self, Wait};
+
+pub const CONTENDED: jint = 75;
+pub const ENTERED: jint = 76;
+
+/// # Safety
+/// `env` must be the calling thread's, in a VM that is up.
+pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) {
+    let has_monitors = jvmti.obtain(Right::MonitorEvents).is_some()
+        && [ENTERED, CONTENDED].iter().all(|&event| jvmti.switch(event, is_on).is_some());
+    // SAFETY: the caller's promise.
+    let has_parks = unsafe { parks::switch(jvmti, env, is_on) }.is_some();
+    for (works, locks) in [(has_monitors, "monitors"), (has_parks, "java.util.concurrent locks")] {
+        if is_on && !works {
+            java::warn(format!("waits for {locks} are not recorded, as this JVM hides them"));
+        }
+    }
+}
+
+/// # Safety
+/// `env` must be the calling thread's, and `lock` a reference that is valid in it.
+pub unsafe fn begin_wait(jvmti: Env, env: *mut JNIEnv, lock: jobject) -> Wait {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let class = ((**env).v1_2.GetObjectClass)(env, lock);
+        jvmti.with_signature(class, |class| Wait::begin(walk_under(jvmti, class)))
+    }
+}
+
+/// # Safety
+/// The calling thread must be attached to the VM.
+pub unsafe fn end_noted_wait(jvmti: Env) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let note = jvmti.note_of(ptr::null_mut());
+        if note != 0 {
+            Wait(note).end();
+            jvmti.set_note(ptr::null_mut(), 0);
+        }
+    }
+}
+
+pub unsafe extern "C" fn on_contended(jvmti: Env, env: *mut JNIEnv, _: jobject, lock: jobject) {
+    if waits::is_open() {
+        // SAFETY: the VM passes the calling thread's environment, and a local reference.
+        shield(|| unsafe {
+            end_noted_wait(jvmti);
+            let wait = begin_wait(jvmti, env, lock);
+            jvmti.set_note(ptr::null_mut(), wait.0).unwrap_or_else(|| wait.end());
+        });
+    }
+}
+
+pub unsafe extern "C" fn on_entered(jvmti: Env) {
+    // SAFETY: the VM calls on one of its threads.
+    shield(|| unsafe { end_noted_wait(jvmti) });
+}

@@ -1,0 +1,207 @@
+//! Waits for `java.util.concurrent` locks. JVMTI has no event for them, but each ends up in the
+//! native method `Unsafe.park`, which is bound to a function of ours while they are wanted.
+
+use std::ffi::{CStr, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::{mem, ptr};
+
+use jni_sys::{JNI_OK, JNIEnv, JNINativeMethod, jclass, jfieldID, jint, jlong, jmethodID, jobject};
+
+use super::calls::Right;
+use super::{environment, locks, shield};
+use crate::jvmti::Env;
+use crate::probes::waits;
+
+pub const BOUND: jint = 67;
+
+type Park = unsafe extern "C" fn(*mut JNIEnv, jobject, u8, jlong);
+
+/// Global references and ids, which are made once.
+struct Handles {
+    unsafe_class: jclass,
+    register_natives: jmethodID,
+    park: jmethodID,
+    blocker: jfieldID,
+    locks: [jclass; 2],
+    /// It is built like a lock, but to wait for it is no contention.
+    latch: jclass,
+    binder: jclass,
+    bind: jmethodID,
+}
+
+// SAFETY: all are valid in any thread.
+unsafe impl Send for Handles {}
+// SAFETY: as above.
+unsafe impl Sync for Handles {}
+
+static HANDLES: OnceLock<Option<Handles>> = OnceLock::new();
+static REAL_PARK: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
+static IS_BOUND: AtomicBool = AtomicBool::new(false);
+
+fn handles() -> Option<&'static Handles> {
+    HANDLES.get()?.as_ref()
+}
+
+/// # Safety
+/// `env` must be the calling thread's, in a VM that is up.
+pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) -> Option<()> {
+    jvmti.obtain(Right::BindEvents)?;
+    // SAFETY: the caller's promise, and the method takes a boolean.
+    unsafe {
+        let handles = HANDLES.get_or_init(|| Handles::find(env)).as_ref()?;
+        let jni = &(**env).v1_2;
+        (jni.CallStaticVoidMethodA)(
+            env,
+            handles.binder,
+            handles.bind,
+            &jni_sys::jvalue { z: is_on },
+        );
+        (jni.ExceptionClear)(env);
+    }
+    (IS_BOUND.load(SeqCst) == is_on).then_some(())
+}
+
+/// HotSpot warns on the program's standard output when a method of the JDK is bound anew, unless
+/// the caller's caller is of the boot loader too. So this is the class file of
+/// `final class stacktick.Binder { static void bind(boolean on) { run(on); } static native void run(boolean on); }`.
+fn binder_class() -> Vec<u8> {
+    const HEAD: &[u8] = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x0b";
+    const TEXTS: [&str; 6] =
+        ["stacktick/Binder", "java/lang/Object", "bind", "run", "(Z)V", "Code"];
+    // Constants 7 and 8 are the classes, 9 is `run`'s name and type, and 10 refers to it.
+    const REFERENCES: &[u8] = b"\x07\0\x01\x07\0\x02\x0c\0\x04\0\x05\x0a\0\x07\0\x09";
+    // Its flags, itself, its parent, no interfaces, no fields and two methods.
+    const CLASS: &[u8] = b"\0\x30\0\x07\0\x08\0\0\0\0\0\x02";
+    // iload_0, invokestatic, return.
+    const BIND: &[u8] =
+        b"\0\x08\0\x03\0\x05\0\x01\0\x06\0\0\0\x11\0\x01\0\x01\0\0\0\x05\x1a\xb8\0\x0a\xb1\0\0\0\0";
+    const RUN: &[u8] = b"\x01\x08\0\x04\0\x05\0\0";
+    const NO_ATTRIBUTES: &[u8] = b"\0\0";
+    let texts = TEXTS.map(|text| [&[1, 0, text.len() as u8], text.as_bytes()].concat()).concat();
+    [HEAD, &texts, REFERENCES, CLASS, BIND, RUN, NO_ATTRIBUTES].concat()
+}
+
+/// Clears the exception that comes with a null result.
+unsafe fn found<T>(env: *mut JNIEnv, result: *mut T) -> Option<*mut T> {
+    // SAFETY: callers pass their own environment.
+    unsafe { ((**env).v1_2.ExceptionClear)(env) };
+    (!result.is_null()).then_some(result)
+}
+
+unsafe fn register(env: *mut JNIEnv, class: jclass, method: [&CStr; 2], to: *mut c_void) -> bool {
+    let [name, signature] = method.map(|text| text.as_ptr().cast_mut());
+    // SAFETY: callers pass their own environment, and a function that fits the signature.
+    unsafe {
+        let method = JNINativeMethod { name, signature, fnPtr: to };
+        let status = ((**env).v1_2.RegisterNatives)(env, class, &method, 1);
+        ((**env).v1_2.ExceptionClear)(env);
+        status == JNI_OK
+    }
+}
+
+impl Handles {
+    /// # Safety
+    /// `env` must be the calling thread's, in a VM that is up.
+    unsafe fn find(env: *mut JNIEnv) -> Option<Self> {
+        // SAFETY: the caller's promise. Each result is checked before its use.
+        unsafe {
+            let jni = &(**env).v1_2;
+            let lasting = |class| found(env, (jni.NewGlobalRef)(env, found(env, class)?));
+            let class = |name: &CStr| lasting((jni.FindClass)(env, name.as_ptr()));
+            let function = |class, name: &CStr, signature: &CStr| {
+                found(env, (jni.GetStaticMethodID)(env, class, name.as_ptr(), signature.as_ptr()))
+            };
+            let unsafe_class =
+                class(c"jdk/internal/misc/Unsafe").or_else(|| class(c"sun/misc/Unsafe"))?;
+            let (thread, file) = (class(c"java/lang/Thread")?, binder_class());
+            let (boot_loader, length) = (ptr::null_mut(), file.len() as jint);
+            let binder = lasting((jni.DefineClass)(
+                env,
+                ptr::null(),
+                boot_loader,
+                file.as_ptr().cast(),
+                length,
+            ))?;
+            register(env, binder, [c"run", c"(Z)V"], rebind as *mut c_void).then_some(())?;
+            let (blocker, object) = (c"parkBlocker".as_ptr(), c"Ljava/lang/Object;".as_ptr());
+            Some(Self {
+                unsafe_class,
+                register_natives: function(unsafe_class, c"registerNatives", c"()V")?,
+                park: found(
+                    env,
+                    (jni.GetMethodID)(env, unsafe_class, c"park".as_ptr(), c"(ZJ)V".as_ptr()),
+                )?,
+                blocker: found(env, (jni.GetFieldID)(env, thread, blocker, object))?,
+                locks: [
+                    class(c"java/util/concurrent/locks/AbstractOwnableSynchronizer")?,
+                    class(c"java/util/concurrent/locks/StampedLock")?,
+                ],
+                latch: class(c"java/util/concurrent/CountDownLatch$Sync")?,
+                binder,
+                bind: function(binder, c"bind", c"(Z)V")?,
+            })
+        }
+    }
+}
+
+/// `stacktick.Binder.run`.
+unsafe extern "C" fn rebind(env: *mut JNIEnv, _: jclass, is_on: bool) {
+    let Some((jvmti, handles)) = environment().zip(handles()) else { return };
+    // SAFETY: the VM passes the calling thread's environment, and both functions are a `Park`.
+    unsafe {
+        if REAL_PARK.load(SeqCst).is_null() {
+            // The VM exports no such function, but tells of it while it binds it once more.
+            let jni = &(**env).v1_2;
+            jvmti.enable(BOUND);
+            (jni.CallStaticVoidMethodA)(
+                env,
+                handles.unsafe_class,
+                handles.register_natives,
+                ptr::null(),
+            );
+            (jni.ExceptionClear)(env);
+            jvmti.switch(BOUND, false);
+        }
+        let real = REAL_PARK.load(SeqCst);
+        let function = if is_on { park as *mut c_void } else { real };
+        if !real.is_null() && register(env, handles.unsafe_class, [c"park", c"(ZJ)V"], function) {
+            IS_BOUND.store(is_on, SeqCst);
+        }
+    }
+}
+
+pub extern "C" fn on_bound(_: Env, _: *mut JNIEnv, _: jobject, method: jmethodID, to: *mut c_void) {
+    if handles().is_some_and(|handles| handles.park == method) {
+        REAL_PARK.store(to, SeqCst);
+    }
+}
+
+/// The lock that a thread parks for, if it is one.
+///
+/// # Safety
+/// `env` must be the calling thread's, and `thread` a reference that is valid in it, or null.
+pub unsafe fn lock_of(env: *mut JNIEnv, thread: jobject) -> Option<jobject> {
+    let handles = handles().filter(|_| !thread.is_null())?;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let blocker = ((**env).v1_2.GetObjectField)(env, thread, handles.blocker);
+        let is_a = |class| ((**env).v1_2.IsInstanceOf)(env, blocker, class);
+        (!blocker.is_null() && handles.locks.into_iter().any(is_a) && !is_a(handles.latch))
+            .then_some(blocker)
+    }
+}
+
+unsafe extern "C" fn park(env: *mut JNIEnv, this: jobject, is_absolute: u8, time: jlong) {
+    // SAFETY: the VM passes the calling thread's environment. The real function was found before
+    // this one was bound.
+    unsafe {
+        let wait = shield(|| {
+            let jvmti = environment().filter(|_| waits::is_open())?;
+            Some(locks::begin_wait(jvmti, env, lock_of(env, jvmti.current_thread())?))
+        });
+        mem::transmute::<*mut c_void, Park>(REAL_PARK.load(SeqCst))(env, this, is_absolute, time);
+        shield(|| wait.flatten().map(waits::Wait::end));
+    }
+}

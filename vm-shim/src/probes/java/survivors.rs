@@ -1,0 +1,149 @@
+//! Follows sampled Java objects by weak references, and never asks for a collection.
+//!
+//! An object that no collection has looked at may be garbage. So each gets a canary, which is
+//! allocated just after it and is garbage from the start: once the canary is gone, an object that
+//! is still there has survived. That holds for every collector, concurrent or not.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
+use std::{mem, ptr};
+
+use jni_sys::{JNIEnv, jobject, jweak};
+
+use crate::java::{self, errands};
+
+const MOST_FOLLOWED: usize = 1 << 17;
+/// A concurrent cycle can end without taking a canary.
+const RECHECK: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    Survived,
+    Freed,
+}
+
+struct Followed {
+    token: u64,
+    object: jweak,
+    /// Null once the object has survived.
+    canary: jweak,
+}
+
+// SAFETY: weak global references are valid in any thread.
+unsafe impl Send for Followed {}
+
+struct Known {
+    objects: Vec<Followed>,
+    last_full_check: Option<Instant>,
+}
+
+static LAST_TOKEN: AtomicU64 = AtomicU64::new(0);
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+static HAS_OVERFLOWED: AtomicBool = AtomicBool::new(false);
+/// The only one of these locks that Java threads take. No call into the VM is made under it.
+static NEW: Mutex<Vec<Followed>> = Mutex::new(Vec::new());
+static KNOWN: Mutex<Known> = Mutex::new(Known { objects: Vec::new(), last_full_check: None });
+static FATES: Mutex<Vec<(u64, Fate)>> = Mutex::new(Vec::new());
+
+/// 0 if no more objects can be followed.
+pub(super) fn new_token() -> u64 {
+    if COUNT.load(Relaxed) < MOST_FOLLOWED {
+        return LAST_TOKEN.fetch_add(1, Relaxed) + 1;
+    }
+    HAS_OVERFLOWED.store(true, Relaxed);
+    0
+}
+
+pub fn has_overflowed() -> bool {
+    HAS_OVERFLOWED.load(Relaxed)
+}
+
+/// # Safety
+/// `env` must be the calling thread's, in an event of JVMTI's that gave it `object`.
+pub(super) unsafe fn follow(env: *mut JNIEnv, object: jobject, token: u64) {
+    // SAFETY: the caller's promise. The VM sets a pending exception aside during an event.
+    let [object, canary] = unsafe {
+        let jni = &(**env).v1_2;
+        let canary = (jni.NewByteArray)(env, 0);
+        [object, canary].map(|strong| {
+            (jni.ExceptionClear)(env);
+            (jni.NewWeakGlobalRef)(env, strong)
+        })
+    };
+    // SAFETY: as above.
+    unsafe { ((**env).v1_2.ExceptionClear)(env) };
+    COUNT.fetch_add(1, Relaxed);
+    let _ = NEW.lock().map(|mut new| new.push(Followed { token, object, canary }));
+}
+
+/// What has become of objects since the last call. Their samples are in the rings, or drained.
+pub fn take_fates() -> Vec<(u64, Fate)> {
+    if java::is_forked_copy() {
+        return Vec::new();
+    }
+    if COUNT.load(Relaxed) > 0 {
+        // SAFETY: an errand gets its own thread's environment.
+        errands::run(|env| unsafe { check(env) });
+    }
+    FATES.lock().map(|mut fates| mem::take(&mut *fates)).unwrap_or_default()
+}
+
+fn take_new() -> Vec<Followed> {
+    NEW.lock().map(|mut new| mem::take(&mut *new)).unwrap_or_default()
+}
+
+impl Followed {
+    unsafe fn release(&self, env: *mut JNIEnv) {
+        for weak in [self.object, self.canary].into_iter().filter(|weak| !weak.is_null()) {
+            // SAFETY: callers pass their own environment, and drop the references.
+            unsafe { ((**env).v1_2.DeleteWeakGlobalRef)(env, weak) };
+        }
+        COUNT.fetch_sub(1, Relaxed);
+    }
+}
+
+/// # Safety
+/// `env` must be the calling thread's.
+unsafe fn check(env: *mut JNIEnv) {
+    let Ok(mut known) = KNOWN.lock() else { return };
+    known.objects.extend(take_new());
+    // SAFETY: the caller's promise. Unlike a local reference, this keeps nothing alive.
+    let is_gone = |weak| unsafe { ((**env).v1_2.IsSameObject)(env, weak, ptr::null_mut()) };
+    // Canaries go in the order of their age.
+    let oldest_canary = known.objects.iter().map(|it| it.canary).find(|canary| !canary.is_null());
+    let is_recent = known.last_full_check.is_some_and(|time| time.elapsed() < RECHECK);
+    const CHEAP_TO_CHECK: usize = 4096;
+    if known.objects.len() > CHEAP_TO_CHECK && is_recent && !oldest_canary.is_some_and(is_gone) {
+        return;
+    }
+    known.last_full_check = Some(Instant::now());
+    let mut fates = Vec::new();
+    known.objects.retain_mut(|followed| {
+        let was_examined = !followed.canary.is_null() && is_gone(followed.canary);
+        if is_gone(followed.object) {
+            fates.push((followed.token, Fate::Freed));
+            // SAFETY: the caller's promise.
+            unsafe { followed.release(env) };
+            return false;
+        }
+        if was_examined {
+            fates.push((followed.token, Fate::Survived));
+            // SAFETY: the caller's promise, and the reference is forgotten.
+            unsafe { ((**env).v1_2.DeleteWeakGlobalRef)(env, mem::take(&mut followed.canary)) };
+        }
+        true
+    });
+    let _ = FATES.lock().map(|mut all| all.extend(fates));
+}
+
+/// # Safety
+/// `env` must be the calling thread's.
+pub(super) unsafe fn forget(env: *mut JNIEnv) {
+    let known = KNOWN.lock().map(|mut known| mem::take(&mut known.objects)).unwrap_or_default();
+    // SAFETY: the caller's promise.
+    known.into_iter().chain(take_new()).for_each(|followed| unsafe { followed.release(env) });
+    let _ = FATES.lock().map(|mut fates| *fates = Vec::new());
+    HAS_OVERFLOWED.store(false, Relaxed);
+}
