@@ -1,0 +1,63 @@
+//! `-e alloc` and `--live` in a JVM, against the VM's own count of bytes.
+
+use tempfile::TempDir;
+
+use crate::common::{Recorded, Stacks};
+use crate::probed::{Running, assert_near, java};
+
+/// Thousands of samples for each method, so that 10% is five standard errors or more.
+const ALLOC: [&str; 4] = ["-e", "alloc", "--alloc-interval", "32KiB"];
+const SIZES: [[&str; 2]; 3] =
+    [["small", "Allocating$Point"], ["medium", "java.lang.String[]"], ["large", "byte[]"]];
+
+#[test]
+fn bytes_are_on_their_methods_and_classes() {
+    for (version, walker) in [(11, "vm"), (17, "asgct"), (21, "vm"), (25, "vm")] {
+        let options = [&ALLOC[..], &["--walker", walker]].concat();
+        let run = Recorded::new(&options, &java(version, "Allocating sizes"));
+        let stacks = run.stacks(&[]).through(&["Allocating.main"]);
+        for [method, class] in SIZES {
+            let function = format!("Allocating.{method}");
+            assert_near(&stacks, [&function, class], run.reported(method));
+            let own = stacks.through(&[&function]);
+            own.assert_most(0.99, |frames| frames[frames.len() - 2] == function);
+        }
+    }
+}
+
+#[test]
+fn live_has_the_leak_and_neither_garbage_nor_what_was_let_go() {
+    for (version, collector) in [(11, "Parallel"), (21, "G1"), (25, "Z")] {
+        let command = java(version, &format!("-XX:+Use{collector}GC -Xmx1g Allocating live"));
+        let run = Recorded::new(&[&ALLOC[..], &["--live"]].concat(), &command);
+        let live = run.stacks(&[]);
+        assert_near(&live, ["Allocating.leak", "long[]"], run.reported("leak"));
+        let is_dead = |frame: &String| ["Allocating.cache", "Allocating.medium"].contains(&&**frame);
+        live.assert_most(0.99, |frames| !frames.iter().any(is_dead));
+        let all = run.stacks(&["--event", "alloc"]);
+        assert!(all.through(&["Allocating.medium"]).weight() > live.weight(), "{all}");
+    }
+}
+
+#[test]
+fn a_running_jvm_is_sampled_at_each_attach() {
+    let folder = TempDir::new().unwrap();
+    let mut jvm = Running::start(&mut java(25, "Allocating sizes on-request"));
+    jvm.hear("ready");
+    jvm.record(&["-e", "alloc", "--live"], &folder.path().join("first.tick")).interrupt();
+    let file = folder.path().join("second.tick");
+    let mut record = jvm.record(&ALLOC, &file);
+    jvm.tell("\n");
+    let bytes = SIZES.map(|[method, _]| jvm.hear(&format!("{method}=")).parse().unwrap());
+    assert!(record.0.wait().unwrap().success());
+    let stacks = Stacks::of(&file, &["--event", "alloc"]);
+    for ([method, class], bytes) in SIZES.into_iter().zip(bytes) {
+        assert_near(&stacks, [&format!("Allocating.{method}"), class], bytes);
+    }
+}
+
+#[test]
+fn jdk_8_says_that_it_cannot() {
+    let run = Recorded::new(&ALLOC, &java(8, "Allocating sizes"));
+    assert!(run.stderr().contains("only from JDK 11"), "{}", run.stderr());
+}

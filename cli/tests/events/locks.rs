@@ -1,0 +1,78 @@
+//! `-e lock`, against the waits that programs time themselves.
+
+use tempfile::TempDir;
+
+use crate::common::{Recorded, Stacks};
+use crate::probed::{Running, assert_near, java, native};
+
+const LOCK: [&str; 2] = ["-e", "lock"];
+const MONITOR: [&str; 2] = ["Contending.forMonitor", "Contending$Account"];
+const REENTRANT: [&str; 2] =
+    ["Contending.forLock", "java.util.concurrent.locks.ReentrantLock$NonfairSync"];
+
+#[test]
+fn java_waits_are_on_their_methods_and_classes_and_idle_threads_are_not() {
+    for (version, walker) in [(8, "vm"), (11, "vm"), (17, "jvmti"), (21, "vm"), (25, "vm")] {
+        let options = [&LOCK[..], &["--walker", walker]].concat();
+        let run = Recorded::new(&options, &java(version, "-Xcheck:jni Contending waits"));
+        let stacks = run.stacks(&[]);
+        assert_near(&stacks, MONITOR, run.reported("forMonitor"));
+        assert_near(&stacks, REENTRANT, run.reported("forLock"));
+        stacks.assert_most(0.9, |frames| frames.iter().any(|it| it.starts_with("Contending.for")));
+        assert!(run.stdout().lines().all(|line| line.starts_with("for")), "{}", run.stdout());
+    }
+}
+
+#[test]
+fn a_virtual_thread_waits_for_a_monitor_while_it_is_unmounted() {
+    let run = Recorded::new(&LOCK, &java(25, "Contending virtual"));
+    assert_near(&run.stacks(&[]), MONITOR, run.reported("forMonitor"));
+}
+
+#[test]
+fn native_waits_of_any_length_are_on_their_functions() {
+    let run = Recorded::new(&["-e", "lock,cpu"], &native("mutexes"));
+    let stacks = run.stacks(&[]);
+    for ends @ [function, _] in [
+        ["briefly", "pthread_mutex_lock"],
+        ["at_length", "pthread_mutex_lock"],
+        ["to_read", "pthread_rwlock_rdlock"],
+    ] {
+        assert_near(&stacks, ends, run.reported(function));
+    }
+}
+
+/// The programs stay deadlocked for a second.
+#[track_caller]
+fn assert_stuck(stacks: &Stacks, ends: [&str; 2], threads: u64) {
+    let waited = stacks.through(&ends).weight();
+    assert!(waited > threads * 500_000_000, "{ends:?} waited {waited} ns:\n{stacks}");
+}
+
+#[test]
+fn a_deadlock_shows_after_sigkill() {
+    let run = Recorded::attempt(&LOCK, &native("mutexes deadlock"));
+    assert_stuck(&run.stacks(&[]), ["stuck", "pthread_mutex_lock"], 2);
+    let run = Recorded::attempt(&LOCK, &java(21, "Contending deadlock"));
+    assert_eq!(run.output.status.code(), Some(137));
+    [MONITOR, REENTRANT].iter().for_each(|&ends| assert_stuck(&run.stacks(&[]), ends, 1));
+}
+
+#[test]
+fn a_deadlock_from_before_the_attach_shows_each_time() {
+    let folder = TempDir::new().unwrap();
+    for version in [8, 25] {
+        let mut jvm = Running::start(&mut java(version, "Contending deadlock on-request"));
+        jvm.hear("ready");
+        for attach in 0..2 {
+            let file = folder.path().join(format!("{version}-{attach}.tick"));
+            let record = jvm.record(&LOCK, &file);
+            std::thread::sleep(std::time::Duration::from_millis(600));
+            record.interrupt();
+            let stacks = Stacks::of(&file, &["--threads"]);
+            assert_stuck(&stacks, [MONITOR[0], "[monitor]"], 1);
+            assert_stuck(&stacks, REENTRANT, 1);
+            stacks.assert_most(0.9, |frames| frames[0].starts_with("[pool-1-thread-"));
+        }
+    }
+}
