@@ -84,7 +84,7 @@ impl Stacks {
         if let Some(native) = frame.as_native() {
             return Some(self.native.location(native, self.vm.as_deref(), writer));
         }
-        if let Some(method) = self.probes.method(frame, record.header, writer) {
+        if let Some(method) = self.probes.method(frame, sample, writer) {
             return Some(method);
         }
         match (frame.as_marker(), &mut self.vm) {

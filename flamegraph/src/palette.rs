@@ -16,7 +16,7 @@ const fn swatch(label: &'static str, light: u32, dark: u32) -> Swatch {
 
 /// As in other profilers, Java is green, a VM's C++ yellow and native code red.
 /// The viewer takes the first for its root and its groups.
-pub(crate) const PALETTE: [Swatch; 13] = [
+pub(crate) const PALETTE: [Swatch; 14] = [
     swatch("Not code", 0xd5d9e0, 0x434a58),
     swatch("Java", 0x9bd9a5, 0x2f7046),
     swatch("C2 compiled", 0x6fcb8f, 0x1d7a4c),
@@ -30,6 +30,7 @@ pub(crate) const PALETTE: [Swatch; 13] = [
     swatch("Kernel", 0xf5ab52, 0x9e5512),
     swatch("Unknown kind", 0xf6c089, 0x8f5a2a),
     swatch("Dart", 0x8ccdf7, 0x1c6796),
+    swatch("Class", 0xf2b3dc, 0x8f3f74),
 ];
 
 /// An index into [`PALETTE`].
@@ -49,5 +50,6 @@ pub(crate) fn color_of(kind: FrameKind, inlined: bool) -> u8 {
         (Kernel, _) => 10,
         (Unknown, _) => 11,
         (Dart, _) => 12,
+        (Class, _) => 13,
     }
 }

@@ -96,7 +96,7 @@ impl Probe {
         };
         let here = Cursor::here();
         move |stack| {
-            Subject::Function(name).push(stack);
+            Subject::Plain(name).push(stack);
             walk_from(here, stack);
         }
     }

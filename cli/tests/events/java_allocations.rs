@@ -32,7 +32,8 @@ fn live_has_the_leak_and_neither_garbage_nor_what_was_let_go() {
         let run = Recorded::new(&[&ALLOC[..], &["--live"]].concat(), &command);
         let live = run.stacks(&[]);
         assert_near(&live, ["Allocating.leak", "long[]"], run.reported("leak"));
-        let is_dead = |frame: &String| ["Allocating.cache", "Allocating.medium"].contains(&&**frame);
+        let is_dead =
+            |frame: &String| ["Allocating.cache", "Allocating.medium"].contains(&&**frame);
         live.assert_most(0.99, |frames| !frames.iter().any(is_dead));
         let all = run.stacks(&["--event", "alloc"]);
         assert!(all.through(&["Allocating.medium"]).weight() > live.weight(), "{all}");

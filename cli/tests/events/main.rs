@@ -3,6 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod fine;
+mod java_allocations;
+mod locks;
+mod native_allocations;
+mod probed;
 #[path = "../hosts/programs.rs"]
 mod programs;
 mod wall;

@@ -25,7 +25,9 @@ fn bytes_are_on_their_functions_however_the_program_is_linked() {
             assert_near(&stacks, ends, 200.0 * MB);
         }
         let small = stacks.through(&["small"]);
-        small.assert_most(1.0, |frames| frames.ends_with(&["main", "small", "malloc"].map(String::from)));
+        small.assert_most(1.0, |frames| {
+            frames.ends_with(&["main", "small", "malloc"].map(String::from))
+        });
     }
 }
 
@@ -85,15 +87,16 @@ fn another_allocator_keeps_its_blocks_and_is_counted_once() {
 #[test]
 fn a_program_with_its_own_malloc_is_unharmed_and_says_what_is_missed() {
     let options = ["-e", "alloc,lock,cpu", "--live", "--alloc-interval", "1k"];
-    let run = Recorded::new(&options, &crate::programs::c("own_malloc"));
+    let run = Recorded::new(&options, &crate::programs::case("own_malloc.c", "forks_while_locked"));
     assert!(run.stderr().contains("its own malloc"), "{}", run.stderr());
 }
 
 #[test]
 fn probes_are_in_place_only_while_they_are_wanted() {
     let folder = TempDir::new().unwrap();
-    let mut host =
-        Running::start(native("heap probed").env("LD_PRELOAD", agent()).env("STACKTICK", "start=no"));
+    let mut host = Running::start(
+        native("heap probed").env("LD_PRELOAD", agent()).env("STACKTICK", "start=no"),
+    );
     let ask = |host: &mut Running, letter| {
         host.tell(letter);
         host.hear("")

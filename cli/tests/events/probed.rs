@@ -79,7 +79,8 @@ impl Running {
     /// Starts `record --pid`, and returns once the recording has had its first round.
     pub fn record(&self, options: &[&str], file: &Path) -> Self {
         let pid = self.0.id().to_string();
-        let record = Self::start(stacktick().args(["record", "--pid", &pid, "-o"]).arg(file).args(options));
+        let record =
+            Self::start(stacktick().args(["record", "--pid", &pid, "-o"]).arg(file).args(options));
         let deadline = Instant::now() + Duration::from_secs(60);
         let has_begun = || {
             let profile = std::fs::File::open(file).ok().map(stacktick_profile::recording::read);

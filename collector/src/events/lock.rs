@@ -62,6 +62,7 @@ impl Source for Lock {
 
     fn begin_round(&mut self) {
         native_probes::refresh();
+        java::check_earlier_waits();
         let now = self.now_us();
         let Some(watcher) = &mut self.watcher else { return };
         self.watched.extend(watcher.take_long_waits(now).map(|wait| {

@@ -139,6 +139,6 @@ fn frame_type(kind: FrameKind) -> Option<&'static str> {
         Native | Vm => Some("native"),
         Stub | Interpreted | C1 | C2 | Java => Some("jvm"),
         Kernel => Some("kernel"),
-        Unknown | Marker | Dart => None,
+        Unknown | Marker | Dart | Class => None,
     }
 }

@@ -29,6 +29,12 @@ impl HotSpot {
         follow(follow(address + layout.os_thread)? + layout.pthread)
     }
 
+    /// The `tid` and `vm_thread` that a sample of the VM's thread at `address` would have.
+    pub fn identify(&'static self, address: usize) -> Option<(u32, u64)> {
+        let tid = Thread(&self.layout, address).tid()?;
+        Some((tid, VmThread::Platform { address, in_pause: false }.encode()))
+    }
+
     /// The state of a sample's platform thread now, in JVMTI's bits.
     pub fn thread_state(&'static self, sample: &Header) -> Option<u32> {
         let VmThread::Platform { address, .. } = VmThread::decode(sample.vm_thread)? else {

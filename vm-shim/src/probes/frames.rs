@@ -10,7 +10,7 @@ use crate::java::names::class_name;
 use crate::jvmti::{FrameInfo, PortableResolver};
 
 const CLASS: u8 = RawFrame::FIRST_VM_KIND - 1;
-const FUNCTION: u8 = CLASS - 1;
+const PLAIN: u8 = CLASS - 1;
 /// The subject is a method id, and the detail its bytecode index.
 const METHOD: u8 = CLASS - 2;
 const BYTES_PER_FRAME: usize = 15;
@@ -21,8 +21,8 @@ const LONGEST_NAME: usize = 64 * BYTES_PER_FRAME;
 pub enum Subject<'a> {
     /// By its signature, such as `[Ljava/lang/String;`.
     Class(&'a [u8]),
-    /// The C library's function that was called.
-    Function(&'a str),
+    /// The C library's function that was called, or a marker in square brackets.
+    Plain(&'a str),
 }
 
 impl Subject<'_> {
@@ -33,7 +33,7 @@ impl Subject<'_> {
     pub(super) fn frames(self) -> impl Iterator<Item = RawFrame> {
         let (kind, name) = match self {
             Self::Class(signature) => (CLASS, signature),
-            Self::Function(name) => (FUNCTION, name.as_bytes()),
+            Self::Plain(name) => (PLAIN, name.as_bytes()),
         };
         name[..name.len().min(LONGEST_NAME)].chunks(BYTES_PER_FRAME).map(move |part| {
             let mut bytes = [0; 16];
@@ -69,7 +69,7 @@ impl ProbeFrames {
         writer: &mut StreamWriter,
     ) -> Option<(Id<Location>, &'a [RawFrame])> {
         let kind =
-            frames.first().map(|frame| frame.kind()).filter(|&k| k == CLASS || k == FUNCTION)?;
+            frames.first().map(|frame| frame.kind()).filter(|&k| k == CLASS || k == PLAIN)?;
         let (name, callers) =
             frames.split_at(frames.iter().take_while(|f| f.kind() == kind).count());
         let bits = |part: &RawFrame| (part.subject() as u128) << 64 | u128::from(part.detail());
@@ -80,7 +80,8 @@ impl ProbeFrames {
             (class, from_last_java_frame(callers).unwrap_or_else(|| past_the_agent(callers)))
         } else {
             let name = String::from_utf8_lossy(&self.name);
-            (writer.named_location(&name, FrameKind::Native), past_the_agent(callers))
+            let kind = if name.starts_with('[') { FrameKind::Class } else { FrameKind::Native };
+            (writer.named_location(&name, kind), past_the_agent(callers))
         })
     }
 

@@ -122,13 +122,25 @@ impl Wait {
         Some(Self(start << INDEX_BITS | index as u64))
     }
 
+    /// For a wait whose end was missed. What has been written of it stands, and no more is.
+    pub(super) fn cut_short(self) {
+        let start = self.0 >> INDEX_BITS;
+        if let Some(slot) = self.slot().filter(|slot| !slot.change(state(UNSEEN, start), FREE)) {
+            slot.change(state(SEEN, start), state(ENDED, start));
+        }
+    }
+
+    fn slot(self) -> Option<&'static Slot> {
+        SLOTS.get(self.0 as usize % (1 << INDEX_BITS))
+    }
+
     /// The thread mostly holds the lock by now, so this is brief. A second call does nothing.
     pub fn end(self) {
         let (start, end) = (self.0 >> INDEX_BITS, now_us());
         let length = end.saturating_sub(start);
         let is_kept = uniform(arch::ticks()) * (ALWAYS_KEPT_US as f64) < length as f64;
         let weight = length.max(ALWAYS_KEPT_US) * 1000;
-        let is_lost = match SLOTS.get(self.0 as usize % (1 << INDEX_BITS)) {
+        let is_lost = match self.slot() {
             Some(slot) if slot.change(state(UNSEEN, start), OWNED) => {
                 // SAFETY: the slot is owned.
                 let is_lost = is_kept && !unsafe { slot.submit(weight, 0) };

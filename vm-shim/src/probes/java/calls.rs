@@ -64,6 +64,15 @@ impl Env {
         }
     }
 
+    /// # Safety
+    /// `thread` must be a reference that is valid in the calling thread.
+    pub(super) unsafe fn state_of(self, thread: jobject) -> jint {
+        let mut state = 0;
+        // SAFETY: the caller's promise, and the result is writable.
+        unsafe { call!(self, 17, thread => jobject, &mut state => *mut jint) };
+        state
+    }
+
     /// A word for each thread, which follows a virtual one from carrier to carrier.
     ///
     /// # Safety

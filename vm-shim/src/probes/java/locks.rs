@@ -5,7 +5,7 @@ use std::ptr;
 use jni_sys::{JNIEnv, jint, jobject};
 
 use super::calls::Right;
-use super::{parks, shield, walk_under};
+use super::{earlier, parks, shield, walk_under};
 use crate::java;
 use crate::jvmti::Env;
 use crate::probes::waits::{self, Wait};
@@ -16,6 +16,14 @@ pub const ENTERED: jint = 76;
 /// # Safety
 /// `env` must be the calling thread's, in a VM that is up.
 pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        earlier::forget(env);
+        if is_on {
+            parks::prepare(env);
+            earlier::find(jvmti, env);
+        }
+    }
     let has_monitors = jvmti.obtain(Right::MonitorEvents).is_some()
         && [ENTERED, CONTENDED].iter().all(|&event| jvmti.switch(event, is_on).is_some());
     // SAFETY: the caller's promise.
@@ -37,16 +45,16 @@ pub unsafe fn begin_wait(jvmti: Env, env: *mut JNIEnv, lock: jobject) -> Wait {
     }
 }
 
+/// The wait that the calling thread was last known to be in.
+///
 /// # Safety
 /// The calling thread must be attached to the VM.
-pub unsafe fn end_noted_wait(jvmti: Env) {
+pub unsafe fn take_noted_wait(jvmti: Env) -> Option<Wait> {
     // SAFETY: the caller's promise.
     unsafe {
-        let note = jvmti.note_of(ptr::null_mut());
-        if note != 0 {
-            Wait(note).end();
-            jvmti.set_note(ptr::null_mut(), 0);
-        }
+        let note = Some(jvmti.note_of(ptr::null_mut())).filter(|&note| note != 0)?;
+        jvmti.set_note(ptr::null_mut(), 0);
+        Some(Wait(note))
     }
 }
 
@@ -54,7 +62,7 @@ pub unsafe extern "C" fn on_contended(jvmti: Env, env: *mut JNIEnv, _: jobject, 
     if waits::is_open() {
         // SAFETY: the VM passes the calling thread's environment, and a local reference.
         shield(|| unsafe {
-            end_noted_wait(jvmti);
+            take_noted_wait(jvmti).into_iter().for_each(Wait::cut_short);
             let wait = begin_wait(jvmti, env, lock);
             jvmti.set_note(ptr::null_mut(), wait.0).unwrap_or_else(|| wait.end());
         });
@@ -63,5 +71,5 @@ pub unsafe extern "C" fn on_contended(jvmti: Env, env: *mut JNIEnv, _: jobject, 
 
 pub unsafe extern "C" fn on_entered(jvmti: Env) {
     // SAFETY: the VM calls on one of its threads.
-    shield(|| unsafe { end_noted_wait(jvmti) });
+    shield(|| unsafe { take_noted_wait(jvmti) }.map(Wait::end));
 }

@@ -3,6 +3,7 @@
 
 mod allocations;
 mod calls;
+mod earlier;
 mod locks;
 mod parks;
 pub mod survivors;
@@ -17,6 +18,7 @@ use stacktick_profile::recording::StreamWriter;
 use stacktick_sampler::{MAX_FRAMES, Marker, RawFrame, Stack};
 use stacktick_unwind::Cursor;
 
+pub use self::earlier::check as check_earlier_waits;
 use super::frames::{self, Subject};
 use crate::java::{self, errands};
 use crate::jvmti::{Env, FrameInfo};

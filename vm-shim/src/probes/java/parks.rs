@@ -10,11 +10,14 @@ use std::{mem, ptr};
 use jni_sys::{JNI_OK, JNIEnv, JNINativeMethod, jclass, jfieldID, jint, jlong, jmethodID, jobject};
 
 use super::calls::Right;
-use super::{environment, locks, shield};
+use super::{earlier, environment, locks, shield};
+use crate::java;
 use crate::jvmti::Env;
 use crate::probes::waits;
 
 pub const BOUND: jint = 67;
+
+const PARK: [&CStr; 2] = [c"park", c"(ZJ)V"];
 
 type Park = unsafe extern "C" fn(*mut JNIEnv, jobject, u8, jlong);
 
@@ -46,11 +49,20 @@ fn handles() -> Option<&'static Handles> {
 
 /// # Safety
 /// `env` must be the calling thread's, in a VM that is up.
+pub unsafe fn prepare(env: *mut JNIEnv) {
+    // SAFETY: the caller's promise.
+    HANDLES.get_or_init(|| unsafe { Handles::find(env) });
+}
+
+/// # Safety
+/// As for [`prepare`].
 pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) -> Option<()> {
+    // Another VM might not take its own function back.
+    java::jvm()?.hotspot.as_ref().ok()?;
     jvmti.obtain(Right::BindEvents)?;
     // SAFETY: the caller's promise, and the method takes a boolean.
     unsafe {
-        let handles = HANDLES.get_or_init(|| Handles::find(env)).as_ref()?;
+        let handles = handles()?;
         let jni = &(**env).v1_2;
         (jni.CallStaticVoidMethodA)(
             env,
@@ -84,7 +96,7 @@ fn binder_class() -> Vec<u8> {
 }
 
 /// Clears the exception that comes with a null result.
-unsafe fn found<T>(env: *mut JNIEnv, result: *mut T) -> Option<*mut T> {
+pub(super) unsafe fn found<T>(env: *mut JNIEnv, result: *mut T) -> Option<*mut T> {
     // SAFETY: callers pass their own environment.
     unsafe { ((**env).v1_2.ExceptionClear)(env) };
     (!result.is_null()).then_some(result)
@@ -131,7 +143,7 @@ impl Handles {
                 register_natives: function(unsafe_class, c"registerNatives", c"()V")?,
                 park: found(
                     env,
-                    (jni.GetMethodID)(env, unsafe_class, c"park".as_ptr(), c"(ZJ)V".as_ptr()),
+                    (jni.GetMethodID)(env, unsafe_class, PARK[0].as_ptr(), PARK[1].as_ptr()),
                 )?,
                 blocker: found(env, (jni.GetFieldID)(env, thread, blocker, object))?,
                 locks: [
@@ -152,7 +164,8 @@ unsafe extern "C" fn rebind(env: *mut JNIEnv, _: jclass, is_on: bool) {
     // SAFETY: the VM passes the calling thread's environment, and both functions are a `Park`.
     unsafe {
         if REAL_PARK.load(SeqCst).is_null() {
-            // The VM exports no such function, but tells of it while it binds it once more.
+            // The VM exports no such function, but tells of it when it takes its place again.
+            register(env, handles.unsafe_class, PARK, park as *mut c_void);
             let jni = &(**env).v1_2;
             jvmti.enable(BOUND);
             (jni.CallStaticVoidMethodA)(
@@ -166,7 +179,7 @@ unsafe extern "C" fn rebind(env: *mut JNIEnv, _: jclass, is_on: bool) {
         }
         let real = REAL_PARK.load(SeqCst);
         let function = if is_on { park as *mut c_void } else { real };
-        if !real.is_null() && register(env, handles.unsafe_class, [c"park", c"(ZJ)V"], function) {
+        if !real.is_null() && register(env, handles.unsafe_class, PARK, function) {
             IS_BOUND.store(is_on, SeqCst);
         }
     }
@@ -194,14 +207,20 @@ pub unsafe fn lock_of(env: *mut JNIEnv, thread: jobject) -> Option<jobject> {
 }
 
 unsafe extern "C" fn park(env: *mut JNIEnv, this: jobject, is_absolute: u8, time: jlong) {
-    // SAFETY: the VM passes the calling thread's environment. The real function was found before
-    // this one was bound.
+    // SAFETY: the VM passes the calling thread's environment. The address is null or a `Park`.
     unsafe {
+        // It is null for a moment, once. A park may always return for no reason.
+        let Some(real) = mem::transmute::<*mut c_void, Option<Park>>(REAL_PARK.load(SeqCst)) else {
+            return;
+        };
         let wait = shield(|| {
             let jvmti = environment().filter(|_| waits::is_open())?;
+            if earlier::exist() {
+                locks::take_noted_wait(jvmti).into_iter().for_each(waits::Wait::cut_short);
+            }
             Some(locks::begin_wait(jvmti, env, lock_of(env, jvmti.current_thread())?))
         });
-        mem::transmute::<*mut c_void, Park>(REAL_PARK.load(SeqCst))(env, this, is_absolute, time);
+        real(env, this, is_absolute, time);
         shield(|| wait.flatten().map(waits::Wait::end));
     }
 }
