@@ -117,6 +117,10 @@ impl SelectionArgs {
 }
 
 pub fn first_event(profile: &Profile) -> Option<&str> {
+    // If nothing survived, all that was allocated must not be shown in its place.
+    if let Some(live) = profile.events.rows().first().filter(|event| event.is_snapshot()) {
+        return Some(&live.name);
+    }
     let events = profile.samples.iter().filter(|sample| sample.weight > 0).map(|s| s.event);
     events.min().map(|event| profile.events[event].name.as_str())
 }

@@ -77,8 +77,10 @@ fn run(profile: &Profile) -> Value {
         let (process, role) = (thread.process.index(), role_name(thread.role));
         json!({ "process": process, "tid": thread.tid, "name": thread.name, "role": role })
     });
-    let losses =
-        profile.losses.iter().map(|loss| json!({ "cause": loss.cause, "weight": loss.weight }));
+    let losses = profile
+        .losses
+        .iter()
+        .map(|loss| json!({ "event": loss.event, "cause": loss.cause, "weight": loss.weight }));
     json!({
         "start_unix_ns": profile.start_unix_ns,
         "duration_ns": profile.duration_ns,

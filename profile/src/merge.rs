@@ -10,7 +10,8 @@ use crate::{Event, Frame, Id, Location, NativeAddress, Process, Profile, Sample,
 /// Events of one name and unit become one. Where their periods differ, the new period is the
 /// greatest common divisor, and weights are scaled to it.
 pub fn merge(profiles: impl IntoIterator<Item = Profile>) -> Profile {
-    let profiles: Vec<Profile> = profiles.into_iter().collect();
+    let mut profiles: Vec<Profile> = profiles.into_iter().collect();
+    drop_outdated_snapshots(&mut profiles);
     let mut merged = ProfileBuilder::default();
     let events = Events::of(&profiles, &mut merged.profile);
     let starts = profiles.iter().map(|profile| profile.start_unix_ns);
@@ -22,6 +23,25 @@ pub fn merge(profiles: impl IntoIterator<Item = Profile>) -> Profile {
     let mut seen = rustc_hash::FxHashSet::default();
     merged.profile.warnings.retain(|warning| seen.insert(warning.clone()));
     merged.profile
+}
+
+/// Of each process of a run, only the last file says what is live.
+fn drop_outdated_snapshots(profiles: &mut [Profile]) {
+    let mut latest = FxHashMap::default();
+    for profile in &*profiles {
+        for process in profile.processes.rows() {
+            let start = latest.entry((profile.run, process.pid)).or_default();
+            *start = profile.start_unix_ns.max(*start);
+        }
+    }
+    for Profile { run, start_unix_ns, events, processes, threads, samples, .. } in profiles {
+        if *run != 0 && events.rows().iter().any(Event::is_snapshot) {
+            samples.retain(|sample| {
+                let pid = processes[threads[sample.thread].process].pid;
+                !events[sample.event].is_snapshot() || latest[&(*run, pid)] == *start_unix_ns
+            });
+        }
+    }
 }
 
 struct Events(FxHashMap<(String, Unit), Id<Event>>);
@@ -98,10 +118,17 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
         }
     }));
 
-    let loss_scale = events.first().map_or(1, |&(_, scale)| scale);
     for mut loss in source.losses {
-        loss.weight = loss.weight.saturating_mul(loss_scale);
-        match merged.losses.iter_mut().find(|known| known.cause == loss.cause) {
+        if let Some(own) = source.events.rows().iter().position(|event| event.name == loss.event) {
+            let (event, scale) = events[own];
+            loss.event.clone_from(&merged.events[event].name);
+            loss.weight = loss.weight.saturating_mul(scale);
+        }
+        match merged
+            .losses
+            .iter_mut()
+            .find(|known| (&known.event, &known.cause) == (&loss.event, &loss.cause))
+        {
             Some(known) => known.weight = known.weight.saturating_add(loss.weight),
             None => merged.losses.push(loss),
         }

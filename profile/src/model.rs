@@ -7,6 +7,8 @@ pub struct Profile {
     /// Unix time in nanoseconds, or 0 if unknown. Sample times count from here.
     pub start_unix_ns: u64,
     pub duration_ns: u64,
+    /// Shared by the files of one rotating recording. 0 if unknown.
+    pub run: u64,
     /// In the order in which they were asked for.
     pub events: Table<Event>,
     /// In order of their start, so the first is the command that was recorded.
@@ -57,11 +59,18 @@ pub struct StackNode {
 /// What was sampled. A sample measures `weight * period` of `unit`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Event {
-    /// `cpu`, `wall`, `alloc`, `lock`, or another tool's name.
+    /// `cpu`, `wall`, `alloc`, `live`, `lock`, or another tool's name.
     pub name: String,
     pub unit: Unit,
     /// The sampling interval for `cpu` and `wall`; otherwise 1.
     pub period: u64,
+}
+
+impl Event {
+    /// Whether it is a state at the profile's end, which a later profile replaces and does not add to.
+    pub fn is_snapshot(&self) -> bool {
+        self.name == "live"
+    }
 }
 
 /// The numbers are part of the recording format.
@@ -126,6 +135,8 @@ pub struct LabelSet(pub Vec<(String, String)>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loss {
+    /// The name of the event whose periods the weight counts.
+    pub event: String,
     pub cause: String,
     pub weight: u64,
 }

@@ -17,7 +17,7 @@ public class Allocating {
     }
 
     static void medium() {
-        for (int i = 0; i < 200 * MB / 4096; i++) sink = new String[1020];
+        for (int i = 0; i < 200 * MB / 16384; i++) sink = new String[4092];
     }
 
     static void large() {

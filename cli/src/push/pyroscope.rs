@@ -21,6 +21,7 @@ pub fn request(
     let (series, sample_type) = match &*event.name {
         "cpu" => ("process_cpu".into(), "cpu".into()),
         "alloc" => ("memory".into(), "alloc_space".into()),
+        "live" => ("memory".into(), "inuse_space".into()),
         "lock" => ("mutex".into(), "delay".into()),
         other => (label_name(other), label_name(other)),
     };

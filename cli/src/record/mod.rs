@@ -212,7 +212,8 @@ fn finish(
                 bail!("{name} has no samples, as the command ended within the delay; lower --delay")
             }
             _ => bail!(
-                "{name} has no samples, as too little CPU time was used; run longer, or lower --interval"
+                "{name} has no samples, as {}",
+                crate::words::why_no_samples(profile.events.rows().first())
             ),
         }
     }

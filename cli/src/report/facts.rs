@@ -52,6 +52,7 @@ impl<'a> Facts<'a> {
             ("Samples", Some(self.samples(&markers))),
             ("CPU time", self.cpu_time()),
             ("States", self.states()),
+            ("Live", self.meaning_of_live()),
             ("JVM", self.roles()),
             ("Processes", self.processes()),
             ("Labels", self.labels()),
@@ -119,6 +120,16 @@ impl<'a> Facts<'a> {
             text += &format!(", idle {} (leave out with --no-idle)", self.share(&idle));
         }
         (running.weight < self.total.weight).then_some(text)
+    }
+
+    fn meaning_of_live(&self) -> Option<String> {
+        let mut frames = self.profile.locations.rows().iter().flat_map(|place| &place.frames);
+        let meaning =
+            match self.event.is_snapshot().then(|| frames.any(|f| f.kind == FrameKind::Class))? {
+                true => "objects that have survived a collection, and that none has freed since",
+                false => "what was allocated during the recording, and not freed by its end",
+            };
+        Some(meaning.into())
     }
 
     fn roles(&self) -> Option<String> {
@@ -195,14 +206,17 @@ impl<'a> Facts<'a> {
 
     fn losses(&self, markers: &[(Marker, Tally)]) -> Option<String> {
         let lost = tally_of(markers, Marker::Lost);
-        let causes = self.profile.losses.iter();
+        let causes = self.profile.losses.iter().filter(|loss| loss.event == self.event.name);
+        let are_samples = self.event.period > 1 || self.event.unit == Unit::Count;
+        let size = |weight| if are_samples { count(weight) } else { measure(weight, self.event) };
+        let heading = if are_samples { "samples by cause" } else { "by cause" };
         let causes: Vec<_> =
-            causes.map(|loss| format!("{} {}", loss.cause, count(loss.weight))).collect();
+            causes.map(|loss| format!("{} {}", loss.cause, size(loss.weight))).collect();
         let amount = format!("{} ({})", measure(lost.weight, self.event), self.share(&lost));
         match (lost.weight, causes.is_empty()) {
             (0, true) => counts_failures(self.profile).then(|| "none".into()),
             (_, true) => Some(amount),
-            (_, false) => Some(format!("{amount}; samples by cause: {}", causes.join(", "))),
+            (_, false) => Some(format!("{amount}; {heading}: {}", causes.join(", "))),
         }
     }
 

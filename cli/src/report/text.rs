@@ -10,7 +10,7 @@ use stacktick_profile::{Event, Frame, FrameKind, Line, Profile, Sample};
 use super::by_label;
 use super::facts::{Fact, Facts};
 use crate::selection::first_event;
-use crate::words::{CAUTION, FAINT, HEADING, count, counted, measure, percent};
+use crate::words::{CAUTION, FAINT, HEADING, count, counted, measure, percent, why_no_samples};
 
 const SUMMARY_FUNCTIONS: usize = 5;
 pub const ERROR_LEGEND: &str = "± is the sampling error in percentage points, at 95% confidence.";
@@ -79,8 +79,8 @@ pub fn summary(profile: &Profile) -> String {
     let event = first_event(profile).map(str::to_owned);
     let Ok(chosen) = (Selection { event, ..Selection::default() }).apply(profile) else {
         let warnings = profile.warnings.iter().map(|warning| ("Warning", warning.clone()));
-        let advice = "none; the program may have used less CPU time than one --interval";
-        return list(&[("Samples", advice.into())].into_iter().chain(warnings).collect::<Vec<_>>());
+        let advice = format!("none, as {}", why_no_samples(profile.events.rows().first()));
+        return list(&[("Samples", advice)].into_iter().chain(warnings).collect::<Vec<_>>());
     };
     let tree = CallTree::new(&chosen, Spelling::default());
     let mut facts = Facts::new(profile, &chosen.events.rows()[0]).measurements();

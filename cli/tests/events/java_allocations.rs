@@ -1,8 +1,11 @@
 //! `-e alloc` and `--live` in a JVM, against the VM's own count of bytes.
 
+use std::process::Command;
+
+use stacktick_testkit::{Jdk, text};
 use tempfile::TempDir;
 
-use crate::common::{Recorded, Stacks};
+use crate::common::{Recorded, Stacks, stacktick};
 use crate::probed::{Running, assert_near, java};
 
 /// Thousands of samples for each method, so that 10% is five standard errors or more.
@@ -61,4 +64,21 @@ fn a_running_jvm_is_sampled_at_each_attach() {
 fn jdk_8_says_that_it_cannot() {
     let run = Recorded::new(&ALLOC, &java(8, "Allocating sizes"));
     assert!(run.stderr().contains("only from JDK 11"), "{}", run.stderr());
+}
+
+#[test]
+fn every_format_has_the_same_bytes_and_the_jdk_reads_the_classes() {
+    let run = Recorded::new(&[&ALLOC[..], &["--live"]].concat(), &java(25, "Allocating live"));
+    for name in ["all.pb.gz", "all.jfr"] {
+        let file = run.folder.path().join(name);
+        stacktick_testkit::run(stacktick().arg("report").arg(run.path()).arg("-o").arg(&file));
+        for event in ["live", "alloc"].map(|event| ["--event", event]) {
+            let leaked = |stacks: Stacks| stacks.through(&["Allocating.leak"]).weight();
+            assert_eq!(leaked(Stacks::of(&file, &event)), leaked(run.stacks(&event)), "{name}");
+        }
+    }
+    let mut jfr = Command::new(Jdk::new(25).bin("jfr"));
+    jfr.args(["print", "--stack-depth", "1", "--events", "profiler.LiveObject", "all.jfr"]);
+    let printed = text(&stacktick_testkit::run(jfr.current_dir(&run.folder)).stdout);
+    assert!(printed.contains("objectClass = long[]") && printed.contains("Allocating.leak()"));
 }

@@ -67,7 +67,7 @@ fn a_deadlock_from_before_the_attach_shows_each_time() {
         for attach in 0..2 {
             let file = folder.path().join(format!("{version}-{attach}.tick"));
             let record = jvm.record(&LOCK, &file);
-            std::thread::sleep(std::time::Duration::from_millis(600));
+            std::thread::sleep(std::time::Duration::from_millis(800));
             record.interrupt();
             let stacks = Stacks::of(&file, &["--threads"]);
             assert_stuck(&stacks, [MONITOR[0], "[monitor]"], 1);

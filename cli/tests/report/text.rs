@@ -47,7 +47,7 @@ fn the_header_owns_up_to_a_lower_rate_failures_losses_and_warnings() {
         .add("[gc_active]", 7)
         .add("[broken];f;[truncated];g", 3)
         .add("[lost]", 10);
-    recorder.writer.loss("a full ring", 40);
+    recorder.writer.loss(&recorder.event, "a full ring", 40);
     recorder.writer.warning("the walker fell back");
     for (role, samples) in [(ThreadRole::Jit, 20), (ThreadRole::Gc, 10)] {
         recorder.thread = recorder.writer.thread(samples as u64, "vm", role);

@@ -94,7 +94,8 @@ impl Source for Lock {
         let ended = self.watched.extract_if(|_, watched| {
             let Some(sample) = &mut watched.sample else { return false };
             let end = watcher.end_us(&watched.wait);
-            let length = end.unwrap_or(now).saturating_sub(watched.written_until_us);
+            let until = end.unwrap_or(java::known_until(watched.wait.start_us, now));
+            let length = until.saturating_sub(watched.written_until_us);
             if length > 0 {
                 writer.sample(&self.event, WrittenSample { weight: length * 1000, ..*sample });
                 sample.unix_us += length;

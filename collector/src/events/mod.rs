@@ -168,5 +168,5 @@ fn write_loss(event: &Event, cause: &str, weight: u64, now: Duration, writer: &m
         state: ThreadState::Running,
     };
     writer.sample(event, sample);
-    writer.loss(cause, weight);
+    writer.loss(event, cause, weight);
 }

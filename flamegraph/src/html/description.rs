@@ -55,7 +55,7 @@ pub(super) fn write(
         "names": places.names.rows(),
         "files": places.files.rows(),
         "colors": colors,
-        "losses": list(&profile.losses, |loss| json!([text(&loss.cause), loss.weight])),
+        "losses": list(&profile.losses, |loss| json!([text(&loss.event), text(&loss.cause), loss.weight])),
         "countsFailures": counts_failures(profile),
         "warnings": list(&profile.warnings, |warning| json!(text(warning))),
         "opening": opening(profile, options),

@@ -146,7 +146,11 @@ impl<'a> Writer<'a> {
     }
 
     fn warnings(&mut self) -> Option<u64> {
-        let losses = self.profile.losses.iter().map(|l| format!("lost {}: {}", l.weight, l.cause));
+        let losses = self
+            .profile
+            .losses
+            .iter()
+            .map(|l| format!("lost {} of {}: {}", l.weight, l.event, l.cause));
         let lines: Vec<_> = losses.chain(self.profile.warnings.iter().cloned()).collect();
         (!lines.is_empty())
             .then(|| self.dictionary.attribute("stacktick.warnings", &*lines.join("\n")))

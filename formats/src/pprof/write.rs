@@ -81,7 +81,8 @@ impl<'a, W: Write> Writer<'a, W> {
         }
 
         let command = profile.processes.rows().first().map(|process| process.command.join(" "));
-        let losses = profile.losses.iter().map(|l| format!("lost {}: {}", l.weight, l.cause));
+        let losses =
+            profile.losses.iter().map(|l| format!("lost {} of {}: {}", l.weight, l.event, l.cause));
         let warnings = profile.warnings.iter().map(|warning| format!("{WARNING}{warning}"));
         let comments = command.into_iter().chain(losses).chain(warnings);
         header.comments = comments.filter(|c| !c.is_empty()).map(|c| self.string(c)).collect();

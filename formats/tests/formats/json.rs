@@ -41,7 +41,7 @@ fn the_fields_are_those_of_the_manual() {
         ("/events/0", json!({"name": "cpu", "unit": "nanoseconds", "period": 10 * MS})),
         ("/processes/0", process),
         ("/threads/1", json!({"process": 0, "tid": 41, "name": "worker 1", "role": "application"})),
-        ("/losses", json!([{"cause": "the ring was full", "weight": 2}])),
+        ("/losses", json!([{"event": "cpu", "cause": "the ring was full", "weight": 2}])),
         ("/warnings", json!(["a chunk was skipped"])),
         ("/frames/2", native),
         ("/frames/3/name", json!(AWKWARD)),

@@ -74,7 +74,8 @@ fn go_lists_our_source_lines_and_shows_our_warnings() {
     for line in ["600ms 600ms 2:statement2;", ". 600ms 5:statement5;", ". 980ms 9:statement9;"] {
         assert!(squeezed.contains(line), "no `{line}` in:\n{listing}");
     }
-    let comments = "./shop --port=80\nlost 2: the ring was full\nwarning: a chunk was skipped\n";
+    let comments =
+        "./shop --port=80\nlost 2 of cpu: the ring was full\nwarning: a chunk was skipped\n";
     assert_eq!(go_pprof(&file, &["-comments"]), comments);
 }
 

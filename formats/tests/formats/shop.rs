@@ -76,7 +76,7 @@ pub fn profile() -> Profile {
     Profile {
         start_unix_ns: START_UNIX_NS,
         duration_ns: 2000 * MS,
-        losses: vec![Loss { cause: "the ring was full".into(), weight: 2 }],
+        losses: vec![Loss { event: "cpu".into(), cause: "the ring was full".into(), weight: 2 }],
         warnings: vec!["a chunk was skipped".into()],
         ..builder.profile
     }

@@ -39,8 +39,14 @@ pub(super) fn prune(
     Profile {
         start_unix_ns: source.start_unix_ns,
         duration_ns: source.duration_ns,
+        run: source.run,
         modules: source.modules.clone(),
-        losses: source.losses.clone(),
+        losses: source
+            .losses
+            .iter()
+            .filter(|loss| events.rows().iter().any(|event| event.name == loss.event))
+            .cloned()
+            .collect(),
         warnings: source.warnings.clone(),
         events,
         processes,

@@ -67,7 +67,7 @@ pub fn read(mut input: impl Read) -> Result<Profile, Error> {
         let cause = io::Error::from_raw_os_error(errno.into());
         assembly.warn(format!("sampling stopped early, as the recording could not grow: {cause}"));
     }
-    assembly.finish(start)
+    Ok(Profile { run: header.map_or(0, |header| header.run), ..assembly.finish(start)? })
 }
 
 fn decode(chunk: &Chunk) -> Option<(wire::Body, usize)> {

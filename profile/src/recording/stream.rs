@@ -21,7 +21,8 @@ pub(super) struct Assembly {
     stacks: Interner<StackNode>,
     label_sets: Interner<LabelSet>,
     symbols: FxHashMap<NativeAddress, Vec<Frame>>,
-    losses: FxHashMap<String, u64>,
+    /// By event and cause.
+    losses: FxHashMap<(String, String), u64>,
     warned: FxHashSet<String>,
     end_unix_ns: u64,
     /// The positions of samples that no longer count.
@@ -71,15 +72,17 @@ impl Assembly {
         profile.samples.iter_mut().for_each(|sample| sample.time_ns -= start);
         profile.start_unix_ns = start;
         profile.duration_ns = self.end_unix_ns.saturating_sub(start);
-        profile
-            .losses
-            .extend(self.losses.into_iter().map(|(cause, weight)| Loss { cause, weight }));
-        profile.losses.sort_by(|a, b| a.cause.cmp(&b.cause));
+        profile.losses.extend(self.losses.into_iter().map(|((event, cause), weight)| Loss {
+            event,
+            cause,
+            weight,
+        }));
+        profile.losses.sort_by(|a, b| (&a.event, &a.cause).cmp(&(&b.event, &b.cause)));
         Ok(profile)
     }
 
-    fn lose(&mut self, cause: String, weight: u64) {
-        let total = self.losses.entry(cause).or_default();
+    fn lose(&mut self, event: String, cause: String, weight: u64) {
+        let total = self.losses.entry((event, cause)).or_default();
         *total = total.saturating_add(weight);
     }
 
@@ -177,7 +180,7 @@ impl Stream {
         into.end_unix_ns = into.end_unix_ns.max(body.time_us.saturating_mul(1000));
         self.define_nodes(&definitions, into)?;
         self.define_contexts(definitions, id, into)?;
-        body.losses.into_iter().for_each(|loss| into.lose(loss.cause, loss.weight));
+        body.losses.into_iter().for_each(|loss| into.lose(loss.event, loss.cause, loss.weight));
         body.samples
             .into_iter()
             .try_for_each(|block| self.add_samples(block, body.time_us, id, into))?;
@@ -321,7 +324,7 @@ impl Stream {
             unix_us = unix_us.saturating_add_signed(cell(&block.times, row));
             let weight = cell(&block.extra_weights, row).saturating_add(1);
             let stack = self.nodes.get(node).copied().unwrap_or_else(|| {
-                into.lose(DAMAGE.to_owned(), weight);
+                into.lose(into.profile.events[event].name.clone(), DAMAGE.to_owned(), weight);
                 into.root(Marker::Lost)
             });
             let thread =

@@ -170,4 +170,6 @@ pub struct Loss {
     pub cause: String,
     #[prost(uint64, tag = "2")]
     pub weight: u64,
+    #[prost(string, tag = "3")]
+    pub event: String,
 }

@@ -65,7 +65,9 @@ fn oversized_text_is_cut_between_characters_and_costs_no_sample() {
     let location = writer.named_location(&huge, FrameKind::Native);
     let stack = writer.node(None, location);
     add_sample(&mut writer, stack);
-    writer.loss(&huge, 1);
+    let event =
+        stacktick_profile::Event { name: "cpu".into(), unit: Default::default(), period: 1 };
+    writer.loss(&event, &huge, 1);
     writer.warning(&huge);
     let profile = read(&[header(), writer.take_chunks()].concat()[..]).unwrap();
     let kept = "€".repeat((64 << 10) / 3);

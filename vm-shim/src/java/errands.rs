@@ -64,7 +64,8 @@ pub fn repeat(work: Option<fn(*mut JNIEnv)>) {
     }
 }
 
-fn send(errand: Errand) -> Option<()> {
+/// As [`run`], without waiting.
+pub(crate) fn send(errand: Errand) -> Option<()> {
     (!super::is_forked_copy()).then_some(())?;
     SENDER.lock().ok()?.as_ref()?.send(errand).ok()
 }

@@ -147,7 +147,9 @@ unsafe extern "C" fn on_init(jvmti: Env, env: *mut JNIEnv, thread: jobject) {
 }
 
 /// Names can no longer be had from JVMTI after this.
-extern "C" fn on_death() {
+unsafe extern "C" fn on_death(_: Env, env: *mut JNIEnv) {
+    // SAFETY: the VM passes the calling thread's environment.
+    unsafe { crate::probes::on_death(env) };
     if errands::is_running() {
         doorbell::ring().wait(Duration::from_millis(500));
         errands::stop();

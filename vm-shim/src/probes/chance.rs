@@ -19,6 +19,12 @@ pub fn bytes_behind_sample(size: u64, interval: u64) -> u64 {
     (size / -libm::expm1(-size / interval as f64) + 0.5) as u64
 }
 
+/// JDK 11 takes a sampled object's size off its way to the next sample, if the way is longer. So
+/// that sample comes this many bytes too early, on average, and stands for that many fewer.
+pub(super) fn head_start_in_jdk_11(size: u64, interval: u64) -> u64 {
+    (size as f64 * libm::exp(-(size as f64) / interval as f64)) as u64
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,4 +8,4 @@ pub mod java;
 pub mod waits;
 
 pub use frames::{ProbeFrames, Subject};
-pub(crate) use java::on_ready;
+pub(crate) use java::{on_death, on_ready};

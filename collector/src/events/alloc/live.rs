@@ -33,8 +33,8 @@ impl Live {
         Self { event: in_bytes("live"), followed, fates, last_key: 0, has_warned: false }
     }
 
-    pub fn learn_fates(&mut self) {
-        self.fates.extend(survivors::take_fates());
+    pub fn learn_fates(&mut self, is_last: bool) {
+        self.fates.extend(survivors::take_fates(is_last));
     }
 
     pub fn follow(&mut self, token: u64, sample: WrittenSample) {

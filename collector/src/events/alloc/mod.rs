@@ -61,7 +61,7 @@ impl Source for Alloc {
 
     fn stop(&mut self) {
         if std::mem::take(&mut self.is_on) {
-            self.live.iter_mut().for_each(Live::learn_fates);
+            self.live.iter_mut().for_each(|live| live.learn_fates(true));
             native_probes::want_allocations(0, false);
             java::want_allocations(None);
         }
@@ -69,7 +69,7 @@ impl Source for Alloc {
 
     fn begin_round(&mut self) {
         native_probes::refresh();
-        self.live.iter_mut().filter(|_| self.is_on).for_each(Live::learn_fates);
+        self.live.iter_mut().filter(|_| self.is_on).for_each(|live| live.learn_fates(false));
     }
 
     fn take(&mut self, header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {

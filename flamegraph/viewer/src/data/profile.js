@@ -35,7 +35,7 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {string[]} names Of functions, each once.
  * @property {{path: string, source: number | null}[]} files
  * @property {{label: string, light: string, dark: string}[]} colors
- * @property {[cause: string, weight: number][]} losses
+ * @property {[event: string, cause: string, weight: number][]} losses
  * @property {boolean} countsFailures
  * @property {string[]} warnings
  * @property {{event: string, lines: boolean, group: string}} opening

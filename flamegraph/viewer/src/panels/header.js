@@ -62,6 +62,10 @@ function facts({ durationUs, processes }, event) {
     );
   } else {
     list.push(fact(measured, event.unit === "count" ? event.name : `of ${event.name}`));
+    // A format without times has added its samples up.
+    if (event.unit !== "count" && durationUs > 0) {
+      list.push(fact(format.count(event.samples), "samples"));
+    }
   }
   return list;
 }
@@ -88,6 +92,9 @@ function details({ warnings, losses, processes, startUnixMs }, event) {
     format.fullAmount(event, weight),
     format.percent(weight, event.weight),
   ]);
+  const lost = losses
+    .filter(([name]) => name === event.name)
+    .map(([, cause, weight]) => [cause, format.amount(event, weight)]);
   const listed = processes.filter(({ command, runtime }) => command || runtime);
   const commands = listed
     .slice(0, LISTED_PROCESSES)
@@ -96,7 +103,7 @@ function details({ warnings, losses, processes, startUnixMs }, event) {
   return [
     ...section("Warnings", warnings.map((warning) => [warning])),
     ...section("Stacks that could not be walked", failures),
-    ...section("Lost samples", losses.map(([cause, weight]) => [cause, format.count(weight)])),
+    ...section("Lost samples", lost),
     ...section("Started", startUnixMs > 0 ? [[new Date(startUnixMs).toLocaleString()]] : []),
     ...section("Processes", commands),
     ...section("Samples", [[event.name, format.fullAmount(event, event.weight)]]),

@@ -63,9 +63,9 @@ pub fn add(
         let labels = constants.class_label(first_of([object, monitor, parked]), import)?;
         let stack = match constants.stack(trace, import)? {
             _ if name == "jdk.CPUTimeSamplesLost" => {
-                lose(import, "the JVM's sampler dropped them", weight)
+                lose(import, &event, "the JVM's sampler dropped them", weight)
             }
-            None => lose(import, "the JFR file lacks their stacks", weight),
+            None => lose(import, &event, "the JFR file lacks their stacks", weight),
             Some(stack) => stack,
         };
         let asleep =
@@ -88,11 +88,16 @@ fn first_of<const N: usize>(values: [Value; N]) -> Value {
     values.into_iter().find(|value| !matches!(value, Value::None)).unwrap_or(Value::None)
 }
 
-fn lose(import: &mut Import, cause: &str, weight: u64) -> Id<stacktick_profile::StackNode> {
+fn lose(
+    import: &mut Import,
+    event: &Event,
+    cause: &str,
+    weight: u64,
+) -> Id<stacktick_profile::StackNode> {
     let losses = &mut import.builder.profile.losses;
-    match losses.iter_mut().find(|loss| loss.cause == cause) {
+    match losses.iter_mut().find(|loss| loss.event == event.name && loss.cause == cause) {
         Some(loss) => loss.weight = loss.weight.saturating_add(weight),
-        None => losses.push(Loss { cause: cause.into(), weight }),
+        None => losses.push(Loss { event: event.name.clone(), cause: cause.into(), weight }),
     }
     import.marker(Marker::Lost)
 }

@@ -7,7 +7,7 @@ mod schema;
 use std::io::{self, Write};
 
 use stacktick_profile::query::escape_for_terminal;
-use stacktick_profile::{Event, Profile, Sample, ThreadState, Unit};
+use stacktick_profile::{Event, FrameKind, Id, Profile, Sample, StackNode, ThreadState, Unit};
 
 use self::buffer::Buffer;
 use self::pools::{DEFAULT_STATE, Pools, RUNNABLE, SLEEPING};
@@ -74,6 +74,7 @@ fn event_types(profile: &Profile) -> io::Result<Vec<TypeId>> {
     let events = profile.events.rows();
     let mut types: Vec<_> = (events.iter())
         .map(|event| match event.unit {
+            Unit::Bytes if event.is_snapshot() => TypeId::LiveObject,
             Unit::Bytes => TypeId::AllocationSample,
             Unit::Nanoseconds if matches!(&*event.name, "lock" | "park" | "delay") => {
                 TypeId::MonitorEnter
@@ -130,20 +131,18 @@ impl Samples<'_, '_> {
     fn write(&mut self, sample: &Sample) {
         let written_as = self.types[sample.event.index()];
         let (time, thread) = (sample.time_ns, sample.thread.index() as u64 + 1);
-        let stack = self.pools.stack(sample.stack);
+        let (stack, class) = split_off_class(self.profile, sample);
+        let stack = self.pools.stack(stack);
         let state = if sample.state == ThreadState::Sleeping { SLEEPING } else { RUNNABLE };
         let amount = sample.weight.saturating_mul(self.profile.events[sample.event].period);
         let mut emit = |fields: &[u64]| {
             self.out.event(written_as as u64, |out| _ = out.numbers(fields.iter().copied()));
         };
-        let mut class = || {
-            let labels = sample.labels.iter().flat_map(|&id| &self.profile.label_sets[id].0);
-            let name = labels.into_iter().find(|(key, _)| key == CLASS_LABEL).map(|(_, name)| name);
-            self.pools.java_class(name.map_or("", |name| name))
-        };
+        let mut class = || self.pools.java_class(class);
         match written_as {
             TypeId::WallClockSample => emit(&[time, thread, stack, state, sample.weight]),
             TypeId::AllocationSample => emit(&[time, thread, stack, class(), amount]),
+            TypeId::LiveObject => emit(&[time, thread, stack, class(), amount, time]),
             TypeId::MonitorEnter => emit(&[time, amount, thread, stack, class(), 0, 0]),
             _ => {
                 // async-profiler's converter tells CPU time from wall time by this state.
@@ -155,4 +154,16 @@ impl Samples<'_, '_> {
             }
         }
     }
+}
+
+/// JFR has a field for the class, which we have as the innermost frame, or else as a label.
+fn split_off_class<'a>(profile: &'a Profile, sample: &Sample) -> (Id<StackNode>, &'a str) {
+    let StackNode { caller, location } = profile.stacks[sample.stack];
+    if let (Some(caller), [frame]) = (caller, &profile.locations[location].frames[..])
+        && frame.kind == FrameKind::Class
+    {
+        return (caller, &profile.functions[frame.function].name);
+    }
+    let mut labels = sample.labels.iter().flat_map(|&id| &profile.label_sets[id].0);
+    (sample.stack, labels.find(|(key, _)| key == CLASS_LABEL).map_or("", |(_, name)| name))
 }

@@ -248,9 +248,11 @@ impl StreamWriter {
     }
 
     /// Says why samples with the stack `[lost]` were written.
-    pub fn loss(&mut self, cause: &str, weight: u64) {
-        self.body.losses.push(wire::Loss { cause: cut(cause, MAX_TEXT).to_owned(), weight });
-        self.grew(cause.len() + 16);
+    pub fn loss(&mut self, event: &Event, cause: &str, weight: u64) {
+        let (cause, event) = (cut(cause, MAX_TEXT).to_owned(), event.name.clone());
+        let size = cause.len() + event.len() + 20;
+        self.body.losses.push(wire::Loss { cause, weight, event });
+        self.grew(size);
     }
 
     pub fn warning(&mut self, text: &str) {

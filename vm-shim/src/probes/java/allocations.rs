@@ -11,7 +11,7 @@ use super::calls::Right;
 use super::{Allocations, shield, survivors, walk_under};
 use crate::java;
 use crate::jvmti::Env;
-use crate::probes::chance::bytes_behind_sample;
+use crate::probes::chance::{bytes_behind_sample, head_start_in_jdk_11};
 
 pub const SAMPLED: jint = 86;
 const FIRST_RELEASE: jint = 11;
@@ -20,8 +20,10 @@ const VMS_OWN_INTERVAL: jint = 512 << 10;
 /// 0 while the probe is off.
 static INTERVAL: AtomicU64 = AtomicU64::new(0);
 static FOLLOWS_SURVIVORS: AtomicBool = AtomicBool::new(false);
+static GIVES_HEAD_STARTS: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
+    static HEAD_START: Cell<u64> = const { Cell::new(0) };
     /// What the probe allocates is not the program's.
     static IS_IN_PROBE: Cell<bool> = const { Cell::new(false) };
 }
@@ -39,6 +41,8 @@ pub fn start(jvmti: Env, settings: Allocations) {
                 .into(),
         );
     }
+    let is_hotspot = java::jvm().is_some_and(|jvm| jvm.hotspot.is_ok());
+    GIVES_HEAD_STARTS.store(is_hotspot && jvmti.major_version() == FIRST_RELEASE, Relaxed);
     INTERVAL.store(settings.interval, Relaxed);
     FOLLOWS_SURVIVORS.store(settings.follows_survivors, Relaxed);
     // SAFETY: the release was checked above.
@@ -71,7 +75,11 @@ pub unsafe extern "C" fn on_sample(
     if interval == 0 || IS_IN_PROBE.replace(true) {
         return;
     }
-    let weight = bytes_behind_sample(size as u64, interval);
+    let mut weight = bytes_behind_sample(size as u64, interval);
+    if GIVES_HEAD_STARTS.load(Relaxed) {
+        // The last one may be of a recording with a longer interval.
+        weight -= HEAD_START.replace(head_start_in_jdk_11(size as u64, interval)).min(interval / 2);
+    }
     // SAFETY: the VM passes the calling thread's environment, and local references.
     shield(|| unsafe {
         let token = if FOLLOWS_SURVIVORS.load(Relaxed) { survivors::new_token() } else { 0 };

@@ -5,7 +5,7 @@
 
 use std::mem;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use jni_sys::{JNIEnv, jint, jobject};
 use stacktick_sampler::{Event, Header, LabelList, Record};
@@ -27,6 +27,14 @@ const UNKNOWN_MONITOR: Subject = Subject::Plain("[monitor]");
 /// With a global reference to each thread.
 static WAITS: Mutex<Vec<(usize, Wait)>> = Mutex::new(Vec::new());
 static EXIST: AtomicBool = AtomicBool::new(false);
+/// All of them have this start, when no probe was on to give it to another.
+static START_US: AtomicU64 = AtomicU64::new(0);
+static CHECKED_US: AtomicU64 = AtomicU64::new(0);
+
+/// Until when a wait with this start is known to have lasted, if it has not been seen to end.
+pub fn known_until(start_us: u64, now_us: u64) -> u64 {
+    if start_us == START_US.load(Relaxed) { CHECKED_US.load(Relaxed).min(now_us) } else { now_us }
+}
 
 pub fn exist() -> bool {
     EXIST.load(Relaxed)
@@ -36,6 +44,7 @@ pub fn exist() -> bool {
 /// `env` must be the calling thread's, and the probes still off.
 pub unsafe fn find(jvmti: Env, env: *mut JNIEnv) -> Option<()> {
     let (hotspot, start) = (java::jvm()?.hotspot.as_ref().ok()?, waits::now_us());
+    START_US.store(start, Relaxed);
     let mut found = WAITS.lock().ok()?;
     // SAFETY: the caller's promise; each thread is a local reference, and has this field.
     unsafe {
@@ -94,15 +103,17 @@ unsafe fn adopt(
     Wait::with_stack(start, Record { header: &header, frames: &frames, labels: LabelList(&[]) })
 }
 
-/// For the collector, before it writes how long the waits have lasted.
+/// For the collector, which must not wait for the VM.
 pub fn check() {
     if let Some(jvmti) = environment().filter(|_| exist()) {
         // SAFETY: an errand gets its own thread's environment, and the references are global.
-        errands::run(move |env| unsafe {
+        errands::send(Box::new(move |env| unsafe {
+            let now = waits::now_us();
             keep_if(env, |thread, wait| {
                 jvmti.note_of(thread) == wait.0 && awaited(jvmti, env, thread).is_some()
             });
-        });
+            CHECKED_US.store(now, Relaxed);
+        }));
     }
 }
 

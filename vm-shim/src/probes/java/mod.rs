@@ -18,7 +18,7 @@ use stacktick_profile::recording::StreamWriter;
 use stacktick_sampler::{MAX_FRAMES, Marker, RawFrame, Stack};
 use stacktick_unwind::Cursor;
 
-pub use self::earlier::check as check_earlier_waits;
+pub use self::earlier::{check as check_earlier_waits, known_until};
 use super::frames::{self, Subject};
 use crate::java::{self, errands};
 use crate::jvmti::{Env, FrameInfo};
@@ -91,6 +91,15 @@ pub(crate) unsafe fn on_ready(vm: *mut JavaVM, env: *mut JNIEnv) {
             put_in_place(env);
         }
     }
+}
+
+/// Comes before the last round that the VM can serve.
+///
+/// # Safety
+/// `env` must be the calling thread's.
+pub(crate) unsafe fn on_death(env: *mut JNIEnv) {
+    // SAFETY: the caller's promise.
+    shield(|| unsafe { survivors::check(env) });
 }
 
 /// # Safety

@@ -78,14 +78,16 @@ pub(super) unsafe fn follow(env: *mut JNIEnv, object: jobject, token: u64) {
     let _ = NEW.lock().map(|mut new| new.push(Followed { token, object, canary }));
 }
 
-/// What has become of objects since the last call. Their samples are in the rings, or drained.
-pub fn take_fates() -> Vec<(u64, Fate)> {
+/// What is known to have become of objects, whose samples are in the rings or drained. Only the
+/// last call waits for the VM, since the collector must keep working during a collection.
+pub fn take_fates(is_last: bool) -> Vec<(u64, Fate)> {
     if java::is_forked_copy() {
         return Vec::new();
     }
+    // SAFETY: an errand gets its own thread's environment.
+    let check = |env| unsafe { check(env) };
     if COUNT.load(Relaxed) > 0 {
-        // SAFETY: an errand gets its own thread's environment.
-        errands::run(|env| unsafe { check(env) });
+        _ = if is_last { errands::run(check) } else { errands::send(Box::new(check)) };
     }
     FATES.lock().map(|mut fates| mem::take(&mut *fates)).unwrap_or_default()
 }
@@ -106,7 +108,7 @@ impl Followed {
 
 /// # Safety
 /// `env` must be the calling thread's.
-unsafe fn check(env: *mut JNIEnv) {
+pub(super) unsafe fn check(env: *mut JNIEnv) {
     let Ok(mut known) = KNOWN.lock() else { return };
     known.objects.extend(take_new());
     // SAFETY: the caller's promise. Unlike a local reference, this keeps nothing alive.
