@@ -1,4 +1,5 @@
-//! Copies a thread's frames on request. The thread does it itself, in the handler, and then runs on.
+//! Copies a thread's frames on request. One that waits in the kernel is read from outside. Any
+//! other does it itself, in the handler, and then runs on.
 
 mod mailbox;
 pub(crate) mod marks;
@@ -7,13 +8,16 @@ use core::ffi::{c_int, c_void};
 use core::mem;
 use core::time::Duration;
 
+use stacktick_unwind::Cursor;
 use stacktick_unwind::arch::{Sleep, syscall};
 
 pub(crate) use self::mailbox::on_signal;
 pub use self::mailbox::{Answer, MAILBOXES};
 use self::mailbox::{Mailbox, Ticket};
 pub use self::marks::Mark;
-use crate::{signals, sys};
+use crate::handler::walk;
+use crate::threads::{Descriptors, OtherThread};
+use crate::{Rest, signals, sys};
 
 /// Why a thread cannot be asked now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +38,17 @@ pub struct Question {
 }
 
 impl Question {
+    /// Answers for a thread that waits, if its VM allows. That holds only if it has not run since.
+    pub fn observe(tid: u32, rest: Rest, descriptors: Option<Descriptors>) -> Option<Self> {
+        let thread = Some(OtherThread::new(tid, descriptors)).filter(|it| walk::can_walk(*it))?;
+        let (mailbox, ticket) = Mailbox::claim(None).ok()?;
+        let context = stacktick_unwind::resting_context(rest.pc, rest.sp);
+        mailbox.answer_for(&ticket, |stack| {
+            walk::walk_other(thread, Cursor::at_signal(&context), stack)
+        });
+        Some(Self { mailbox, ticket, timer: None })
+    }
+
     /// `blocked` has a bit for each signal that the thread blocks or waits for. `sleep` is the call
     /// that it is in, which it is to go on with if that can be done.
     pub fn ask(tid: u32, blocked: u64, sleep: Option<Sleep>) -> Result<Self, Refusal> {

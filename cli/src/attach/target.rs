@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use rustix::process::{Pid, PidfdFlags, Signal, geteuid, pidfd_open, pidfd_send_signal};
 use rustix::time::{ClockId, clock_gettime};
@@ -76,6 +77,10 @@ impl Target {
         if let Some(process) = numbers("Tgid").find(|&process| process != pid) {
             bail!("it is a thread; give the id of its process, {process}");
         }
+        let is_zombie = field(&status, "State").next() == Some("Z");
+        if is_zombie && numbers("Threads").any(|count| count > 1) {
+            bail!("its main thread has ended, which hides it; start it under `stacktick record`");
+        }
         let effective = |name| numbers(name).nth(1).context(NO_SUCH_PROCESS);
         let user = User { uid: effective("Uid")?, gid: effective("Gid")? };
         let root = rustix::fs::open(format!("/proc/{pid}/root"), OFlags::PATH, Mode::empty());
@@ -86,6 +91,15 @@ impl Target {
 
     pub fn refusal(&self, error: io::Error) -> Error {
         refusal(error, self.user)
+    }
+
+    /// A process that is ending fails in many ways, which all have one cause.
+    pub fn explain(&self, error: Error) -> Error {
+        let moment = Duration::from_millis(200).try_into().ok();
+        match poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], moment.as_ref()) {
+            Ok(1..) => anyhow!("it has ended"),
+            _ => error,
+        }
     }
 
     /// A file of its folder in `/proc`.

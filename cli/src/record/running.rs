@@ -22,7 +22,8 @@ static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 pub fn record(pid: u32, mut options: Options, output: &Path) -> Result<()> {
     let cannot_record = || format!("cannot record process {pid}");
     let target = Target::find(pid).with_context(cannot_record)?;
-    let agent = reach(&target, &options).with_context(cannot_record)?;
+    let agent = reach(&target, &options).map_err(|error| target.explain(error));
+    let agent = agent.with_context(cannot_record)?;
     let file = super::begin(&mut options, output)?;
     let request =
         Request { record: Some(options.encode().into_encoded_bytes()), ..Request::default() };
@@ -43,9 +44,13 @@ pub fn record(pid: u32, mut options: Options, output: &Path) -> Result<()> {
             false => format!("process {pid} has ended, or runs another program"),
         });
     }
-    super::finish(super::close(file, &options), output, &options, |profile| {
-        target.symbolize(profile)
-    })
+    let file = super::close(file, &options);
+    match super::finish(file, output, &options, |profile| target.symbolize(profile)) {
+        // The last of several files may well be empty.
+        Err(error) if options.rotate.is_some() => say(&format!("{error:#}")),
+        result => result?,
+    }
+    Ok(())
 }
 
 /// Whatever can be refused is refused here, before an earlier recording is moved aside.

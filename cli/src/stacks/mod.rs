@@ -64,8 +64,9 @@ fn take(args: &Args) -> Result<Dump> {
         Err(_) => wanted.clone(),
     };
     let request = DumpRequest { threads: args.thread.iter().map(inner).collect() };
-    let agent = Agent::of(&target, &Options::default())?;
-    let reply = agent.ask(Request { dump: Some(request), ..Request::default() }, None)?;
+    let ask = |agent: Agent| agent.ask(Request { dump: Some(request), ..Request::default() }, None);
+    let reply = Agent::of(&target, &Options::default()).and_then(ask);
+    let reply = reply.map_err(|error| target.explain(error))?;
     let raw = reply.dump.context("its agent sent none")?;
     let mut profile = recording::read(&raw.recording[..])?;
     target.symbolize(&mut profile);

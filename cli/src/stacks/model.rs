@@ -34,7 +34,7 @@ pub struct Thread {
     pub state: &'static str,
     pub java_state: Option<&'static str>,
     pub java_wait: Option<&'static str>,
-    /// Why it has no frames.
+    /// Why it has no frames, or only its top ones.
     pub error: Option<String>,
     pub frame_count: Option<usize>,
     pub java_frame_count: Option<usize>,
@@ -93,7 +93,7 @@ impl Thread {
             },
             java_state: named(&JAVA_STATES),
             java_wait: named(&JAVA_WAITS),
-            error: raw.absence.clone(),
+            error: raw.trouble.clone(),
             frame_count: count(|_| true),
             java_frame_count: count(|frame| frame.is_java() && !frame.awaiting),
             truncated: frames.iter().flatten().any(|frame| frame.is(Marker::Truncated)),

@@ -13,11 +13,11 @@ pub fn render(dump: &Dump) -> String {
     let mut text = format!("{}\n{}\n\n", dump.time, escape_for_terminal(&title));
     for thread in &dump.threads {
         text += &heading(thread);
-        match (&thread.error, &thread.frames) {
-            (Some(cause), _) => text += &format!("\tNo stack: {}\n\n", escape_for_terminal(cause)),
-            (None, Some(frames)) => text += &stack(thread, frames),
-            (None, None) => {}
+        if let Some(cause) = &thread.error {
+            let lack = if thread.frame_count.is_some() { "Partial stack" } else { "No stack" };
+            text += &format!("\t{lack}: {}\n", escape_for_terminal(cause));
         }
+        text.extend(thread.frames.as_ref().map(|frames| stack(thread, frames)));
     }
     if !dump.left_out.is_empty() {
         let gap = if text.ends_with("\n\n") { "" } else { "\n" };

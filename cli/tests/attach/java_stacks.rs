@@ -170,3 +170,12 @@ fn a_mounted_virtual_thread_is_shown_down_to_its_start() {
     let frozen = frame(&thread, "java.lang.VirtualThread.run");
     assert!(frozen["pc"].is_string() && frozen["stack_address"].is_null(), "{frozen:#}");
 }
+
+#[test]
+fn threads_have_their_names_and_states_after_zgc_has_moved_them() {
+    let host = Host::start(java(25, "-XX:+UseZGC Service collect"));
+    for _ in 0..2 {
+        assert_eq!(host.thread("blocked on a monitor", &[])["java_state"], "BLOCKED");
+        run(Command::new(Jdk::new(25).bin("jcmd")).arg(host.pid.to_string()).arg("GC.run"));
+    }
+}

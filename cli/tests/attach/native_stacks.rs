@@ -65,16 +65,18 @@ fn a_thread_that_cannot_answer_is_listed_with_the_cause_and_gets_no_stray_signal
     host.await_sleep("sigwait");
     let dump = host.json(&[]);
     let thread = |name: &str| list(&dump["threads"]).iter().find(|it| it["name"] == name).unwrap();
-    for (name, cause) in [("sigwait", "sigwait"), ("direct", "blocks"), ("stuck", "not answer")] {
+    for (name, cause) in [("direct", "blocks"), ("stuck", "not answer")] {
         assert_has(thread(name)["error"].as_str().unwrap(), &[cause]);
     }
     assert_eq!(
         [&thread("stuck")["state"], &thread("busy")["state"]],
         ["uninterruptible", "running"]
     );
+    frame(thread("sigwait"), "await_signals");
     frame(thread("polite"), "block_politely");
     frame(thread("busy"), "spin");
-    assert_has(&host.text(&["--thread", "direct"]), &["No stack: it blocks signals"]);
+    let text = host.text(&["--thread", "direct", "--thread", "stuck"]);
+    assert_has(&text, &["No stack: it blocks signals", "Partial stack: it did not", "vfork"]);
     host.assert_unharmed();
 }
 
@@ -82,9 +84,11 @@ fn a_thread_that_cannot_answer_is_listed_with_the_cause_and_gets_no_stray_signal
 fn sleeping_threads_sleep_on() {
     let host = Host::start(idle_native("sleepy"));
     for _ in 0..3 {
+        host.await_sleep("hidden");
+        frame(&host.thread("hidden", &[]), "hide");
         host.await_sleep("sleepy");
         let dump = host.json(&["--thread", "sleepy"]);
-        assert_eq!(list(&dump["threads"]).len(), 8, "{dump:#}");
+        assert_eq!(list(&dump["threads"]).len(), 10, "{dump:#}");
         list(&dump["threads"]).iter().for_each(|thread| _ = frame(thread, "doze"));
     }
     host.assert_unharmed();

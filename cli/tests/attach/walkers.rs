@@ -65,3 +65,16 @@ fn a_dump_uses_the_walker_that_the_agent_has() {
         host.assert_unharmed();
     }
 }
+
+/// Nothing is known of its insides, nor of the threads that started before the attach.
+#[test]
+fn a_running_jvm_of_an_unknown_release_has_both_walkers() {
+    let host = Host::start(java(23, "Service busy"));
+    frame(&host.thread("sleeper", &[]), "Service.sleep");
+    for (choice, walker) in [("auto", "asgct"), ("jvmti", "jvmti")] {
+        let recorded = host.record(&["--walker", choice]);
+        assert_spins(&recorded, "Service.spin");
+        assert_has(&report(&recorded), &[&format!("walker {walker}")]);
+    }
+    host.assert_unharmed();
+}

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use stacktick_profile::query::wildcard_matches;
 use stacktick_profile::recording::{StreamWriter, WrittenSample};
 use stacktick_profile::{Event, Id, StackNode, ThreadRole, ThreadState, Unit};
-use stacktick_sampler::Header;
 use stacktick_sampler::dump::{self, Answer, Question, Refusal};
+use stacktick_sampler::threads::Descriptors;
+use stacktick_sampler::{Header, Rest};
 use stacktick_vm_shim::{ThreadDescription, java};
 
 use super::protocol::{self, DumpedThread, Place};
@@ -27,14 +28,25 @@ const TIME_TO_UNBLOCK: Duration = Duration::from_millis(50);
 const TIME_FOR_PAUSES: Duration = Duration::from_secs(1);
 /// The command waits three times as long.
 const TIME_TO_ASK_ALL: Duration = Duration::from_secs(10);
+/// After so many tries from outside, a thread is signalled.
+const MOST_WAKINGS: u32 = 3;
 
 const BLOCKS_SIGNALS: &str = "it blocks signals, or waits for them with sigwait";
 const NO_ROOM: &str = "it is in a signal handler, with too little stack left for a walk";
 
+#[derive(Clone, Copy)]
 struct Turn {
     tid: u32,
-    /// When it was first tried.
-    since: Option<Instant>,
+    /// When it was first found to block signals.
+    blocked_since: Option<Instant>,
+    /// How often it has woken while its stack was read.
+    wakings: u32,
+}
+
+impl Turn {
+    fn first(tid: u32) -> Self {
+        Self { tid, blocked_since: None, wakings: 0 }
+    }
 }
 
 struct Asked {
@@ -46,6 +58,16 @@ struct Asked {
     knowledge: u32,
 }
 
+impl Asked {
+    fn new(tid: u32, task: Task, question: Question) -> Self {
+        Self { tid, since: Instant::now(), task, question, knowledge: java::awaiter_knowledge() }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.question.answer().is_some_and(|answer| !answer.is_broken())
+    }
+}
+
 pub struct Dump {
     /// Names and ids, or none for all threads.
     wanted: Vec<String>,
@@ -54,6 +76,7 @@ pub struct Dump {
     threads: Vec<DumpedThread>,
     stacks: Stacks,
     writer: StreamWriter,
+    descriptors: Option<Descriptors>,
     began: Instant,
     time_for_pauses: Duration,
     has_woken_walker: bool,
@@ -69,11 +92,12 @@ impl Dump {
         let tids = tasks::list().into_iter().filter(|&tid| tid != own);
         Self {
             wanted,
-            waiting: tids.map(|tid| Turn { tid, since: None }).collect(),
+            waiting: tids.map(Turn::first).collect(),
             asked: Vec::new(),
             threads: Vec::new(),
             stacks,
             writer: StreamWriter::new(1),
+            descriptors: Descriptors::learn(),
             began: Instant::now(),
             time_for_pauses: TIME_FOR_PAUSES,
             has_woken_walker: walker.is_some(),
@@ -101,7 +125,7 @@ impl Dump {
         self.wanted.is_empty() || self.wanted.iter().any(is_it)
     }
 
-    /// Only a thread's own answer leads to the name that a VM has for it.
+    /// Only a thread's stack leads to the name that a VM has for it.
     fn may_be_wanted(&self, tid: u32, task: &Task) -> bool {
         let is_ours = task.name.starts_with("stacktick-") && tid != std::process::id();
         let has_names = self.wanted.iter().any(|wanted| wanted.parse::<u64>().is_err());
@@ -109,33 +133,50 @@ impl Dump {
     }
 
     fn ask(&mut self) {
-        for _ in 0..self.waiting.len().min(dump::MAILBOXES - self.asked.len()) {
-            let Some(Turn { tid, since }) = self.waiting.pop_front() else { return };
+        // One mailbox is left for looking from outside.
+        for _ in 0..self.waiting.len().min(dump::MAILBOXES - 1 - self.asked.len()) {
+            let Some(turn @ Turn { tid, .. }) = self.waiting.pop_front() else { return };
             let Some(task) = Task::of(tid).filter(|task| self.may_be_wanted(tid, task)) else {
                 continue;
             };
-            if self.began.elapsed() > TIME_TO_ASK_ALL {
-                self.give_up(tid, task, "the threads before it took too long to answer".into());
-                continue;
+            match self.observe(tid, &task) {
+                Some(_) if task.has_run_since(tid) && turn.wakings < MOST_WAKINGS => {
+                    self.waiting.push_back(Turn { wakings: turn.wakings + 1, ..turn });
+                }
+                Some(seen) if !task.has_run_since(tid) && seen.is_whole() => self.take(&seen, None),
+                _ => self.signal(turn, task),
             }
-            let (now, knowledge) = (Instant::now(), java::awaiter_knowledge());
-            let patience = if task.state == 'R' { TIME_TO_ANSWER } else { TIME_TO_UNBLOCK };
-            match Question::ask(tid, task.blocked, task.sleep) {
-                Ok(question) => {
-                    self.asked.push(Asked { tid, since: now, task, question, knowledge })
-                }
-                Err(Refusal::Ended) => {}
-                Err(Refusal::BlocksSignals) if since.is_some_and(|it| now > it + patience) => {
-                    self.give_up(tid, task, BLOCKS_SIGNALS.into());
-                }
-                Err(Refusal::Busy | Refusal::BlocksSignals) => {
-                    self.waiting.push_back(Turn { tid, since: since.or(Some(now)) });
-                }
-                Err(Refusal::System(errno)) => {
-                    let error = io::Error::from_raw_os_error(errno);
-                    let cure = if errno == libc::EAGAIN { "; raise its `ulimit -i`" } else { "" };
-                    self.give_up(tid, task, format!("it could not be signalled: {error}{cure}"));
-                }
+        }
+    }
+
+    /// Reads the stack of a thread that waits, without waking it.
+    fn observe(&self, tid: u32, task: &Task) -> Option<Asked> {
+        let rest = task.sleep.map(|sleep| Rest { pc: sleep.pc, sp: sleep.sp })?;
+        let question = Question::observe(tid, rest, self.descriptors)?;
+        Some(Asked::new(tid, task.clone(), question))
+    }
+
+    fn signal(&mut self, turn: Turn, task: Task) {
+        let (tid, now) = (turn.tid, Instant::now());
+        if now > self.began + TIME_TO_ASK_ALL {
+            return self.give_up(tid, "the threads before it took too long to answer".into());
+        }
+        let patience = if task.state == 'R' { TIME_TO_ANSWER } else { TIME_TO_UNBLOCK };
+        let since = turn.blocked_since.unwrap_or(now);
+        match Question::ask(tid, task.blocked, task.sleep) {
+            Ok(question) => self.asked.push(Asked::new(tid, task, question)),
+            Err(Refusal::Ended) => {}
+            Err(Refusal::Busy) => self.waiting.push_back(turn),
+            Err(Refusal::BlocksSignals) if now > since + patience => {
+                self.give_up(tid, BLOCKS_SIGNALS.into());
+            }
+            Err(Refusal::BlocksSignals) => {
+                self.waiting.push_back(Turn { blocked_since: Some(since), ..turn });
+            }
+            Err(Refusal::System(errno)) => {
+                let error = io::Error::from_raw_os_error(errno);
+                let cure = if errno == libc::EAGAIN { "; raise its `ulimit -i`" } else { "" };
+                self.give_up(tid, format!("it could not be signalled: {error}{cure}"));
             }
         }
     }
@@ -145,14 +186,12 @@ impl Dump {
         let mut has_answers = false;
         for asked in std::mem::take(&mut self.asked) {
             let waited = asked.since.elapsed();
-            if let Some(answer) = asked.question.answer() {
+            if asked.question.answer().is_some() {
                 has_answers = true;
-                self.take(&asked, &answer);
+                self.take(&asked, None);
             } else if waited > TIME_TO_ANSWER {
-                if Task::of(asked.tid).is_some() {
-                    let cause = format!("it did not answer in {} s", TIME_TO_ANSWER.as_secs());
-                    self.give_up(asked.tid, asked.task, cause);
-                }
+                let cause = format!("it did not answer in {} s", TIME_TO_ANSWER.as_secs());
+                self.give_up(asked.tid, cause);
             } else if waited < STEP || tasks::exists(asked.tid) {
                 self.asked.push(asked);
             }
@@ -160,27 +199,31 @@ impl Dump {
         has_answers
     }
 
-    fn give_up(&mut self, tid: u32, Task { name, state, .. }: Task, cause: String) {
-        if self.is_wanted(tid.into(), &name) {
-            let (kernel_state, absence) = (state.into(), Some(cause));
+    /// Makes do with what can be seen from outside.
+    fn give_up(&mut self, tid: u32, cause: String) {
+        let Some(task) = Task::of(tid) else { return };
+        if let Some(seen) = self.observe(tid, &task).filter(|_| !task.has_run_since(tid)) {
+            self.take(&seen, (!seen.is_whole()).then_some(cause));
+        } else if self.is_wanted(tid.into(), &task.name) {
+            let (name, kernel_state, trouble) = (task.name, task.state.into(), Some(cause));
             self.threads.push(DumpedThread {
                 tid,
                 name,
                 kernel_state,
-                absence,
+                trouble,
                 ..Default::default()
             });
         }
     }
 
-    fn take(&mut self, asked: &Asked, answer: &Answer) {
-        let tid = asked.tid;
+    fn take(&mut self, asked: &Asked, trouble: Option<String>) {
+        let (tid, Some(answer)) = (asked.tid, &asked.question.answer()) else { return };
         let header = Header::outside_rings(tid, answer.ticks, answer.vm_thread);
         // Frames come first, as their code may be unloaded.
         let (stack, places) = self.path(answer, &header);
         if java::awaiter_knowledge() != asked.knowledge {
             // The handler has just been told of a place where a chain starts.
-            return self.waiting.push_front(Turn { tid, since: None });
+            return self.waiting.push_front(Turn::first(tid));
         }
         let (thread, java_state) = self.describe(&header, &asked.task);
         if !self.is_wanted(tid.into(), &thread.name) {
@@ -200,7 +243,7 @@ impl Dump {
             name: thread.name,
             kernel_state: asked.task.state.into(),
             java_state,
-            absence: stack.is_none().then(|| NO_ROOM.into()),
+            trouble: stack.map_or(Some(NO_ROOM.into()), |_| trouble),
             places,
         });
     }
@@ -231,7 +274,9 @@ impl Dump {
             let mut thread = ThreadDescription { id, name, role };
             self.stacks.vm.iter_mut().for_each(|vm| vm.describe_thread(header, &mut thread));
             let state = java::thread_state(header);
-            if before.is_some() && before == java::heap_epoch() || self.time_for_pauses.is_zero() {
+            let is_sure = before.is_some() && before == java::heap_epoch();
+            let can_mend = || state.is_none() && java::mend_threads(header, self.time_for_pauses);
+            if self.time_for_pauses.is_zero() || is_sure && !can_mend() {
                 return (thread, state);
             }
             std::thread::sleep(POLL);

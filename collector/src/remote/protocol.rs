@@ -75,9 +75,9 @@ pub struct DumpedThread {
     /// JVMTI's bits.
     #[prost(uint32, optional, tag = "5")]
     pub java_state: Option<u32>,
-    /// Why it has no sample.
+    /// Why it has no sample, or only part of its stack.
     #[prost(string, optional, tag = "6")]
-    pub absence: Option<String>,
+    pub trouble: Option<String>,
     /// One for each location of its sample, innermost first.
     #[prost(message, repeated, tag = "7")]
     pub places: Vec<Place>,

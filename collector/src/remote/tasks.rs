@@ -2,9 +2,12 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
+use stacktick_sampler::threads;
 use stacktick_unwind::arch::Sleep;
 
+#[derive(Clone)]
 pub struct Task {
     pub name: String,
     /// As `ps` shows it.
@@ -12,6 +15,8 @@ pub struct Task {
     /// The signals that would not reach our handler now.
     pub blocked: u64,
     pub sleep: Option<Sleep>,
+    /// From before the rest was read.
+    cpu_time: Duration,
 }
 
 pub fn list() -> Vec<u32> {
@@ -28,6 +33,7 @@ fn text(tid: u32, name: &str) -> Option<String> {
 impl Task {
     /// `None` once it has ended.
     pub fn of(tid: u32) -> Option<Self> {
+        let cpu_time = threads::cpu_time(tid).unwrap_or_default();
         let (name, status) = (text(tid, "comm")?, text(tid, "status")?);
         let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         let state = field("State:")?.chars().next().filter(|state| !"ZX".contains(*state))?;
@@ -35,7 +41,11 @@ impl Task {
         let sleep = sleep_of(tid);
         let awaited = awaited_signals(tid, sleep);
         let name = name.strip_suffix('\n').unwrap_or(&name).to_owned();
-        Some(Self { name, state, blocked: blocked | awaited, sleep })
+        Some(Self { name, state, blocked: blocked | awaited, sleep, cpu_time })
+    }
+
+    pub fn has_run_since(&self, tid: u32) -> bool {
+        threads::cpu_time(tid) != Some(self.cpu_time)
     }
 }
 
@@ -43,10 +53,13 @@ impl Task {
 fn sleep_of(tid: u32) -> Option<Sleep> {
     let call = text(tid, "syscall")?;
     let (number, rest) = call.split_once(' ')?;
-    let mut words = rest.split_whitespace().map(|word| word.trim_start_matches("0x"));
+    // Outside a call, as in a page fault, the number is -1 and there are no arguments.
+    let number = number.parse::<isize>().ok()? as usize;
+    let zeros = std::iter::repeat_n("0", if number == usize::MAX { 6 } else { 0 });
+    let mut words = zeros.chain(rest.split_whitespace().map(|word| word.trim_start_matches("0x")));
     let mut next = || usize::from_str_radix(words.next()?, 16).ok();
     let arguments = [next()?, next()?, next()?, next()?, next()?, next()?];
-    Some(Sleep { number: number.parse().ok()?, arguments, sp: next()?, pc: next()? })
+    Some(Sleep { number, arguments, sp: next()?, pc: next()? }).filter(|sleep| sleep.pc != 0)
 }
 
 /// While a thread is in `sigwait` these count as open, but it would take ours for its own.

@@ -13,7 +13,7 @@ use super::marks::{Mark, Marks};
 use crate::handler::stack::STACK_SLOTS;
 use crate::handler::trail::Trail;
 use crate::handler::{room, walk};
-use crate::{MAX_FRAMES, RawFrame, Stack, signals, sys};
+use crate::{MAX_FRAMES, Marker, RawFrame, Stack, signals, sys};
 
 /// So many threads can be asked at a time.
 pub const MAILBOXES: usize = 32;
@@ -67,6 +67,10 @@ pub struct Answer<'a> {
 }
 
 impl Answer<'_> {
+    pub fn is_broken(&self) -> bool {
+        self.frames().any(|(frame, _)| frame.as_marker() == Some(Marker::BROKEN))
+    }
+
     /// Innermost first. There are none if the thread had no room for the walk.
     pub fn frames(&self) -> impl DoubleEndedIterator<Item = (RawFrame, Option<Mark>)> {
         const HALF: usize = MAX_FRAMES / 2;
@@ -121,6 +125,15 @@ impl Mailbox {
         })
     }
 
+    /// In place of the thread, which has not been sent the ticket.
+    pub fn answer_for(&self, ticket: &Ticket, walk: impl FnOnce(&mut Stack)) {
+        if self.change(ticket.0, WRITING) {
+            // SAFETY: the letter is ours until the state changes again.
+            unsafe { &mut *self.letter.get() }.write(walk);
+            self.state.store(ANSWERED, Release);
+        }
+    }
+
     pub fn release(&self) {
         let next = |state| Some(if state == WRITING { ABANDONED } else { FREE });
         let _ = self.state.fetch_update(AcqRel, Acquire, next);
@@ -157,7 +170,9 @@ pub fn on_signal(info: *mut libc::siginfo_t, context: &mut Context) -> bool {
     let letter = unsafe { &mut *mailbox.letter.get() };
     (letter.ticks, letter.vm_thread, letter.depth, letter.kept) = (arch::ticks(), 0, 0, 0);
     let (spare, sleep) = (mailbox.stack.get() as usize + SPARE_STACK, letter.sleep);
-    room::run_with_room(context, spare, move |context| letter.write(context));
+    room::run_with_room(context, spare, move |context| {
+        letter.write(|stack| walk::walk(Cursor::at_signal(context), Some(context), stack));
+    });
     // A signal of the host's own that has come meanwhile must still end the call.
     if sleep.was_cut_short(context) && sys::pending() & !context.blocked() == 0 {
         sleep.repeat(context);
@@ -170,10 +185,11 @@ pub fn on_signal(info: *mut libc::siginfo_t, context: &mut Context) -> bool {
 
 impl Letter {
     #[inline(never)]
-    fn write(&mut self, context: &Context) {
+    fn write(&mut self, walk: impl FnOnce(&mut Stack)) {
+        self.ticks = arch::ticks();
         self.marks.begin();
         let mut stack = Stack::new(&mut self.frames, &TRAIL).with_marks(&mut self.marks);
-        walk::walk(Cursor::at_signal(context), Some(context), &mut stack);
+        walk(&mut stack);
         (self.vm_thread, self.depth) = (stack.vm_thread, stack.depth());
         self.kept = stack.finish();
     }

@@ -1,10 +1,11 @@
 //! What is known of a thread besides its name and its frames.
 
 use stacktick_sampler::Header;
-use stacktick_unwind::memory::{follow, read};
+use stacktick_unwind::memory::read;
 
 use super::HotSpot;
 use super::fields::Field;
+use super::heap::Heap;
 use super::thread::{THREAD_CLASS, Thread};
 use super::walk::frames::VmThread;
 
@@ -23,10 +24,16 @@ impl HotSpot {
         self.layout.boundaries.load(std::sync::atomic::Ordering::SeqCst)
     }
 
-    /// The `pthread_t` of the VM's thread at `address`.
-    pub fn native_id(&self, address: usize) -> Option<usize> {
-        let layout = &self.layout.thread;
-        follow(follow(address + layout.os_thread)? + layout.pthread)
+    fn platform_thread(&'static self, sample: &Header) -> Option<Thread> {
+        let VmThread::Platform { address, .. } = VmThread::decode(sample.vm_thread)? else {
+            return None;
+        };
+        Some(Thread(&self.layout, address)).filter(|it| it.tid() == Some(sample.tid))
+    }
+
+    /// ZGC mends a pointer only when it is used, and nobody uses those of a thread that waits.
+    pub fn may_have_stale_pointers(&'static self, sample: &Header) -> bool {
+        self.layout.uses_z() && self.platform_thread(sample).and_then(Thread::object).is_some()
     }
 
     /// The `tid` and `vm_thread` that a sample of the VM's thread at `address` would have.
@@ -37,11 +44,10 @@ impl HotSpot {
 
     /// The state of a sample's platform thread now, in JVMTI's bits.
     pub fn thread_state(&'static self, sample: &Header) -> Option<u32> {
-        let VmThread::Platform { address, .. } = VmThread::decode(sample.vm_thread)? else {
-            return None;
-        };
-        let thread = Some(Thread(&self.layout, address)).filter(|it| it.tid() == Some(sample.tid));
-        let (heap, object) = thread?.object()?;
+        // An old copy would hold an old state.
+        let heap = Heap::open(&self.layout)?;
+        let object = self.platform_thread(sample)?.object_in(&heap).ok()??;
+        object.class()?.ancestor(THREAD_CLASS)?;
         let status = match self.layout.release {
             ..19 => STATUS.of(object),
             _ => HELD_STATUS.of(heap.field(object, &HOLDER).ok()??),

@@ -81,9 +81,16 @@ pub fn stop() {
 pub(crate) fn run<T: Send + 'static>(
     work: impl FnOnce(*mut JNIEnv) -> T + Send + 'static,
 ) -> Option<T> {
+    run_within(PATIENCE, work)
+}
+
+pub(crate) fn run_within<T: Send + 'static>(
+    patience: Duration,
+    work: impl FnOnce(*mut JNIEnv) -> T + Send + 'static,
+) -> Option<T> {
     let (reply, answer) = mpsc::channel();
     send(Box::new(move |env| _ = reply.send(work(env))))?;
-    answer.recv_timeout(PATIENCE).ok()
+    answer.recv_timeout(patience).ok()
 }
 
 extern "C" fn serve(start: *mut c_void) -> *mut c_void {

@@ -255,6 +255,16 @@ pub fn thread_state(sample: &Header) -> Option<u32> {
     hotspot()?.thread_state(sample)
 }
 
+/// Has the VM bring the pointers to its threads' names and states up to date, if that may be why
+/// [`thread_state`] gave none. Returns whether it did, within the time.
+pub fn mend_threads(sample: &Header, patience: Duration) -> bool {
+    let may_help = hotspot().is_some_and(|vm| vm.may_have_stale_pointers(sample));
+    let Some(jvmti) = events::environment().filter(|_| may_help) else { return false };
+    // SAFETY: this is an errand.
+    errands::run_within(patience, move |env| unsafe { jvmti::threads::touch_all(jvmti, env) })
+        .is_some()
+}
+
 /// What was read of the heap holds if this is the same before and after, and not `None`.
 pub fn heap_epoch() -> Option<u32> {
     hotspot().map_or(Some(0), HotSpot::heap_epoch)

@@ -12,6 +12,8 @@ use stacktick_unwind::Step;
 use stacktick_unwind::arch::Context;
 use stacktick_unwind::memory::{follow, read};
 
+use super::threads::specific;
+
 /// The subject is a method id, and the detail its bytecode index.
 const JAVA_FRAME: u8 = RawFrame::FIRST_VM_KIND;
 const NO_CLASS_LOAD: i32 = -1;
@@ -49,17 +51,15 @@ struct EnvFinder {
     functions: usize,
 }
 
-fn specific(key: u32) -> usize {
-    // SAFETY: glibc takes any key, and reads it without a lock or an allocation.
-    unsafe { libc::pthread_getspecific(key) as usize }
-}
-
 impl EnvFinder {
     fn learn(env: usize) -> Option<Self> {
         const KEYS: u32 = 1024;
         const LARGEST_THREAD: usize = 8192;
-        let (offset, key) = (0..KEYS).map(|key| (env.wrapping_sub(specific(key)), key)).min()?;
-        (offset < LARGEST_THREAD).then_some(Self { key, offset, functions: follow(env)? })
+        // Our own key, which holds the environment itself, lacks the threads that came before us.
+        let offsets = (0..KEYS).map(|key| (env.wrapping_sub(specific(key)), key));
+        let near = offsets.filter(|&(offset, _)| offset < LARGEST_THREAD);
+        let (offset, key) = near.min_by_key(|&(offset, _)| (offset == 0, offset))?;
+        Some(Self { key, offset, functions: follow(env)? })
     }
 
     /// A thread that runs no Java has something else at that offset.

@@ -100,17 +100,18 @@ pub unsafe fn choose(env: *mut JNIEnv, way: Option<Way>) {
     }
     // SAFETY: the caller's promise, and each class is a local reference of this thread.
     unsafe {
-        if let Ok(hotspot) = &jvm.hotspot {
+        if jvm.hotspot.is_ok() {
             TRACKS_THREADS.store(is_polled, SeqCst);
             jvmti.switch(THREAD_START, is_polled);
             jvmti.switch(THREAD_END, way.is_some());
             jvmti.switch(COLLECTION_START, is_vm);
             jvmti.switch(COLLECTION_FINISH, is_vm);
-            if is_polled {
-                threads::find_running(jvmti, env, hotspot)
-            } else {
-                threads::forget(env)
+            if !is_polled {
+                threads::forget(env);
             }
+        }
+        if is_polled && !PORTABLE.is_unguarded.load(SeqCst) {
+            threads::find_running(jvmti, env);
         }
         for class in is_asgct.then(|| jvmti.loaded_classes()).flatten().unwrap_or_default() {
             jvmti.methods(class);

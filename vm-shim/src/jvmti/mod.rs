@@ -5,7 +5,7 @@ pub mod events;
 pub mod polled;
 pub mod portable;
 mod resolve;
-mod threads;
+pub mod threads;
 
 use std::ffi::{CStr, c_char, c_void};
 use std::{mem, ptr, slice};
@@ -152,6 +152,22 @@ impl Env {
             call!(self, 4, &mut count => *mut jint, &mut threads => *mut *mut jobject)?;
             Some(self.take(threads, count as usize))
         }
+    }
+
+    /// Has the VM read a thread's name and state. It leaves local references.
+    ///
+    /// # Safety
+    /// `thread` must be a reference that is valid in the calling thread.
+    pub unsafe fn touch_thread(self, thread: jobject) -> Option<()> {
+        // `jvmtiThreadInfo`, which starts with the name.
+        let (mut info, mut state) = ([ptr::null_mut(); 4], 0);
+        // SAFETY: the caller's promise, and both results are writable.
+        unsafe {
+            call!(self, 17, thread => jobject, &mut state => *mut jint)?;
+            call!(self, 9, thread => jobject, &mut info => *mut [*mut c_char; 4])?;
+            self.take(info[0], 0);
+        }
+        Some(())
     }
 
     /// The innermost frames, innermost first.

@@ -4,26 +4,31 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock};
 use std::{mem, ptr};
 
-use jni_sys::{JNIEnv, jobject};
+use jni_sys::{JNI_OK, JNIEnv, jobject};
 
 use super::Env;
-use crate::hotspot::HotSpot;
 
 /// Global references, by [`current_id`].
 static THREADS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 /// Under it a thread keeps its JNI environment.
 static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+/// Under it HotSpot keeps its own structure for a thread.
+static VM_KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
+
+pub fn specific(key: libc::pthread_key_t) -> usize {
+    // SAFETY: glibc takes any key, and reads it without a lock or an allocation.
+    unsafe { libc::pthread_getspecific(key) as usize }
+}
 
 /// It may be called in the handler, as may [`current_env`].
 pub fn current_id() -> usize {
     // SAFETY: it only reads the thread pointer.
-    unsafe { libc::pthread_self() as usize }
+    VM_KEY.get().map_or_else(|| unsafe { libc::pthread_self() } as usize, |&key| specific(key))
 }
 
 /// Only for a thread that has been through [`started`].
 pub fn current_env() -> Option<usize> {
-    // SAFETY: glibc reads a key without a lock or an allocation.
-    Some(unsafe { libc::pthread_getspecific((*KEY.get()?)?) } as usize).filter(|&env| env != 0)
+    Some(specific((*KEY.get()?)?)).filter(|&env| env != 0)
 }
 
 fn set_current_env(env: *mut JNIEnv) {
@@ -64,8 +69,10 @@ pub unsafe fn ended(env: *mut JNIEnv) {
     unsafe { set(env, current_id(), ptr::null_mut()) };
 }
 
-/// Takes in the threads that started before we listened. Only HotSpot says who they are.
-pub unsafe fn find_running(jvmti: Env, env: *mut JNIEnv, hotspot: &'static HotSpot) {
+/// Takes in the threads that started before we listened. In HotSpot, of any release, a thread's
+/// `eetop` is the address that it keeps under a key.
+pub unsafe fn find_running(jvmti: Env, env: *mut JNIEnv) {
+    const KEYS: libc::pthread_key_t = 1024;
     // SAFETY: the caller's promise; each thread is a local reference, and has this field.
     unsafe {
         let jni = &(**env).v1_2;
@@ -74,9 +81,32 @@ pub unsafe fn find_running(jvmti: Env, env: *mut JNIEnv, hotspot: &'static HotSp
             .then(|| (jni.GetFieldID)(env, class, c"eetop".as_ptr(), c"J".as_ptr()))
             .filter(|field| !field.is_null());
         let Some(field) = field else { return (jni.ExceptionClear)(env) };
+        let address = |thread: jobject| {
+            (!thread.is_null())
+                .then(|| (jni.GetLongField)(env, thread, field) as usize)
+                .filter(|&it| it != 0)
+        };
+        let own = address(jvmti.current_thread());
+        let Some(key) = (0..KEYS).find(|&key| Some(specific(key)) == own) else { return };
+        if VM_KEY.set(key).is_ok() {
+            forget(env);
+        }
         for thread in jvmti.all_threads().unwrap_or_default() {
-            let address = (jni.GetLongField)(env, thread, field) as usize;
-            hotspot.native_id(address).inspect(|&id| set(env, id, thread));
+            address(thread).inspect(|&id| set(env, id, thread));
+            (jni.DeleteLocalRef)(env, thread);
+        }
+    }
+}
+
+pub unsafe fn touch_all(jvmti: Env, env: *mut JNIEnv) {
+    for thread in jvmti.all_threads().unwrap_or_default() {
+        // SAFETY: the caller's promise, and the thread is a local reference.
+        unsafe {
+            let jni = &(**env).v1_2;
+            if (jni.PushLocalFrame)(env, 4) == JNI_OK {
+                jvmti.touch_thread(thread);
+                (jni.PopLocalFrame)(env, ptr::null_mut());
+            }
             (jni.DeleteLocalRef)(env, thread);
         }
     }

@@ -5,7 +5,10 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.locks.LockSupport;
 
-/** Threads that wait in known places until the input ends: java Service [busy] [deep] [future]. */
+/**
+ * Threads that wait in known places until the input ends:
+ * java Service [busy] [deep] [future] [collect].
+ */
 public class Service {
     static final Object HELD = new Object();
     static volatile long sink;
@@ -21,6 +24,7 @@ public class Service {
         for (String arg : args) {
             if (arg.equals("busy")) start("busy", Thread.State.RUNNABLE, Service::spin);
             if (arg.equals("deep")) start("deep", Thread.State.WAITING, () -> descend(5000));
+            if (arg.equals("collect")) System.gc();
             if (arg.equals("future")) startFuture();
         }
         System.out.println("ready");

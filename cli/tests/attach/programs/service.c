@@ -66,8 +66,7 @@ KEPT static void *block_politely(void *unused) {
 KEPT static void *block_directly(void *unused) {
     unsigned long all = ~0UL;
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, NULL, sizeof all);
-    wait_for_ever();
-    return unused;
+    return spin(unused);
 }
 
 // The parent of a vfork takes no signal until its child ends.
@@ -96,9 +95,24 @@ KEPT static void *doze(void *unused) {
     case 4: epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, -1); break;
     case 5: clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &later, NULL); break;
     case 6: sem_timedwait(&never, &later); break;
+    case 7: usleep(3600000000); break;
+    case 8: poll(NULL, 0, 3600000); break;
     default: sigsuspend(&none);
     }
     printf("sleep %d was cut short\n", way);
+    return unused;
+}
+
+// Only the thread's own registers lead out of this, so it has to be signalled.
+__attribute__((naked)) static void pause_off_rbx(void) {
+    __asm__(".cfi_def_cfa rbx, 16\n push %rbx\n mov %rsp, %rbx\n mov $34, %eax\n syscall\n"
+            "pop %rbx\n ret");
+}
+
+KEPT static void *hide(void *unused) {
+    sem_post(&started);
+    pause_off_rbx();
+    puts("the pause was cut short");
     return unused;
 }
 
@@ -121,8 +135,9 @@ int main(int count, char **words) {
     start("waiter\033[2J", outer);
     for (int i = 1; i < count; i++) {
         if (!strcmp(words[i], "busy")) start("busy", spin);
+        if (!strcmp(words[i], "sleepy")) start("hidden", hide);
         if (!strcmp(words[i], "stuck")) start("stuck", stick);
-        for (int way = 0; way < 8 && !strcmp(words[i], "sleepy"); way++) start("sleepy", doze);
+        for (int way = 0; way < 10 && !strcmp(words[i], "sleepy"); way++) start("sleepy", doze);
         if (!strcmp(words[i], "awkward")) {
             start("sigwait", await_signals);
             start("polite", block_politely);
