@@ -64,6 +64,28 @@ fn a_duration_ends_the_recording() {
 }
 
 #[test]
+fn a_running_process_can_be_recorded_in_rotation() {
+    let (host, folder) = (Host::start(idle_native("busy")), tempfile::tempdir().unwrap());
+    run(host.record_command(&["--rotate", "1s", "--duration", "1500ms"]).current_dir(&folder));
+    let files: Vec<_> = fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path()).collect();
+    assert!(files.len() >= 2, "{files:?}");
+    let stacks = Stacks::of(&files[0], &files[1..]);
+    assert!(stacks.through(&["spin"]).weight() > 0, "{stacks}");
+    host.assert_unharmed();
+}
+
+#[test]
+fn commands_that_attach_at_once_send_one_sigquit() {
+    let host = Host::start(java(25, "Service"));
+    let dump = |mut command| move || assert_has(&text(&run(&mut command).stdout), &["\"taker\""]);
+    std::thread::scope(|scope| {
+        (0..4).for_each(|_| _ = scope.spawn(dump(host.stacks_command(&["--count"]))));
+    });
+    assert_eq!(host.threads_named("stacktick\n").len(), 1);
+    host.assert_unharmed();
+}
+
+#[test]
 fn the_timers_stop_when_record_is_killed() {
     let host = Host::start(idle_native("busy"));
     let mut recording = Recording::start(host.record_command(&[]));

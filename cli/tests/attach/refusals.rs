@@ -114,3 +114,11 @@ fn a_jvm_that_is_still_starting_is_waited_for() {
         host.assert_unharmed();
     }
 }
+
+#[test]
+fn a_process_that_has_ended_is_said_to_have() {
+    let host = Host::start(idle_native(""));
+    signal(host.pid, libc::SIGKILL);
+    wait_until("it is a zombie", || host.proc_file("status").contains("Threads:\t1\n"));
+    assert_refused(host.pid, &["it has ended"]);
+}

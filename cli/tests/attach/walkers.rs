@@ -37,7 +37,7 @@ fn jvmti_follows_a_jvm_from_its_start() {
         let path = folder.path().join("profile.tick");
         let has_spun = || {
             let mut report = stacktick();
-            report.arg("report").arg(&path).args(["--thread", "busy", "--include", "Service.work"]);
+            report.arg("report").arg(&path).args(["--thread", "busy", "--include", "Service.spin"]);
             report.output().unwrap().status.success()
         };
         crate::host::wait_until("it has been sampled", has_spun);

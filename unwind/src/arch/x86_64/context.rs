@@ -62,6 +62,8 @@ impl Context {
     pub(crate) fn of_frame(pc: usize, sp: usize, fp: usize) -> Self {
         // SAFETY: it holds only numbers and a pointer that may be null.
         let mut context: Self = unsafe { core::mem::zeroed() };
+        // A return address of 0, from a register that is not known, would pass for the root.
+        context.registers.iter_mut().take(16).for_each(|register| *register = 1);
         for (register, value) in [(Register::PC, pc), (Register::SP, sp), (Register::FP, fp)] {
             context.set(register, value);
         }
