@@ -185,14 +185,16 @@ fn each_way_to_wait_for_a_coroutine_is_followed(version: u32) {
 fn two_callers_of_the_same_work_get_their_shares() {
     let versions = if long_run_ms().is_some() { &[8, 11, 17, 21, 25][..] } else { &[25] };
     for (&version, program) in versions.iter().flat_map(|v| [(v, FUTURES), (v, COROUTINES)]) {
-        let hot = program.hot(&program.record(version, "-Xbatch", "shares", 2000, "5000 false"));
+        // JDK 8's C2 may describe the inlined loop as any method near it, so every sample counts.
+        let run = program.record(version, "-Xbatch", "shares", 2000, "5000 false");
+        let hot = run.stacks(&["--thread", "late"]);
         let [heavy, light] = ["heavy", "light"]
             .map(|caller| hot.matching(|frames| program.chain(frames).ends_with(caller)))
             .map(|stacks| stacks.share_of(&hot));
         println!("{}, JDK {version}: {heavy:.4}, {light:.4} of {}", program.class, hot.weight());
         // A signal stands for up to 10 ms.
         let tolerance = 4.5 * (0.75 * 0.25 * 10.0 / hot.weight() as f64).sqrt();
-        assert!(heavy + light > 0.9 && (heavy - 0.75).abs() < tolerance, "{hot}");
+        assert!(heavy + light > 0.8 && (heavy / (heavy + light) - 0.75).abs() < tolerance, "{hot}");
     }
 }
 
