@@ -108,6 +108,7 @@ impl<'a> Facts<'a> {
 
     fn states(&self) -> Option<String> {
         let samples = &self.profile.samples;
+        (self.event.unit == Unit::Nanoseconds && self.event.period > 1).then_some(())?;
         samples.iter().find(|sample| sample.state == ThreadState::Sleeping)?;
         let idleness = Idleness::new(self.profile, samples);
         let states =

@@ -71,8 +71,9 @@ fn every_format_has_the_same_bytes_and_the_jdk_reads_the_classes() {
     let run = Recorded::new(&[&ALLOC[..], &["--live"]].concat(), &java(25, "Allocating live"));
     for name in ["all.pb.gz", "all.jfr"] {
         let file = run.folder.path().join(name);
-        stacktick_testkit::run(stacktick().arg("report").arg(run.path()).arg("-o").arg(&file));
-        for event in ["live", "alloc"].map(|event| ["--event", event]) {
+        for event in ["alloc", "live"].map(|event| ["--event", event]) {
+            let mut report = stacktick();
+            stacktick_testkit::run(report.arg("report").arg(run.path()).args(event).arg("-o").arg(&file));
             let leaked = |stacks: Stacks| stacks.through(&["Allocating.leak"]).weight();
             assert_eq!(leaked(Stacks::of(&file, &event)), leaked(run.stacks(&event)), "{name}");
         }

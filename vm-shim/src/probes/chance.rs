@@ -21,8 +21,10 @@ pub fn bytes_behind_sample(size: u64, interval: u64) -> u64 {
 
 /// JDK 11 takes a sampled object's size off its way to the next sample, if the way is longer. So
 /// that sample comes this many bytes too early, on average, and stands for that many fewer.
+///
+/// Outside a thread's own buffer it takes off about half as much, and we cannot tell which it was.
 pub(super) fn head_start_in_jdk_11(size: u64, interval: u64) -> u64 {
-    (size as f64 * libm::exp(-(size as f64) / interval as f64)) as u64
+    (0.75 * size as f64 * libm::exp(-(size as f64) / interval as f64)) as u64
 }
 
 #[cfg(test)]
