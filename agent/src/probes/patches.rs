@@ -23,7 +23,6 @@ use crate::imports::objects::{self, Import, Object};
 const PATIENCE: Duration = Duration::from_millis(500);
 
 struct Patches {
-    found: Option<Found>,
     /// By the object's id.
     imports: BTreeMap<usize, Vec<(Import, &'static Probe)>>,
     loads: u64,
@@ -35,11 +34,11 @@ struct Shared(UnsafeCell<Mutex<Patches>>);
 // SAFETY: the cell is written only by `restart_after_fork`, when there is one thread.
 unsafe impl Sync for Shared {}
 
-const fn unpatched(found: Option<Found>) -> Mutex<Patches> {
-    Mutex::new(Patches { found, imports: BTreeMap::new(), loads: 0, unloads: 0 })
+const fn unpatched() -> Mutex<Patches> {
+    Mutex::new(Patches { imports: BTreeMap::new(), loads: 0, unloads: 0 })
 }
 
-static PATCHES: Shared = Shared(UnsafeCell::new(unpatched(None)));
+static PATCHES: Shared = Shared(UnsafeCell::new(unpatched()));
 static MAY_BE_IN_PLACE: AtomicBool = AtomicBool::new(false);
 static HAS_DEEP_BINDING: AtomicBool = AtomicBool::new(false);
 static IS_PATCHING: AtomicBool = AtomicBool::new(false);
@@ -82,9 +81,8 @@ pub unsafe fn restart_after_fork() {
     native_probes::forget_after_fork();
     FORKS.store(0, SeqCst);
     IS_PATCHING.store(false, SeqCst);
-    let found = patches().try_lock().ok().and_then(|patches| patches.found);
     // SAFETY: the caller's promise. The old value is of the parent's heap, and is not dropped.
-    unsafe { PATCHES.0.get().write(unpatched(found)) };
+    unsafe { PATCHES.0.get().write(unpatched()) };
 }
 
 pub fn put_in_place(wanted: Wanted) -> Option<&'static str> {
@@ -105,7 +103,7 @@ fn pass(wanted: Wanted, only_after_load: bool) -> Option<Found> {
     // A host's thread may hold the loader's locks, so it never waits for this one.
     let mut patches =
         if only_after_load { patches().try_lock().ok()? } else { patches().lock().ok()? };
-    let found = *patches.found.get_or_insert_with(real::find);
+    let found = real::found();
     wait_while(|| !only_after_load && FORKS.load(SeqCst) > 0);
     IS_PATCHING.store(true, SeqCst);
     if FORKS.load(SeqCst) == 0 {

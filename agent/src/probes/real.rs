@@ -1,7 +1,8 @@
 //! Finds the functions that the host's calls go to without us.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::{mem, ptr};
 
 use super::{Role, all};
@@ -61,7 +62,23 @@ fn is_stub(address: usize) -> bool {
     symbol.is_some_and(|symbol| symbol.st_shndx == 0)
 }
 
-pub fn find() -> Found {
+/// Threads that race all find the same, so none waits, not even in the child of a `fork`.
+pub fn found() -> Found {
+    static FOUND: AtomicPtr<Found> = AtomicPtr::new(ptr::null_mut());
+    if FOUND.load(Acquire).is_null() {
+        FOUND.store(Box::into_raw(Box::new(find())), Release);
+    }
+    // SAFETY: it is never freed.
+    unsafe { *FOUND.load(Acquire) }
+}
+
+fn has_sized_frees() -> bool {
+    // SAFETY: it gives a C string that lasts.
+    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
+    version.split('.').map(|part| part.parse().unwrap_or(0)).ge([2, 43])
+}
+
+fn find() -> Found {
     // Only the executable and the kernel's own object may come before us.
     let is_first_library = rank(find as *const () as usize) <= 2;
     let mut is_certain = true;
@@ -78,7 +95,9 @@ pub fn find() -> Found {
     for probe in all() {
         let name = CStr::from_bytes_with_nul(probe.name.as_bytes()).unwrap_or_default();
         let real = match probe.role {
+            // A lookup that fails calls the host's `malloc`.
             Role::New | Role::Delete if !is_replaced => None,
+            _ if probe.name().ends_with("_sized") && !is_replaced && !has_sized_frees() => None,
             Role::New | Role::Delete => {
                 Some(definition(name)).filter(|&it| together(it, allocator))
             }

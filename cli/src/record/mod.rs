@@ -213,7 +213,9 @@ fn finish(
             }
             _ => bail!(
                 "{name} has no samples, as {}",
-                crate::words::why_no_samples(profile.events.rows().first())
+                crate::words::why_no_samples(
+                    profile.events.rows().iter().find(|event| !event.is_snapshot())
+                )
             ),
         }
     }

@@ -73,7 +73,9 @@ fn every_format_has_the_same_bytes_and_the_jdk_reads_the_classes() {
         let file = run.folder.path().join(name);
         for event in ["alloc", "live"].map(|event| ["--event", event]) {
             let mut report = stacktick();
-            stacktick_testkit::run(report.arg("report").arg(run.path()).args(event).arg("-o").arg(&file));
+            stacktick_testkit::run(
+                report.arg("report").arg(run.path()).args(event).arg("-o").arg(&file),
+            );
             let leaked = |stacks: Stacks| stacks.through(&["Allocating.leak"]).weight();
             assert_eq!(leaked(Stacks::of(&file, &event)), leaked(run.stacks(&event)), "{name}");
         }

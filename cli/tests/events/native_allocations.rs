@@ -92,6 +92,15 @@ fn a_program_with_its_own_malloc_is_unharmed_and_says_what_is_missed() {
 }
 
 #[test]
+fn awkward_hosts_are_unharmed_by_every_probe() {
+    let options = ["-e", "alloc,lock,cpu", "--live", "--alloc-interval", "4k"];
+    for name in ["dlopen_churn", "malloc_storm", "tiny_stack", "fibers"] {
+        let run = Recorded::new(&options, &crate::programs::case("hosts.c", name));
+        assert_eq!(run.stdout(), "ok\n", "{name}: {}", run.stderr());
+    }
+}
+
+#[test]
 fn probes_are_in_place_only_while_they_are_wanted() {
     let folder = TempDir::new().unwrap();
     let mut host = Running::start(

@@ -63,7 +63,7 @@ pub fn has_overflowed() -> bool {
 /// # Safety
 /// `env` must be the calling thread's, in an event of JVMTI's that gave it `object`.
 pub(super) unsafe fn follow(env: *mut JNIEnv, object: jobject, token: u64) {
-    // SAFETY: the caller's promise. The VM sets a pending exception aside during an event.
+    // SAFETY: the caller's promise. The VM allocates only while no exception is pending.
     let [object, canary] = unsafe {
         let jni = &(**env).v1_2;
         let canary = (jni.NewByteArray)(env, 0);
