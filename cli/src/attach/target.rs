@@ -67,6 +67,11 @@ fn refusal(error: io::Error, user: User) -> Error {
     }
 }
 
+fn is_ending(process: &OwnedFd) -> bool {
+    let moment = Duration::from_millis(300).try_into().ok();
+    matches!(poll(&mut [PollFd::new(process, PollFlags::IN)], moment.as_ref()), Ok(1..))
+}
+
 impl Target {
     pub fn find(pid: u32) -> Result<Self> {
         let id = i32::try_from(pid).ok().and_then(Pid::from_raw).context(NO_SUCH_PROCESS)?;
@@ -78,7 +83,7 @@ impl Target {
             bail!("it is a thread; give the id of its process, {process}");
         }
         let is_zombie = field(&status, "State").next() == Some("Z");
-        if is_zombie && numbers("Threads").any(|count| count > 1) {
+        if is_zombie && !handle.as_ref().is_ok_and(is_ending) {
             bail!("its main thread has ended, which hides it; start it under `stacktick record`");
         }
         let effective = |name| numbers(name).nth(1).context(NO_SUCH_PROCESS);
@@ -95,11 +100,7 @@ impl Target {
 
     /// A process that is ending fails in many ways, which all have one cause.
     pub fn explain(&self, error: Error) -> Error {
-        let moment = Duration::from_millis(200).try_into().ok();
-        match poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], moment.as_ref()) {
-            Ok(1..) => anyhow!("it has ended"),
-            _ => error,
-        }
+        if is_ending(&self.handle) { anyhow!("it has ended") } else { error }
     }
 
     /// A file of its folder in `/proc`.

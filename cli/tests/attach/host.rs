@@ -91,6 +91,19 @@ pub struct Host {
     pub greeting: String,
     process: Process,
     output: BufReader<ChildStdout>,
+    errors: File,
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        eprint!("{}", text(&contents(&mut self.errors)));
+    }
+}
+
+fn contents(file: &mut File) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+    bytes
 }
 
 impl Host {
@@ -101,9 +114,11 @@ impl Host {
     }
 
     pub fn spawn(mut command: Command) -> Self {
+        let errors = tempfile::tempfile().unwrap();
+        command.stderr(errors.try_clone().unwrap());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
-        Self { pid: child.id(), greeting: String::new(), process: Process(child), output }
+        Self { pid: child.id(), greeting: String::new(), process: Process(child), output, errors }
     }
 
     pub fn await_ready(&mut self) {
@@ -205,23 +220,22 @@ impl Recording {
         let (folder, words) = (open_folder(), tempfile::tempfile().unwrap());
         command.current_dir(&folder).stderr(words.try_clone().unwrap());
         let mut recording = Self { process: Process(command.spawn().unwrap()), folder, words };
-        recording.await_samples(5);
+        recording.await_more_samples(15);
         recording
     }
 
-    pub fn await_samples(&mut self, count: u64) {
-        wait_until("there are samples", || {
-            let has_ended = self.process.0.try_wait().unwrap().is_some();
-            assert!(!has_ended, "{}", text(&self.words()));
-            let file = File::open(self.folder.path().join("profile.tick"));
-            file.is_ok_and(|file| Tally::default().update(file).unwrap() >= count)
-        });
+    fn samples(&self) -> u64 {
+        let file = File::open(self.folder.path().join("profile.tick"));
+        file.map_or(0, |file| Tally::default().update(file).unwrap())
     }
 
-    fn words(&mut self) -> Vec<u8> {
-        let mut words = Vec::new();
-        self.words.rewind().and_then(|()| self.words.read_to_end(&mut words)).unwrap();
-        words
+    pub fn await_more_samples(&mut self, more: u64) {
+        let count = self.samples() + more;
+        wait_until("there are samples", || {
+            let has_ended = self.process.0.try_wait().unwrap().is_some();
+            assert!(!has_ended, "{}", text(&contents(&mut self.words)));
+            self.samples() >= count
+        });
     }
 
     pub fn interrupt(self) -> Recorded {
@@ -230,7 +244,7 @@ impl Recording {
     }
 
     pub fn finish(mut self) -> Recorded {
-        let (status, stderr) = (self.process.0.wait().unwrap(), self.words());
+        let (status, stderr) = (self.process.0.wait().unwrap(), contents(&mut self.words));
         assert!(status.success(), "{status}: {}", text(&stderr));
         let output = std::process::Output { status, stderr, stdout: Vec::new() };
         Recorded { folder: self.folder, output }

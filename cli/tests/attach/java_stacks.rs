@@ -111,7 +111,7 @@ fn a_dump_and_a_recording_leave_each_other_alone() {
     let mut recording = Recording::start(host.record_command(&[]));
     frame(&host.thread("busy", &[]), "Service.spin");
     assert_like_jstack(25, &host);
-    recording.await_samples(50);
+    recording.await_more_samples(20);
     let recorded = recording.interrupt();
     let stacks = recorded.stacks(&["--thread", "busy"]);
     stacks.assert_most(0.9, |frames| frames.iter().any(|frame| frame == "Service.spin"));

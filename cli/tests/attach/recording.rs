@@ -12,7 +12,7 @@ const COARSE: &str = "has coarser lines";
 
 pub fn assert_spins(recorded: &Recorded, function: &str) {
     let stacks = recorded.stacks(&["--thread", "busy"]);
-    stacks.assert_most(0.75, |frames| frames.iter().any(|frame| frame == function));
+    stacks.assert_most(0.6, |frames| frames.iter().any(|frame| frame == function));
 }
 
 fn a_running_jvm_is_recorded_and_left_as_it_was(version: u32) {

@@ -91,7 +91,7 @@ fn a_jvm_under_xrs_is_reached_without_a_signal() {
 /// An early SIGQUIT would kill it, or have it print its threads.
 #[test]
 fn a_jvm_that_is_still_starting_is_waited_for() {
-    for version in [8, 25] {
+    let check = |version| {
         let folder = tempfile::tempdir().unwrap();
         let pause = folder.path().join("pause");
         let flags = "-XX:+UnlockDiagnosticVMOptions -XX:+PauseAtStartup -XX:PauseAtStartupFile";
@@ -106,13 +106,14 @@ fn a_jvm_that_is_still_starting_is_waited_for() {
             fs::remove_file(&pause).unwrap();
             host.await_ready();
             let mut recording = recording.join().unwrap();
-            recording.await_samples(40);
+            recording.await_more_samples(30);
             recording.interrupt()
         });
         assert_eq!(host.greeting, "ready\n");
         assert_spins(&recorded, "Service.spin");
         host.assert_unharmed();
-    }
+    };
+    std::thread::scope(|scope| _ = [8, 25].map(|version| scope.spawn(move || check(version))));
 }
 
 #[test]

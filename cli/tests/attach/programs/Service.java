@@ -12,6 +12,7 @@ import java.util.concurrent.locks.LockSupport;
 public class Service {
     static final Object HELD = new Object();
     static volatile long sink;
+    static volatile boolean isWarm;
 
     public static void main(String[] args) throws Exception {
         start("sleeper", Thread.State.TIMED_WAITING, Service::sleep);
@@ -20,7 +21,8 @@ public class Service {
         start("taker", Thread.State.WAITING, () -> new LinkedBlockingQueue<Object>().take());
         start("reflector", Thread.State.WAITING,
                 () -> Service.class.getDeclaredMethod("park").invoke(null));
-        start("compiled", Thread.State.TIMED_WAITING, Service::warmUpAndSleep);
+        Thread compiled = start("compiled", Thread.State.TIMED_WAITING, Service::warmUpAndSleep);
+        while (!isWarm || compiled.getState() != Thread.State.TIMED_WAITING) Thread.sleep(1);
         for (String arg : args) {
             if (arg.equals("busy")) start("busy", Thread.State.RUNNABLE, Service::spin);
             if (arg.equals("deep")) start("deep", Thread.State.WAITING, () -> descend(5000));
@@ -49,7 +51,7 @@ public class Service {
         return x;
     }
 
-    static void start(String name, Thread.State awaited, Callable<?> work) throws Exception {
+    static Thread start(String name, Thread.State awaited, Callable<?> work) throws Exception {
         Thread thread = new Thread(() -> {
             try {
                 work.call();
@@ -60,6 +62,7 @@ public class Service {
         thread.setDaemon(true);
         thread.start();
         while (thread.getState() != awaited) Thread.sleep(1);
+        return thread;
     }
 
     static Object sleep() throws InterruptedException {
@@ -87,6 +90,7 @@ public class Service {
     /** Under -Xbatch, outer is compiled with inner inlined by the time that it sleeps. */
     static Object warmUpAndSleep() throws InterruptedException {
         for (int i = 0; i < 30_000; i++) outer(i % 1000 == 0 ? 0 : -1);
+        isWarm = true;
         outer(Long.MAX_VALUE / 2);
         return null;
     }
