@@ -24,11 +24,8 @@ pub fn takes_sigquit(target: &Target, libraries: &Libraries, tmp: &Folder) -> Re
     let (counters, flags) = (Counters::of(target, libraries, tmp), flags(target)?);
     let is_on = |name: &str, alias: &str| {
         let (on, off) = (format!("+{name}"), format!("-{name}"));
-        let settings = flags.iter().map(|flag| flag.trim_start_matches("-XX:"));
-        settings
-            .filter(|flag| [&*on, &off, alias].contains(flag))
-            .next_back()
-            .is_some_and(|last| last != off)
+        let mut settings = flags.iter().map(|flag| flag.trim_start_matches("-XX:"));
+        settings.rfind(|flag| [&*on, &off, alias].contains(flag)).is_some_and(|last| last != off)
     };
     let allows_attach = counters.as_ref().and_then(Counters::allows_attach);
     if !allows_attach.unwrap_or_else(|| !is_on("DisableAttachMechanism", "+")) {
