@@ -180,10 +180,11 @@ fn each_way_to_wait_for_a_coroutine_is_followed(version: u32) {
     check_constructs(&COROUTINES, version);
 }
 
-/// The work is inlined in the library's frame here, so its variables are in no table.
+/// The work is inlined in the library's frame here, so its variables are in no table. JDK 17 keeps
+/// the future in a vector register.
 #[test]
 fn two_callers_of_the_same_work_get_their_shares() {
-    let versions = if long_run_ms().is_some() { &[8, 11, 17, 21, 25][..] } else { &[25] };
+    let versions = if long_run_ms().is_some() { &[8, 11, 17, 21, 25][..] } else { &[17] };
     for (&version, program) in versions.iter().flat_map(|v| [(v, FUTURES), (v, COROUTINES)]) {
         // JDK 8's C2 may describe the inlined loop as any method near it, so every sample counts.
         let run = program.record(version, "-Xbatch", "shares", 2000, "5000 false");
@@ -194,7 +195,7 @@ fn two_callers_of_the_same_work_get_their_shares() {
         println!("{}, JDK {version}: {heavy:.4}, {light:.4} of {}", program.class, hot.weight());
         // A signal stands for up to 10 ms.
         let tolerance = 4.5 * (0.75 * 0.25 * 10.0 / hot.weight() as f64).sqrt();
-        assert!(heavy + light > 0.8 && (heavy / (heavy + light) - 0.75).abs() < tolerance, "{hot}");
+        assert!(heavy + light > 0.7 && (heavy / (heavy + light) - 0.75).abs() < tolerance, "{hot}");
     }
 }
 

@@ -130,10 +130,13 @@ impl Scope {
 fn located(location: u32) -> Option<Local> {
     const POINTER: u32 = 2;
     const COMPRESSED: u32 = 8;
+    const GENERAL_REGISTERS: u8 = 16;
     let slots = location >> 5;
     let home = match location >> 4 & 1 {
         0 => Home::Stack((slots * 4).try_into().ok()?),
-        _ => Home::Register((slots / 2).try_into().ok()?),
+        // A poll may name a vector register, whose number differs between releases. Another
+        // safepoint must serve then.
+        _ => Home::Register((slots / 2).try_into().ok().filter(|&it| it < GENERAL_REGISTERS)?),
     };
     match location & 15 {
         POINTER => Some(Local::Pointer(home)),
