@@ -94,7 +94,7 @@ impl Context {
 
     #[inline(always)]
     pub(super) fn cpu_flags(&self) -> usize {
-        self.registers[libc::REG_EFL as usize]
+        self.registers.get(libc::REG_EFL as usize).copied().unwrap_or(0)
     }
 
     pub fn set(&mut self, register: Register, value: usize) {
