@@ -1,7 +1,7 @@
 //! Time spent waiting for locks. A long wait is written round by round, so that a deadlock shows
 //! even if the process is killed.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
 use stacktick_profile::recording::{StreamWriter, WrittenSample};
@@ -78,7 +78,10 @@ impl Source for Lock {
         let sample = WrittenSample { state: ThreadState::Sleeping, ..sample };
         match self.watched.get_mut(&header.token) {
             Some(watched) => watched.sample = Some(sample),
-            None if header.token == 0 => writer.sample(&self.event, sample),
+            None if header.token == 0 => {
+                let unix_us = sample.unix_us.saturating_sub(sample.weight / 1000);
+                writer.sample(&self.event, WrittenSample { unix_us, ..sample });
+            }
             None => {}
         }
     }
@@ -88,17 +91,22 @@ impl Source for Lock {
         if !std::mem::replace(&mut self.has_had_round, true) {
             native_probes::warn_if_absent("lock", writer);
         }
+        let unix_us = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        let to_unix = unix_us.wrapping_sub(waits::now_us());
         // Read first, so that a wait that is then found to go on has lasted this long.
         let now = self.now_us();
         let Some(watcher) = &self.watcher else { return };
         let ended = self.watched.extract_if(|_, watched| {
-            let Some(sample) = &mut watched.sample else { return false };
+            let Some(sample) = watched.sample else { return false };
             let end = watcher.end_us(&watched.wait);
             let until = end.unwrap_or(java::known_until(watched.wait.start_us, now));
             let length = until.saturating_sub(watched.written_until_us);
             if length > 0 {
-                writer.sample(&self.event, WrittenSample { weight: length * 1000, ..*sample });
-                sample.unix_us += length;
+                let unix_us = watched.written_until_us.wrapping_add(to_unix);
+                writer.sample(
+                    &self.event,
+                    WrittenSample { unix_us, weight: length * 1000, ..sample },
+                );
                 watched.written_until_us += length;
             }
             end.is_some()

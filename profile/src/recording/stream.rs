@@ -180,7 +180,9 @@ impl Stream {
         into.end_unix_ns = into.end_unix_ns.max(body.time_us.saturating_mul(1000));
         self.define_nodes(&definitions, into)?;
         self.define_contexts(definitions, id, into)?;
-        body.losses.into_iter().for_each(|loss| into.lose(loss.event, loss.cause, loss.weight));
+        for wire::Loss { event, cause, weight } in body.losses {
+            into.lose(if event.is_empty() { "cpu".into() } else { event }, cause, weight);
+        }
         body.samples
             .into_iter()
             .try_for_each(|block| self.add_samples(block, body.time_us, id, into))?;

@@ -72,12 +72,17 @@ impl Slot {
         self.state.compare_exchange(from, to, AcqRel, Relaxed).is_ok()
     }
 
+    /// A thread that still waits keeps its methods loaded, so its stack is as good as a new one.
+    ///
     /// # Safety
     /// The state must give the stack to the calling thread.
     unsafe fn submit(&self, weight: u64, token: u64) -> bool {
+        let now = arch::ticks();
+        let has_ended = phase_and_time(self.state.load(Acquire)).0 == ENDED;
         // SAFETY: the caller's promise.
         unsafe { &*self.stack.get() }.as_ref().is_some_and(|stack| {
-            let header = &Header { weight, token, ..stack.header };
+            let ticks = if has_ended { stack.header.ticks } else { now };
+            let header = &Header { weight, token, ticks, ..stack.header };
             sampler::submit(Record {
                 header,
                 frames: &stack.frames,

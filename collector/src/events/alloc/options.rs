@@ -49,7 +49,7 @@ fn size(text: &str) -> Option<u64> {
     // Here a bare `m` cannot mean minutes.
     match Keep::parse(text).or_else(|| Keep::parse(&format!("{text}b")))? {
         Keep::Bytes(size) => Some(size),
-        Keep::Files(size) => size.try_into().ok(),
+        Keep::Files(size) => Some(size),
         Keep::All => None,
     }
 }
