@@ -115,8 +115,8 @@ impl Object<'_> {
         let sealed = self.ranges(libc::PT_GNU_RELRO, 0).next().unwrap_or_default();
         let page = import.slot & !(PAGE - 1);
         let is_sealed = (sealed.start & !(PAGE - 1)..sealed.end & !(PAGE - 1)).contains(&page);
-        // SAFETY: the page belongs to the import table, and ends up as it was.
         let protect = |access| {
+            // SAFETY: the page belongs to the import table, and ends up as it was.
             !is_sealed || unsafe { libc::mprotect(page as *mut c_void, PAGE, access) } == 0
         };
         if protect(libc::PROT_READ | libc::PROT_WRITE) {
