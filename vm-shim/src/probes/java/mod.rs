@@ -99,7 +99,7 @@ pub(crate) unsafe fn on_ready(vm: *mut JavaVM, env: *mut JNIEnv) {
 /// `env` must be the calling thread's.
 pub(crate) unsafe fn on_death(env: *mut JNIEnv) {
     // SAFETY: the caller's promise.
-    shield(|| unsafe { survivors::check(env) });
+    shield(|| unsafe { survivors::check(env, true) });
 }
 
 /// # Safety

@@ -15,7 +15,9 @@ use jni_sys::{JNIEnv, jobject, jweak};
 use crate::java::{self, errands};
 
 const MOST_FOLLOWED: usize = 1 << 17;
-/// A concurrent cycle can end without taking a canary.
+/// More objects than this are checked only when a canary is gone, or when it is time.
+const CHEAP_TO_CHECK: usize = 4096;
+/// A collection can end without taking a canary.
 const RECHECK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +87,7 @@ pub fn take_fates(is_last: bool) -> Vec<(u64, Fate)> {
         return Vec::new();
     }
     // SAFETY: an errand gets its own thread's environment.
-    let check = |env| unsafe { check(env) };
+    let check = move |env| unsafe { check(env, is_last) };
     if COUNT.load(Relaxed) > 0 {
         _ = if is_last { errands::run(check) } else { errands::send(Box::new(check)) };
     }
@@ -108,15 +110,14 @@ impl Followed {
 
 /// # Safety
 /// `env` must be the calling thread's.
-pub(super) unsafe fn check(env: *mut JNIEnv) {
+pub(super) unsafe fn check(env: *mut JNIEnv, is_last: bool) {
     let Ok(mut known) = KNOWN.lock() else { return };
     known.objects.extend(take_new());
     // SAFETY: the caller's promise. Unlike a local reference, this keeps nothing alive.
     let is_gone = |weak| unsafe { ((**env).v1_2.IsSameObject)(env, weak, ptr::null_mut()) };
     // Canaries go in the order of their age.
     let oldest_canary = known.objects.iter().map(|it| it.canary).find(|canary| !canary.is_null());
-    let is_recent = known.last_full_check.is_some_and(|time| time.elapsed() < RECHECK);
-    const CHEAP_TO_CHECK: usize = 4096;
+    let is_recent = !is_last && known.last_full_check.is_some_and(|time| time.elapsed() < RECHECK);
     if known.objects.len() > CHEAP_TO_CHECK && is_recent && !oldest_canary.is_some_and(is_gone) {
         return;
     }
