@@ -187,7 +187,13 @@ static void case_crowd(void) {
     for (long i = 0; i < count; i++) join(threads[i]);
 }
 
-MAIN(CASE(burn), CASE(execl), CASE(execle), CASE(inherited), CASE(failed_exec),
+static void case_renamed(void) {
+    burn(100);
+    CHECK(pthread_setname_np(pthread_self(), "renamed") == 0);
+    burn(500);
+}
+
+MAIN(CASE(renamed), CASE(burn), CASE(execl), CASE(execle), CASE(inherited), CASE(failed_exec),
      CASE(user_namespace), CASE(pid_namespace), CASE(setuid), CASE(keeps_capabilities),
      CASE(no_timers), CASE(no_timers_briefly), CASE(all_descriptors_used), CASE(no_descriptors),
      CASE(no_memory), CASE(no_file_size), CASE(around), CASE(crowd))

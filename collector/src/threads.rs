@@ -89,27 +89,36 @@ pub fn list(tasks: &mut File) -> Vec<u32> {
     tids
 }
 
+/// A thread is mostly named soon after its start, so a young name is trusted only briefly.
+struct Known {
+    thread: Id<Thread>,
+    since: Duration,
+    until: Duration,
+}
+
 #[derive(Default)]
 pub struct Names {
-    known: FxHashMap<(u32, u64), Id<Thread>>,
+    known: FxHashMap<(u32, u64), Known>,
     /// For a thread that ends unannounced.
     last_seen: FxHashMap<u32, String>,
-    next_recheck: Duration,
+    now: Duration,
+    next_sweep: Duration,
 }
 
 impl Names {
     pub fn begin_drain(&mut self, now: Duration) {
-        if now >= self.next_recheck {
-            self.next_recheck = now + RECHECK;
-            self.forget();
+        self.now = now;
+        if now >= self.next_sweep {
+            self.next_sweep = now + RECHECK;
+            self.known.retain(|_, known| now < known.until + RECHECK);
+            if self.last_seen.len() > threads::MAX_THREADS / 8 {
+                self.last_seen.clear();
+            }
         }
     }
 
     pub fn forget(&mut self) {
         self.known.clear();
-        if self.last_seen.len() > threads::MAX_THREADS / 8 {
-            self.last_seen.clear();
-        }
     }
 
     pub fn of(
@@ -118,21 +127,23 @@ impl Names {
         vm: Option<&mut Box<dyn Resolver>>,
         writer: &mut StreamWriter,
     ) -> Id<Thread> {
-        *self.known.entry((sample.tid, sample.vm_thread)).or_insert_with(|| {
-            let name = self.last_seen.entry(sample.tid).or_default();
-            if let Some(current) = kernel_name(sample) {
-                *name = current;
-            }
-            let mut thread = ThreadDescription {
-                id: sample.tid.into(),
-                name: name.clone(),
-                role: ThreadRole::Application,
-            };
-            if let Some(vm) = vm {
-                vm.describe_thread(sample, &mut thread);
-            }
-            writer.thread(thread.id, &thread.name, thread.role)
-        })
+        let (key, now) = ((sample.tid, sample.vm_thread), self.now);
+        let since = match self.known.get(&key) {
+            Some(known) if now <= known.until => return known.thread,
+            known => known.map_or(now, |known| known.since),
+        };
+        let name = self.last_seen.entry(sample.tid).or_default();
+        if let Some(current) = kernel_name(sample) {
+            *name = current;
+        }
+        let (id, name, role) = (sample.tid.into(), name.clone(), ThreadRole::Application);
+        let mut thread = ThreadDescription { id, name, role };
+        if let Some(vm) = vm {
+            vm.describe_thread(sample, &mut thread);
+        }
+        let thread = writer.thread(thread.id, &thread.name, thread.role);
+        self.known.insert(key, Known { thread, since, until: now + (now - since).min(RECHECK) });
+        thread
     }
 }
 

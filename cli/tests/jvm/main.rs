@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 
 use stacktick_testkit::{Jdk, compile_c, run, workload};
 
-/// The kernel's tick is the real limit.
+/// Without perf events the kernel's tick is the real limit.
 const FAST: [&str; 2] = ["-i", "1ms"];
 
 /// The workloads, each compiled by the oldest JDK that can.

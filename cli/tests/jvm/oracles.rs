@@ -64,7 +64,8 @@ fn javac_has_the_callers_that_asgct_sees_at_the_same_instant(version: u32) {
     let traces = folder.path().join("traces");
     let mut javac = Jdk::new(version).javac_workload(folder.path());
     javac.arg(format!("-J-agentpath:{}={}", built("liboracle.so"), traces.display()));
-    let profile = Recorded::new(&FAST, &javac).profile();
+    // At a shorter interval some signals are no samples, and would be paired with the next one.
+    let profile = Recorded::new(&["-i", "4ms"], &javac).profile();
     let main =
         profile.samples.iter().filter(|sample| profile.threads[sample.thread].name == "main");
     let by_time: BTreeMap<_, _> =

@@ -102,3 +102,10 @@ fn from_an_executable_with_gaps_between_its_segments() {
     let inside = assert_reached(program.arg("plain"), &["case_plain"], "burn_plain");
     inside.assert_most(1.0, |frames| frames[0] == "_start");
 }
+
+#[test]
+fn a_thread_that_is_named_soon_after_its_start_has_that_name() {
+    let recorded = Recorded::new(EVERY_MS, &case("processes.c", "renamed"));
+    let (all, named) = (recorded.stacks(&["--threads"]), recorded.stacks(&["--thread", "renamed"]));
+    assert!(named.share_of(&all) > 0.4, "{all}");
+}
