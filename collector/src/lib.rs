@@ -13,6 +13,7 @@ mod process;
 mod recorder;
 mod remote;
 mod rotation;
+mod scheduler;
 mod stacks;
 mod thread;
 mod threads;

@@ -7,6 +7,8 @@ use std::time::Duration;
 use stacktick_sampler::threads;
 use stacktick_unwind::arch::Sleep;
 
+use crate::scheduler;
+
 #[derive(Clone)]
 pub struct Task {
     pub name: String,
@@ -38,7 +40,7 @@ impl Task {
         let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         let state = field("State:")?.chars().next().filter(|state| !"ZX".contains(*state))?;
         let blocked = u64::from_str_radix(field("SigBlk:")?, 16).ok()?;
-        let sleep = sleep_of(tid);
+        let sleep = scheduler::sleep(tid).ok().flatten().filter(|sleep| sleep.pc != 0);
         let awaited = awaited_signals(tid, sleep);
         let name = name.strip_suffix('\n').unwrap_or(&name).to_owned();
         Some(Self { name, state, blocked: blocked | awaited, sleep, cpu_time })
@@ -47,19 +49,6 @@ impl Task {
     pub fn has_run_since(&self, tid: u32) -> bool {
         threads::cpu_time(tid) != Some(self.cpu_time)
     }
-}
-
-/// `None` if it runs. A process that has changed its user may not read this of itself.
-fn sleep_of(tid: u32) -> Option<Sleep> {
-    let call = text(tid, "syscall")?;
-    let (number, rest) = call.split_once(' ')?;
-    // Outside a call, as in a page fault, the number is -1 and there are no arguments.
-    let number = number.parse::<isize>().ok()? as usize;
-    let zeros = std::iter::repeat_n("0", if number == usize::MAX { 6 } else { 0 });
-    let mut words = zeros.chain(rest.split_whitespace().map(|word| word.trim_start_matches("0x")));
-    let mut next = || usize::from_str_radix(words.next()?, 16).ok();
-    let arguments = [next()?, next()?, next()?, next()?, next()?, next()?];
-    Some(Sleep { number, arguments, sp: next()?, pc: next()? }).filter(|sleep| sleep.pc != 0)
 }
 
 /// While a thread is in `sigwait` these count as open, but it would take ours for its own.

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use stacktick_sampler::threads::{self, Descriptors, Sampled};
 use stacktick_sampler::{Rest, Unsampled, ask_resting, sample_resting};
+use stacktick_unwind::arch::Sleep;
 
-use super::task::{self, Activity};
+use crate::scheduler;
 
 /// A thread that wakes while its stack is read is mostly waiting again a moment later.
 const ATTEMPTS: usize = 3;
@@ -46,14 +47,14 @@ impl Looker {
                 return Seen::Resting(same.token);
             }
             let earlier = wait.take();
-            let (rest, system_call) = match task::activity(thread.tid) {
-                Ok(Activity::Resting { rest: Rest { pc: 0, .. }, .. }) => return Seen::Ended,
-                Ok(Activity::Resting { rest, system_call }) => (rest, system_call),
-                Ok(Activity::Runnable) if attempt == 0 => return Seen::Runnable,
-                Ok(Activity::Runnable) => continue,
+            let (rest, system_call) = match scheduler::sleep(thread.tid) {
+                Ok(Some(Sleep { pc: 0, .. })) => return Seen::Ended,
+                Ok(Some(Sleep { pc, sp, number, .. })) => (Rest { pc, sp }, number as i64),
+                Ok(None) if attempt == 0 => return Seen::Runnable,
+                Ok(None) => continue,
                 Err(error) => return unreadable(thread, &error),
             };
-            let runs = || task::scheduling(thread.tid).map(|now| now.runs);
+            let runs = || scheduler::scheduling(thread.tid).map(|now| now.runs);
             if let Some(Wait { token, asked: Some(asked), .. }) = earlier
                 && Some(asked) == runs().map(|runs| (rest, runs))
             {

@@ -3,7 +3,6 @@
 
 mod look;
 mod plan;
-mod task;
 mod watched;
 
 use std::time::Duration;

@@ -6,7 +6,7 @@ use stacktick_sampler::threads::Sampled;
 
 use super::look::{Looker, Seen, Wait};
 use super::plan::Plan;
-use super::task;
+use crate::scheduler;
 
 /// A walk may have failed only because the VM was starting. It is tried again when the wait is this
 /// old, and then at ages that grow by the same factor.
@@ -79,7 +79,7 @@ impl Watched {
     /// Waiting for a CPU right after a sleep has been counted as part of that sleep.
     fn note_queueing(&mut self, is_runnable: bool) {
         let is_needed = is_runnable || self.queued.is_some();
-        let now = is_needed.then(|| task::scheduling(self.thread.tid)).flatten();
+        let now = is_needed.then(|| scheduler::scheduling(self.thread.tid)).flatten();
         if let Some((before, now)) = self.queued.zip(now) {
             self.owed += now.queued.saturating_sub(before);
         }

@@ -19,8 +19,6 @@ impl Register {
     pub const SP: Self = Self(4);
     pub const FP: Self = Self(5);
     pub const R13: Self = Self(13);
-    pub const R14: Self = Self(14);
-    pub const R15: Self = Self(15);
     pub const PC: Self = Self(16);
     /// What code that realigns its stack addresses its frame from, when not the frame pointer.
     pub const BASE: Self = Self::RBX;

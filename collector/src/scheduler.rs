@@ -4,16 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::time::Duration;
 
-use stacktick_sampler::Rest;
-
-pub enum Activity {
-    /// On a CPU, or waiting for one.
-    Runnable,
-    Resting {
-        rest: Rest,
-        system_call: i64,
-    },
-}
+use stacktick_unwind::arch::Sleep;
 
 #[derive(Clone, Copy)]
 pub struct Scheduling {
@@ -30,13 +21,17 @@ fn read<T>(tid: u32, name: &str, parse: impl FnOnce(&str) -> Option<T>) -> io::R
     text.and_then(parse).ok_or(io::ErrorKind::InvalidData.into())
 }
 
-pub fn activity(tid: u32) -> io::Result<Activity> {
+/// `None` if it is on a CPU or waits for one. The pc is 0 if it has ended. A process that has
+/// changed its user may not read this of itself.
+pub fn sleep(tid: u32) -> io::Result<Option<Sleep>> {
     read(tid, "syscall", |text| {
         let mut words = text.split_ascii_whitespace();
-        let Ok(system_call) = words.next()?.parse() else { return Some(Activity::Runnable) };
-        let mut last = || usize::from_str_radix(words.next_back()?.strip_prefix("0x")?, 16).ok();
-        let (pc, sp) = (last()?, last()?);
-        Some(Activity::Resting { rest: Rest { pc, sp }, system_call })
+        // Outside a call, as in a page fault, the number is -1 and there are no arguments.
+        let Ok(number) = words.next()?.parse::<isize>() else { return Some(None) };
+        let mut values = words.map(|word| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+        let (pc, sp) = (values.next_back()??, values.next_back()??);
+        let arguments = std::array::from_fn(|_| values.next().flatten().unwrap_or(0));
+        Some(Some(Sleep { number: number as usize, arguments, sp, pc }))
     })
 }
 
