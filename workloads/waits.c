@@ -5,6 +5,7 @@
 #include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 static long now_ns(void) {
     struct timespec t;
@@ -113,4 +114,22 @@ static void case_late_claim(void) {
     CHECK(sigpending(&pending) == 0 && !sigismember(&pending, SIGPROF));
 }
 
-MAIN(CASE(late_claim), CASE(mixed), CASE(restless), CASE(pool), CASE(modes))
+static void case_stopped(void) {
+    long start = now_ns();
+    char command[128];
+    snprintf(command, sizeof command, "(sleep 0.2; kill -STOP %1$d; sleep 1; kill -CONT %1$d) &", getpid());
+    CHECK(system(command) == 0);
+    burn(800);
+    printf("all=%ld\n", (now_ns() - start) / 1000000);
+}
+
+static void case_hidden(void) {
+    CHECK(getuid() != 0 || setuid(65534) == 0);
+    CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
+    long start = now_ns();
+    burn(700);
+    sleeps(700);
+    printf("all=%ld\n", (now_ns() - start) / 1000000);
+}
+
+MAIN(CASE(stopped), CASE(hidden), CASE(late_claim), CASE(mixed), CASE(restless), CASE(pool), CASE(modes))

@@ -10,6 +10,7 @@ use stacktick_testkit::{Jdk, compile_c, repository, run, text, tool, workload};
 use tempfile::TempDir;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(clippy::enum_variant_names, reason = "it is the peer's name")]
 pub enum Profiler {
     None,
     EmptyHandler,

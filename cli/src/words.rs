@@ -68,6 +68,7 @@ pub fn why_no_samples(event: Option<&Event>) -> &'static str {
             "no sampled allocation survived, or no collection ran to show it; see --event alloc"
         }
         Some("lock") => "no thread was seen to wait for a lock; -e wall shows other waits",
+        Some("wall") => "it was shorter than an interval; run longer, or lower --interval",
         _ => "too little CPU time was used; run longer, or lower --interval",
     }
 }

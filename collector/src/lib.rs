@@ -15,6 +15,7 @@ mod remote;
 mod rotation;
 mod scheduler;
 mod stacks;
+mod tasks;
 mod thread;
 mod threads;
 

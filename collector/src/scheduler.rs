@@ -8,6 +8,7 @@ use stacktick_unwind::arch::Sleep;
 
 #[derive(Clone, Copy)]
 pub struct Scheduling {
+    pub cpu_time: Duration,
     /// All the time that it has waited for a CPU.
     pub queued: Duration,
     /// How often it has been given one.
@@ -38,7 +39,8 @@ pub fn sleep(tid: u32) -> io::Result<Option<Sleep>> {
 pub fn scheduling(tid: u32) -> Option<Scheduling> {
     let parse = |text: &str| {
         let mut numbers = text.split_ascii_whitespace().map(|word| word.parse().ok());
-        Some(Scheduling { queued: Duration::from_nanos(numbers.nth(1)??), runs: numbers.next()?? })
+        let [cpu_time, queued] = [numbers.next()??, numbers.next()??].map(Duration::from_nanos);
+        Some(Scheduling { cpu_time, queued, runs: numbers.next()?? })
     };
     read(tid, "schedstat", parse).ok()
 }

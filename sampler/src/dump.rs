@@ -16,7 +16,7 @@ pub use self::mailbox::{Answer, MAILBOXES};
 use self::mailbox::{Mailbox, Ticket};
 pub use self::marks::Mark;
 use crate::handler::walk;
-use crate::threads::{Descriptors, OtherThread};
+use crate::threads::OtherThread;
 use crate::{Rest, signals, sys};
 
 /// Why a thread cannot be asked now.
@@ -39,8 +39,8 @@ pub struct Question {
 
 impl Question {
     /// Answers for a thread that waits, if its VM allows. That holds only if it has not run since.
-    pub fn observe(tid: u32, rest: Rest, descriptors: Option<Descriptors>) -> Option<Self> {
-        let thread = Some(OtherThread::new(tid, descriptors)).filter(|it| walk::can_walk(*it))?;
+    pub fn observe(tid: u32, rest: Rest) -> Option<Self> {
+        let thread = Some(OtherThread::new(tid)).filter(|it| walk::can_walk(*it))?;
         let (mailbox, ticket) = Mailbox::claim(None).ok()?;
         let context = stacktick_unwind::resting_context(rest.pc, rest.sp);
         mailbox.answer_for(&ticket, |stack| {

@@ -24,7 +24,7 @@ pub use handler::here::{capture_here, sample_here, submit, walk_from};
 pub use handler::labels::{LABEL_BYTES, LabelList, pop_label, push_label};
 pub use handler::lanes::{Header, Record, drain, has_records};
 pub use handler::losses::{Loss, forget_losses, take_losses};
-pub use handler::resting::{Rest, Unsampled, ask_resting, sample_resting};
+pub use handler::resting::{Rest, Unsampled, ask_resting, sample_native_part, sample_resting};
 pub use handler::sample::Event;
 pub use handler::stack::{MAX_FRAMES, Marker, RawFrame, Stack};
 pub use handler::walk::{Walker, set_walker, walk_native};

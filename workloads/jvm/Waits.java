@@ -3,7 +3,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.locks.LockSupport;
 
-/** Waits in several ways beside an idle pool of the given size, and prints NAME=MILLISECONDS. */
+/** Waits POOL_SIZE [LIBRARY]: waits in several ways beside an idle pool, and prints NAME=MILLISECONDS. */
 public final class Waits {
     private static final int ROUNDS = 5;
     private static final long[] NANOS = new long[4];
@@ -29,8 +29,12 @@ public final class Waits {
         }
     }
 
+    @SuppressWarnings("restricted")
     public static void main(String[] args) throws Exception {
         int size = Integer.parseInt(args[0]);
+        if (args.length > 1) {
+            System.load(args[1]);
+        }
         ExecutorService pool = Executors.newFixedThreadPool(size);
         for (int i = 0; i < size; i++) {
             pool.execute(() -> sink++);

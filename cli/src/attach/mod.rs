@@ -86,7 +86,9 @@ impl Agent {
                 bail!("its agent does not answer; try again when the process is less busy")
             }
             Err(_) => {
-                bail!("its agent hung up, as it does for all but the process's user and root")
+                bail!(
+                    "its agent hung up: the process has ended or runs another program, or you are neither its user nor root"
+                )
             }
         }
     }

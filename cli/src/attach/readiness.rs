@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
@@ -76,24 +77,44 @@ fn flags(target: &Target) -> Result<Vec<String>> {
         let mut entries = environment.split('\0');
         entries.find_map(|entry| entry.strip_prefix(name)).unwrap_or_default().split_whitespace()
     };
-    let words = variable("JAVA_TOOL_OPTIONS=")
-        .chain(variable("JDK_JAVA_OPTIONS="))
-        .chain(line.split('\0'))
-        .chain(variable("_JAVA_OPTIONS="));
     let folder = fs::read_link(format!("/proc/{}/cwd", target.pid)).unwrap_or_default();
     let expand = |word: &str| {
         let prefixes = ["@", "-XX:Flags=", "-XX:VMOptionsFile="];
         let path = prefixes.iter().find_map(|prefix| word.strip_prefix(prefix));
-        let open = |path| target.open(&folder.join(path), OFlags::RDONLY | OFlags::NONBLOCK).ok();
-        let Some(text) = path.and_then(open).map(File::from).and_then(read) else {
+        let Some(text) = path.and_then(|path| read_as_user(target, &folder.join(path))) else {
             return vec![word.to_owned()];
         };
         let text = String::from_utf8_lossy(&text);
         let lines = text.lines().filter_map(|line| line.split('#').next());
         lines.flat_map(str::split_whitespace).map(str::to_owned).collect()
     };
-    let words = words.flat_map(expand).flat_map(|word| expand(&word));
+    let arguments = before_program(line.split('\0').skip(1).flat_map(expand));
+    let words =
+        variable("JAVA_TOOL_OPTIONS=").chain(variable("JDK_JAVA_OPTIONS=")).flat_map(expand);
+    let words = words.chain(arguments).chain(variable("_JAVA_OPTIONS=").flat_map(expand));
+    let words = words.flat_map(|word| expand(&word));
     Ok(words.map(|word| word.trim_matches(['"', '\'']).to_owned()).collect())
+}
+
+/// What follows the class, jar or module is the program's own. In doubt a word is the VM's.
+fn before_program(words: impl Iterator<Item = String>) -> impl Iterator<Item = String> {
+    let (mut may_be_value, mut is_quoted) = (false, false);
+    words.take_while(move |word| {
+        let is_program =
+            !(may_be_value || is_quoted || word.starts_with(['-', '+', '@', '"', '\'']));
+        let is_long = word.starts_with("--") && !word.contains('=') && word != "--module";
+        may_be_value = is_long || ["-cp", "-classpath", "-p"].contains(&word.as_str());
+        is_quoted |= word.contains(['"', '\'', '\\']);
+        !is_program
+    })
+}
+
+/// The process chooses the path, and merely to open a device can set it off.
+fn read_as_user(target: &Target, path: &Path) -> Option<Vec<u8>> {
+    let place = File::from(target.open(path, OFlags::PATH).ok()?);
+    place.metadata().ok().filter(fs::Metadata::is_file)?;
+    let open = || File::open(format!("/proc/self/fd/{}", place.as_raw_fd()));
+    read(target.user.act(open).ok()?.ok()?)
 }
 
 /// The `hsperfdata` file, in which a JVM publishes its counters unless it is told not to.
@@ -120,6 +141,23 @@ impl Counters {
             b'0' => Some(false),
             b'1' => Some(true),
             _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_arguments_are_no_flags() {
+        for (line, expected) in [
+            ("-cp a -Xrs Main -Xrs", "-cp a -Xrs"),
+            ("--add-opens a/b=c -Xrs -jar app.jar -Xrs", "--add-opens a/b=c -Xrs -jar"),
+            ("-Dname=\"a b\" -Xrs Main", "-Dname=\"a b\" -Xrs Main"),
+        ] {
+            let flags: Vec<_> = before_program(line.split(' ').map(str::to_owned)).collect();
+            assert_eq!(flags.join(" "), expected);
         }
     }
 }

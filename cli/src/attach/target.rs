@@ -120,6 +120,10 @@ impl Target {
         Ok(())
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.read("status").is_ok_and(|status| field(&status, "State").next() == Some("T"))
+    }
+
     pub fn catches(&self, signal: Signal) -> Result<bool> {
         let status = self.read("status")?;
         let caught = u64::from_str_radix(field(&status, "SigCgt").next().unwrap_or_default(), 16)?;

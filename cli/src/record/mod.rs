@@ -209,7 +209,7 @@ fn finish(
                 "{name} has no samples, as the agent did not run; `stacktick doctor` may say why"
             ),
             _ if u128::from(profile.duration_ns) <= delay.as_nanos() && !delay.is_zero() => {
-                bail!("{name} has no samples, as the command ended within the delay; lower --delay")
+                bail!("{name} has no samples, as it ended within the delay; lower --delay")
             }
             _ => bail!(
                 "{name} has no samples, as {}",

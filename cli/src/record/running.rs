@@ -34,7 +34,7 @@ pub fn record(pid: u32, mut options: Options, output: &Path) -> Result<()> {
     let until = if options.duration.is_some() { "" } else { " until Ctrl-C" };
     say(&format!("recording process {pid}{until}"));
 
-    wait(&agent, StatusLine::new(&options.output)?)?;
+    wait(&target, &agent, StatusLine::new(&options.output)?)?;
     let _ = agent.0.shutdown(Shutdown::Write);
     if let Err(error) = agent.reply() {
         // The agent's thread ends a moment before its process does.
@@ -87,12 +87,16 @@ fn stop_on_signals() {
 }
 
 /// Until we are interrupted, or the agent has finished or gone.
-fn wait(agent: &Agent, mut line: StatusLine) -> io::Result<()> {
+fn wait(target: &Target, agent: &Agent, mut line: StatusLine) -> io::Result<()> {
     let limit = REDRAW.try_into().ok();
+    let mut was_stopped = false;
     while !IS_INTERRUPTED.load(Relaxed) {
         match poll(&mut [PollFd::new(&agent.0, PollFlags::IN)], limit.as_ref()) {
             Ok(0) | Err(rustix::io::Errno::INTR) => line.draw(),
             result => return Ok(result.map(drop)?),
+        }
+        if target.is_stopped() && !std::mem::replace(&mut was_stopped, true) {
+            say("the process is stopped, and the recording cannot end until it goes on");
         }
     }
     Ok(())

@@ -116,7 +116,7 @@ impl<'a> Facts<'a> {
         let [running, waiting, idle] =
             [(false, false), (true, false), (true, true)].map(|state| tally_of(&states, state));
         let mut text =
-            format!("running {}, waiting {}", self.share(&running), self.share(&waiting));
+            format!("running {}, sleeping {}", self.share(&running), self.share(&waiting));
         if idle.weight > 0 {
             text += &format!(", idle {} (leave out with --no-idle)", self.share(&idle));
         }

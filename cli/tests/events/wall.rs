@@ -6,7 +6,7 @@ use stacktick_testkit::{Jdk, workload};
 use tempfile::TempDir;
 
 use crate::common::{Recorded, Stacks};
-use crate::programs::case;
+use crate::programs::{built, case};
 
 const WALL: [&str; 4] = ["-e", "wall", "-i", "5ms"];
 const INTERVAL_MS: f64 = 5.0;
@@ -99,4 +99,27 @@ fn java_waits_get_their_time_on_jdk_25() {
 #[test]
 fn a_walker_that_needs_a_signal_gets_the_same_waits() {
     check_java(21, "asgct");
+}
+
+#[test]
+fn a_thread_that_waits_for_every_signal_is_sent_none() {
+    let (jdk, classes) = (Jdk::new(21), TempDir::new().unwrap());
+    jdk.compile(&[workload("jvm/Waits.java")], classes.path());
+    let mut java = Command::new(jdk.bin("java"));
+    let library = built("awaits_signals.c", &["-shared", "-fPIC"]);
+    java.arg("-cp").arg(classes.path()).args(["Waits", "1"]).arg(library);
+    let all = Recorded::new(&[&WALL[..], &["--walker", "asgct"]].concat(), &java).stacks(&[]);
+    assert!(all.through(&["awaits_signals"]).weight() as f64 * INTERVAL_MS > 2000.0, "{all}");
+}
+
+/// The kernel hides a process's waits from it once it is not dumpable, unless it is root's.
+#[test]
+fn time_that_cannot_be_placed_counts_once_as_lost() {
+    for name in ["stopped", "hidden"] {
+        let recorded = Recorded::new(&WALL, &case("waits.c", name));
+        let all = recorded.stacks(&["--process", "waits"]);
+        let (sampled, truth) = (all.weight() as f64 * INTERVAL_MS, recorded.reported("all"));
+        assert!((sampled / truth - 1.0).abs() < 0.25, "{name}: {sampled}, not {truth}:\n{all}");
+        assert!(all.through(&["[lost]"]).share_of(&all) > 0.15, "{name}:\n{all}");
+    }
 }

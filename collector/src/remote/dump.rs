@@ -9,14 +9,13 @@ use stacktick_profile::query::wildcard_matches;
 use stacktick_profile::recording::{StreamWriter, WrittenSample};
 use stacktick_profile::{Event, Id, StackNode, ThreadRole, ThreadState, Unit};
 use stacktick_sampler::dump::{self, Answer, Question, Refusal};
-use stacktick_sampler::threads::Descriptors;
 use stacktick_sampler::{Header, Rest};
 use stacktick_vm_shim::{ThreadDescription, java};
 
 use super::protocol::{self, DumpedThread, Place};
-use super::tasks::{self, Task};
 use crate::process;
 use crate::stacks::Stacks;
+use crate::tasks::{self, Task};
 
 const STEP: Duration = Duration::from_millis(10);
 const POLL: Duration = Duration::from_micros(200);
@@ -76,7 +75,6 @@ pub struct Dump {
     threads: Vec<DumpedThread>,
     stacks: Stacks,
     writer: StreamWriter,
-    descriptors: Option<Descriptors>,
     began: Instant,
     time_for_pauses: Duration,
     has_woken_walker: bool,
@@ -97,7 +95,6 @@ impl Dump {
             threads: Vec::new(),
             stacks,
             writer: StreamWriter::new(1),
-            descriptors: Descriptors::learn(),
             began: Instant::now(),
             time_for_pauses: TIME_FOR_PAUSES,
             has_woken_walker: walker.is_some(),
@@ -152,7 +149,7 @@ impl Dump {
     /// Reads the stack of a thread that waits, without waking it.
     fn observe(&self, tid: u32, task: &Task) -> Option<Asked> {
         let rest = task.sleep.map(|sleep| Rest { pc: sleep.pc, sp: sleep.sp })?;
-        let question = Question::observe(tid, rest, self.descriptors)?;
+        let question = Question::observe(tid, rest)?;
         Some(Asked::new(tid, task.clone(), question))
     }
 

@@ -4,7 +4,6 @@ mod door;
 mod dump;
 pub mod protocol;
 mod service;
-mod tasks;
 
 pub(crate) use door::wake;
 pub(crate) use service::Service;

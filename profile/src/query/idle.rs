@@ -5,9 +5,11 @@ use rustc_hash::FxHashMap;
 use crate::{Id, Location, Profile, Sample, StackNode, ThreadRole, ThreadState};
 
 /// How the names end of the functions in which well-known pools wait for a task.
-const WAITS_FOR_WORK: [&str; 14] = [
+const WAITS_FOR_WORK: [&str; 16] = [
     "concurrent.ThreadPoolExecutor.getTask",
     "concurrent.ForkJoinPool.awaitWork",
+    "concurrent.DelayScheduler.loop",
+    "VirtualThread.takeVirtualThreadListToUnblock",
     "ref.Reference.waitForReferencePendingList",
     "ref.Reference.tryHandlePending",
     "ref.ReferenceQueue.remove",
@@ -41,7 +43,7 @@ impl<'a> Idleness<'a> {
             let above = node.caller.is_some_and(|caller| is_idle_stack[caller.index()]);
             is_idle_stack.push(above || waits(&profile.locations[node.location]));
         }
-        for stack in shared_lasting_waits(samples) {
+        for stack in shared_lasting_waits(profile, samples) {
             is_idle_stack[stack.index()] = true;
         }
         Self { profile, is_idle_stack }
@@ -55,8 +57,11 @@ impl<'a> Idleness<'a> {
     }
 }
 
-/// An unknown pool shows as several threads that spend their whole time at one stack.
-fn shared_lasting_waits(samples: &[Sample]) -> impl Iterator<Item = Id<StackNode>> {
+/// An unknown pool shows as several lasting threads that spend their whole time at one stack.
+fn shared_lasting_waits(
+    profile: &Profile,
+    samples: &[Sample],
+) -> impl Iterator<Item = Id<StackNode>> {
     let (mut totals, mut waits) = (FxHashMap::<_, f64>::default(), FxHashMap::<_, f64>::default());
     for sample in samples {
         let thread = (sample.event, sample.thread);
@@ -67,7 +72,10 @@ fn shared_lasting_waits(samples: &[Sample]) -> impl Iterator<Item = Id<StackNode
     }
     let mut threads = FxHashMap::<_, usize>::default();
     for ((thread, stack), weight) in waits {
-        *threads.entry(stack).or_default() += usize::from(weight >= NEARLY_ALL * totals[&thread]);
+        let lasts =
+            2.0 * weight * profile.events[thread.0].period as f64 >= profile.duration_ns as f64;
+        *threads.entry(stack).or_default() +=
+            usize::from(lasts && weight >= NEARLY_ALL * totals[&thread]);
     }
     threads.into_iter().filter(|(_, count)| *count > 1).map(|(stack, _)| stack)
 }

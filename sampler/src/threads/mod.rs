@@ -11,7 +11,7 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-pub use other::{Descriptors, OtherThread};
+pub use other::OtherThread;
 use registry::State;
 pub use signal_stack::swap_signal_stack_for_host;
 pub use slot::MAX_THREADS;
@@ -27,6 +27,7 @@ const TICKS_OF_YOUTH: u32 = 8;
 pub type KernelName = [u8; 16];
 
 pub(crate) fn initialize() -> Option<()> {
+    other::learn_layout();
     slot::create_key(on_thread_exit)
 }
 

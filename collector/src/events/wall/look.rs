@@ -3,11 +3,12 @@
 use std::io;
 use std::time::Duration;
 
-use stacktick_sampler::threads::{self, Descriptors, Sampled};
-use stacktick_sampler::{Rest, Unsampled, ask_resting, sample_resting};
+use stacktick_sampler::threads::{self, Sampled};
+use stacktick_sampler::{Rest, Unsampled, ask_resting, sample_native_part, sample_resting};
 use stacktick_unwind::arch::Sleep;
 
 use crate::scheduler;
+use crate::tasks::Task;
 
 /// A thread that wakes while its stack is read is mostly waiting again a moment later.
 const ATTEMPTS: usize = 3;
@@ -29,16 +30,12 @@ pub struct Wait {
     asked: Option<(Rest, u64)>,
 }
 
+#[derive(Default)]
 pub struct Looker {
-    descriptors: Option<Descriptors>,
     last_token: u32,
 }
 
 impl Looker {
-    pub fn new() -> Self {
-        Self { descriptors: Descriptors::learn(), last_token: 0 }
-    }
-
     /// `wait` is what the last look at the thread has left.
     pub fn look(&mut self, thread: Sampled, wait: &mut Option<Wait>) -> Seen {
         for attempt in 0..ATTEMPTS {
@@ -64,16 +61,26 @@ impl Looker {
             self.last_token = self.last_token.wrapping_add(1);
             let token = self.last_token;
             let has_not_run = || threads::cpu_time(thread.tid) == Some(cpu_time);
-            let asked = match sample_resting(thread, rest, token, self.descriptors, has_not_run) {
-                Ok(()) => None,
+            let mut asked = None;
+            let outcome = sample_resting(thread, rest, token, has_not_run).or_else(|cause| {
+                let Unsampled::NeedsSignal = cause else { return Err(cause) };
+                // The signal would outlast an `exec`, and end the new program.
+                let task = Task::of(thread.tid).filter(|_| !is_exec(system_call));
+                let runs = runs().filter(|_| has_not_run()).ok_or(Unsampled::Woke)?;
+                if task.is_some_and(|task| ask_resting(thread, token, task.blocked)) {
+                    asked = Some((rest, runs + 1));
+                    return Ok(());
+                }
+                sample_native_part(thread, rest, token, has_not_run)
+            });
+            match outcome {
+                Ok(()) => {}
                 Err(Unsampled::Woke) => continue,
                 Err(Unsampled::Lost(loss)) => return Seen::Lost(loss.cause()),
-                // The signal would outlast an `exec`, and end the new program.
-                Err(Unsampled::NeedsSignal) => match runs().filter(|_| !is_exec(system_call)) {
-                    Some(runs) if ask_resting(thread, token) => Some((rest, runs + 1)),
-                    _ => return Seen::Lost("a waiting thread could not be signalled"),
-                },
-            };
+                Err(Unsampled::NeedsSignal) => {
+                    return Seen::Lost("a waiting thread blocks signals");
+                }
+            }
             *wait = Some(Wait { token, cpu_time, asked });
             return Seen::Resting(token);
         }
@@ -86,11 +93,12 @@ fn is_exec(system_call: i64) -> bool {
 }
 
 fn unreadable(thread: Sampled, error: &io::Error) -> Seen {
-    match threads::cpu_time(thread.tid) {
-        None => Seen::Ended,
+    match Task::of(thread.tid) {
+        None if threads::cpu_time(thread.tid).is_none() => Seen::Ended,
+        Some(Task { state: 'R', .. }) => Seen::Runnable,
         Some(_) if error.kind() == io::ErrorKind::PermissionDenied => {
             Seen::Lost("a process that has changed its user may not see its own threads' waits")
         }
-        Some(_) => Seen::Lost("/proc does not show the threads' waits"),
+        _ => Seen::Lost("/proc does not show the threads' waits"),
     }
 }

@@ -21,6 +21,8 @@ use crate::Options;
 const LONGEST_SPAN: Duration = Duration::from_millis(500);
 /// Threads that keep waking share one look in this time, which bounds the cost of very many.
 const TIME_PER_WAKEFUL_LOOK: Duration = Duration::from_micros(500);
+/// A look that is so late was held up by more than a busy machine.
+const STANDSTILL: Duration = Duration::from_millis(200);
 /// More new stacks in one round would crowd the CPU samples out of the rings.
 const MOST_WALKS_PER_ROUND: usize = 1024;
 
@@ -56,7 +58,7 @@ impl Wall {
         Self {
             event: Event { name: "wall".into(), unit: Unit::Nanoseconds, period },
             interval: options.interval,
-            looker: Looker::new(),
+            looker: Looker::default(),
             origin: Duration::ZERO,
             due: None,
             threads: Vec::new(),
@@ -127,6 +129,7 @@ impl Source for Wall {
         let wakeful = self.take_census(now);
         let spans =
             [TIME_PER_WAKEFUL_LOOK * wakeful, LONGEST_SPAN].map(|t| self.intervals(t).max(1));
+        let standstill = self.intervals(STANDSTILL).max(2);
         for watched in self.by_slot.iter_mut().flatten() {
             if !watched.is_due(now) || self.walks >= MOST_WALKS_PER_ROUND {
                 continue;
@@ -142,6 +145,12 @@ impl Source for Wall {
                     self.findings.push(Finding { token, weight, time, is_old: false })
                 }
                 Seen::Lost(cause) => *self.losses.entry(cause).or_default() += weight,
+                // The timers have sampled it, unless the collector stood still along with it.
+                Seen::Runnable if weight >= spans[0] + standstill => {
+                    let missed =
+                        weight.saturating_sub(watched.busy.div_duration_f64(self.interval) as u64);
+                    *self.losses.entry("the process was stopped").or_default() += missed;
+                }
                 Seen::Runnable | Seen::Ended => {}
             }
         }
@@ -181,6 +190,7 @@ impl Source for Wall {
         self.ended_waits.retain(|token| {
             waits.remove(token).is_none() && findings.iter().any(|finding| finding.token == *token)
         });
+        losses.retain(|_, weight| *weight > 0);
         losses.drain().for_each(|(cause, weight)| write_loss(event, cause, weight, now, writer));
         self.walks = 0;
     }

@@ -6,7 +6,7 @@ use stacktick_sampler::threads::Sampled;
 
 use super::look::{Looker, Seen, Wait};
 use super::plan::Plan;
-use crate::scheduler;
+use crate::scheduler::{self, Scheduling};
 
 /// A walk may have failed only because the VM was starting. It is tried again when the wait is this
 /// old, and then at ages that grow by the same factor.
@@ -22,9 +22,11 @@ pub struct Watched {
     since: u64,
     walked: u64,
     retry: Option<u64>,
-    /// How long it had waited for a CPU in all, if the last look found it runnable.
-    queued: Option<Duration>,
-    /// Such waiting that no sample has taken yet.
+    /// As of the last look, if that found it runnable.
+    scheduling: Option<Scheduling>,
+    /// How long it ran or waited for a CPU between two such looks. Unknown counts as for ever.
+    pub busy: Duration,
+    /// Waiting for a CPU that no sample has taken yet.
     owed: Duration,
 }
 
@@ -38,7 +40,8 @@ impl Watched {
             since: now,
             walked: now,
             retry: None,
-            queued: None,
+            scheduling: None,
+            busy: Duration::MAX,
             owed: Duration::ZERO,
         }
     }
@@ -78,12 +81,15 @@ impl Watched {
 
     /// Waiting for a CPU right after a sleep has been counted as part of that sleep.
     fn note_queueing(&mut self, is_runnable: bool) {
-        let is_needed = is_runnable || self.queued.is_some();
+        let is_needed = is_runnable || self.scheduling.is_some();
         let now = is_needed.then(|| scheduler::scheduling(self.thread.tid)).flatten();
-        if let Some((before, now)) = self.queued.zip(now) {
-            self.owed += now.queued.saturating_sub(before);
+        self.busy = Duration::MAX;
+        if let Some((before, now)) = self.scheduling.zip(now) {
+            let queued = now.queued.saturating_sub(before.queued);
+            self.owed += queued;
+            self.busy = queued + now.cpu_time.saturating_sub(before.cpu_time);
         }
-        self.queued = now.filter(|_| is_runnable).map(|now| now.queued);
+        self.scheduling = now.filter(|_| is_runnable);
     }
 
     /// The whole intervals for which it has waited for a CPU.
