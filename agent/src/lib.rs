@@ -35,6 +35,7 @@ extern "C" fn on_load() {
         let is_preloaded = own.is_none_or(|own| own.is_pinned);
         hooks::find_real_functions(is_preloaded);
         if is_preloaded {
+            probes::find_real_functions();
             collector::native_probes::offer(probes::put_in_place);
         }
         if is_preloaded || !is_supported {
@@ -70,6 +71,7 @@ fn start(options: Options) -> bool {
 
 extern "C" fn on_exit() {
     shield(|| {
+        collector::ending::expect(collector::ending::Ending::Exit);
         collector::flush_at_exit();
         messages::report_failure();
     });

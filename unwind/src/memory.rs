@@ -1,4 +1,4 @@
-//! Reads of addresses that may be wild.
+//! Reads and writes of addresses that may be wild.
 //!
 //! A fault raises SIGSEGV or SIGBUS as usual. The read returns `None` provided that the signal is
 //! not blocked and that its handler calls [`Context::recover`](crate::arch::Context::recover).
@@ -41,6 +41,15 @@ pub fn follow(address: usize) -> Option<usize> {
 
 pub fn copy(address: usize, into: &mut [u8]) -> Option<()> {
     (into.is_empty() || address >= FIRST_PAGE_END && arch::copy(address, into)).then_some(())
+}
+
+/// Atomic. Returns false if the word does not hold `old`, or cannot be written.
+///
+/// # Safety
+/// The word must be aligned, and the caller's to change if it holds `old`.
+pub unsafe fn replace(address: usize, old: usize, new: usize) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { arch::compare_and_store(address, old, new) }
 }
 
 /// A C string without its terminator, cut to the length of `buffer`.

@@ -137,6 +137,11 @@ pub fn is_loaded(address: usize) -> bool {
     find_object(address).is_some()
 }
 
+/// The start and the link map of the object that holds `address`, if it [`is_loaded`].
+pub fn locate(address: usize) -> Option<(usize, usize)> {
+    find_object(address).map(|object| (object.start, object.link_map))
+}
+
 fn find_object(address: usize) -> Option<Object> {
     type FindObject = unsafe extern "C" fn(usize, *mut Object) -> c_int;
     // SAFETY: the word is null or the address of `_dl_find_object`, which has this signature.

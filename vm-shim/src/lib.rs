@@ -17,6 +17,7 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
+pub use dart::is_dart;
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Id, Location, ThreadRole};
 use stacktick_sampler::{Header, RawFrame, Walker};

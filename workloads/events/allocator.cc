@@ -2,6 +2,7 @@
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
+#include <new>
 
 extern "C" void *__libc_malloc(size_t), __libc_free(void *);
 
@@ -36,3 +37,8 @@ void *realloc(void *old, size_t size) noexcept {
 void *operator new[](size_t size) { return take(size); }
 void operator delete[](void *block) noexcept { give_back(block); }
 void operator delete[](void *block, size_t) noexcept { give_back(block); }
+void operator delete[](void *block, const std::nothrow_t &) noexcept { give_back(block); }
+
+// For alignments up to 16.
+void *operator new(size_t size, std::align_val_t, const std::nothrow_t &) noexcept { return take(size); }
+void operator delete(void *block, std::align_val_t, const std::nothrow_t &) noexcept { give_back(block); }

@@ -3,6 +3,7 @@
 
 use std::ffi::{c_char, c_int};
 
+use stacktick_collector::ending::{self, Ending};
 use stacktick_sampler::{self as sampler, signals};
 
 use super::{errno, set_errno};
@@ -27,8 +28,10 @@ fn replacing(exec: impl FnOnce() -> c_int) -> c_int {
     if !sampler::is_installed() {
         return exec();
     }
+    ending::expect(Ending::Exec);
     crate::shield(stacktick_collector::flush);
     let (result, error) = signals::around_exec(|| (exec(), errno()));
+    ending::expect(Ending::None);
     set_errno(error);
     result
 }

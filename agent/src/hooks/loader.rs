@@ -1,4 +1,4 @@
-//! The loader's functions decide by their caller's address, so these hooks leave no frame.
+//! `dlopen` and `dlsym` decide by their caller's address, so their hooks leave no frame.
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
@@ -12,7 +12,7 @@ type Opaque = unsafe extern "C" fn();
 
 hooks! {
     dlopen: Opaque,
-    dlclose: Opaque,
+    dlclose: unsafe extern "C-unwind" fn(*mut c_void) -> c_int,
     dlsym: Opaque,
 }
 
@@ -42,18 +42,14 @@ unsafe extern "C" fn before_dlopen(path: *const c_char, flags: c_int) -> Opaque 
     real::dlopen()
 }
 
-#[unsafe(naked)]
-#[unsafe(no_mangle)]
-unsafe extern "C" fn dlclose() {
-    stacktick_unwind::detour!(before_dlclose)
-}
-
 /// The library's file may be overwritten as soon as it is unloaded, so its frames are named first.
-extern "C" fn before_dlclose() -> Opaque {
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
     if stacktick_sampler::has_records() {
         shield(stacktick_collector::flush);
     }
-    real::dlclose()
+    // SAFETY: the hook's contract.
+    imports::around_close(|| unsafe { real::dlclose()(handle) })
 }
 
 #[unsafe(naked)]

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use libc::pid_t;
 use stacktick_collector as collector;
+use stacktick_collector::ending::{self, Ending};
 use stacktick_sampler as sampler;
 
 use super::{errno, set_errno};
@@ -25,7 +26,7 @@ hooks! {
 /// A fork handler would be too early: the host's allocator may still be locked by its own.
 fn following(fork: impl FnOnce() -> c_int) -> c_int {
     let was_sampled = sampler::is_own_process();
-    let result = probes::apart_from_patching(fork);
+    let result = fork();
     if result == 0 && was_sampled {
         shield(|| {
             imports::stop_after_fork();
@@ -60,9 +61,12 @@ unsafe extern "C" fn forkpty(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn daemon(keep_folder: c_int, keep_streams: c_int) -> c_int {
+    ending::expect(Ending::Exit);
     shield(collector::flush);
     // SAFETY: the hook's contract.
-    following(|| unsafe { real::daemon()(keep_folder, keep_streams) })
+    let result = following(|| unsafe { real::daemon()(keep_folder, keep_streams) });
+    ending::expect(Ending::None);
+    result
 }
 
 pub fn alone(call: impl FnOnce() -> c_int) -> c_int {
@@ -90,11 +94,12 @@ unsafe extern "C" fn setns(namespace: c_int, kinds: c_int) -> c_int {
 
 /// After these the collector is gone, or may be unable to open the recording.
 macro_rules! flush_before {
-    ($($name:ident),*) => {$(
+    ($($name:ident $(as $ending:ident)?),*) => {$(
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
             extern "C" fn flush() -> Opaque {
+                $(ending::expect(Ending::$ending);)?
                 shield(collector::flush);
                 real::$name()
             }
@@ -102,4 +107,4 @@ macro_rules! flush_before {
         }
     )*};
 }
-flush_before!(_exit, _Exit, chroot);
+flush_before!(_exit as Exit, _Exit as Exit, chroot);

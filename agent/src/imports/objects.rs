@@ -1,26 +1,41 @@
 //! The loaded objects, and the places where each keeps the addresses of others' functions.
 
-use std::ffi::{c_int, c_void};
-use std::ops::{ControlFlow, Range};
-use std::slice;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::ffi::c_void;
+use std::iter::successors;
+use std::ops::Range;
+use std::time::Duration;
 
-use libc::{Elf64_Phdr, dl_phdr_info};
 use object::elf::{DT_JMPREL, DT_PLTRELSZ, DT_RELA, DT_RELACOUNT, DT_RELASZ, DT_STRTAB, DT_SYMTAB};
 use stacktick_unwind::arch::{IMPORT_RELOCATIONS, POINTER_RELOCATION};
 use stacktick_unwind::elf::Dynamic;
-use stacktick_unwind::memory::{c_string, read};
-use stacktick_unwind::modules;
+use stacktick_unwind::memory::{self, c_string, follow, read};
+use stacktick_unwind::modules::{self, MAX_MODULES};
+
+use super::closing;
 
 const PAGE: usize = 4096;
 const ENTRY_SIZE: usize = 24;
+/// Offsets in glibc's public `struct link_map`.
+const LINK_NAME: usize = 8;
+const LINK_DYNAMIC: usize = 16;
+const LINK_NEXT: usize = 24;
+const LINK_PREVIOUS: usize = 32;
 
-/// It stays loaded while it is visited.
-pub struct Object<'a> {
-    info: &'a dl_phdr_info,
-    /// Its dynamic section, which means the same object only until one is unloaded.
-    pub id: usize,
+pub struct Object {
+    pub id: Id,
+    /// Where its ELF header is.
+    start: usize,
+    bias: usize,
+}
+
+/// Tells an object from an earlier one in its place. Each `dlclose` changes every id.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Id {
+    dynamic: usize,
+    link_map: usize,
+    /// glibc unloads its own modules without `dlclose`.
+    name_hash: u32,
+    closes: u64,
 }
 
 pub struct Import {
@@ -31,44 +46,62 @@ pub struct Import {
     pub own_definition: Option<usize>,
 }
 
-/// Visits all objects but ours. The loader's list is locked meanwhile.
-pub fn each<F: FnMut(&Object) -> ControlFlow<()>>(mut visit: F) {
-    unsafe extern "C" fn step<F: FnMut(&Object) -> ControlFlow<()>>(
-        info: *mut dl_phdr_info,
-        _: usize,
-        visit: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid description, and `each` the closure.
-        let (info, visit) = unsafe { (&*info, &mut *visit.cast::<F>()) };
-        let dynamic = Object { info, id: 0 }.ranges(libc::PT_DYNAMIC, 0).next();
-        let object = Object { info, id: dynamic.unwrap_or_default().start };
-        // The list includes an object that another thread is still relocating.
-        let is_fit =
-            modules::is_loaded(object.id) && !object.holds(step::<F> as *const () as usize);
-        (is_fit && visit(&object).is_break()).into()
-    }
-    // SAFETY: `step` expects this pointer.
-    unsafe { libc::dl_iterate_phdr(Some(step::<F>), (&raw mut visit).cast()) };
+/// The link maps of the objects that the loader lists ahead of the one with this map.
+pub fn ahead_of(link_map: usize) -> impl Iterator<Item = usize> {
+    successors(Some(link_map), |map| follow(map + LINK_PREVIOUS)).skip(1).take(MAX_MODULES)
 }
 
-impl Object<'_> {
-    /// How many objects the process has loaded so far.
-    pub fn loads(&self) -> u64 {
-        self.info.dlpi_adds
-    }
+/// Lends out all objects but ours, and holds `dlclose` back meanwhile. It takes none of the
+/// loader's locks, so a `dlopen` may be changing the list. Gives `None` if a `dlclose` is running.
+pub fn with_all<T>(patience: Duration, visit: impl FnOnce(&[Object]) -> T) -> Option<T> {
+    let (_, own) = modules::locate(is_read_only as *const () as usize)?;
+    closing::between_closes(patience, |closes| {
+        // A `dlopen` that fails frees its link maps.
+        let next = |&map: &usize| {
+            follow(map + LINK_NEXT)
+                .filter(|next| read(next.wrapping_add(LINK_PREVIOUS)) == Some(map))
+        };
+        let maps = successors(ahead_of(own).last(), next).take(MAX_MODULES);
+        let others = maps.filter(|&map| map != own);
+        visit(&Vec::from_iter(others.filter_map(|map| Object::new(map, closes))))
+    })
+}
 
-    pub fn unloads(&self) -> u64 {
-        self.info.dlpi_subs
+/// Asks the kernel to OR the word with 0, so that the answer costs no fault.
+fn is_read_only(address: usize) -> bool {
+    let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
+    let change = libc::FUTEX_OP(libc::FUTEX_OP_OR, 0, libc::FUTEX_OP_CMP_EQ, 0);
+    // SAFETY: the change is atomic and leaves the word as it was. Nobody waits on either word.
+    let status = unsafe {
+        libc::syscall(libc::SYS_futex, &0u32, operation, 0usize, 0usize, address, change)
+    };
+    status < 0
+}
+
+impl Object {
+    /// `None` for one that another thread is still relocating.
+    fn new(link_map: usize, closes: u64) -> Option<Self> {
+        let dynamic = follow(link_map + LINK_DYNAMIC)?;
+        let (start, _) = modules::locate(dynamic).filter(|place| place.1 == link_map)?;
+        let name =
+            (read(link_map + LINK_NAME)?..).map_while(|at| read::<u8>(at).filter(|&c| c != 0));
+        let name_hash = name.fold(0u32, |hash, c| hash.wrapping_mul(31).wrapping_add(c.into()));
+        Some(Self { id: Id { dynamic, link_map, name_hash, closes }, start, bias: read(link_map)? })
     }
 
     fn ranges(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<usize>> {
-        // SAFETY: the description says where the program headers are, and how many.
-        let all =
-            unsafe { slice::from_raw_parts(self.info.dlpi_phdr, self.info.dlpi_phnum.into()) };
-        let is_wanted = move |it: &&Elf64_Phdr| it.p_type == kind && it.p_flags & flags == flags;
-        all.iter().filter(is_wanted).map(|segment| {
-            let start = (self.info.dlpi_addr + segment.p_vaddr) as usize;
-            start..start + segment.p_memsz as usize
+        use std::mem::offset_of;
+
+        use libc::{Elf64_Ehdr as Header, Elf64_Phdr as Segment};
+        let is_elf = read(self.start) == Some(u32::from_le_bytes(object::elf::ELFMAG));
+        let count = read::<u16>(self.start + offset_of!(Header, e_phnum)).filter(|_| is_elf);
+        let first = read(self.start + offset_of!(Header, e_phoff)).unwrap_or(0);
+        (0..usize::from(count.unwrap_or(0))).filter_map(move |index| {
+            let at = self.start.wrapping_add(first).wrapping_add(index * size_of::<Segment>());
+            let has_flags = read::<u32>(at + offset_of!(Segment, p_flags))? & flags == flags;
+            (read(at) == Some(kind) && has_flags).then_some(())?;
+            let start = self.bias.wrapping_add(read(at + offset_of!(Segment, p_vaddr))?);
+            Some(start..start.checked_add(read(at + offset_of!(Segment, p_memsz))?)?)
         })
     }
 
@@ -78,7 +111,7 @@ impl Object<'_> {
 
     /// Those whose name `choose` knows.
     pub fn imports<T>(&self, choose: impl Fn(&[u8]) -> Option<T>) -> Vec<(Import, T)> {
-        let dynamic = Dynamic { address: self.id, bias: self.info.dlpi_addr as usize };
+        let dynamic = Dynamic { address: self.id.dynamic, bias: self.bias };
         let Some((symbols, names)) = dynamic.pointer(DT_SYMTAB).zip(dynamic.pointer(DT_STRTAB))
         else {
             return Vec::new();
@@ -106,24 +139,27 @@ impl Object<'_> {
         calls.step_by(ENTRY_SIZE).chain(data.step_by(ENTRY_SIZE)).filter_map(import).collect()
     }
 
-    /// Does nothing if the slot no longer holds `old`.
+    /// Returns false if the slot no longer holds `old`, or the host has made it read-only.
     ///
     /// # Safety
     /// The import must be this object's, and `new` a function that can stand in for it.
-    pub unsafe fn replace(&self, import: &Import, old: usize, new: usize) {
+    pub unsafe fn replace(&self, import: &Import, old: usize, new: usize) -> bool {
+        // SAFETY: the slot is aligned, and the rest is the caller's promise.
+        let write = || unsafe { memory::replace(import.slot, old, new) };
+        if !is_read_only(import.slot) {
+            return write();
+        }
         // What the loader made read-only after relocating it, in whole pages.
         let sealed = self.ranges(libc::PT_GNU_RELRO, 0).next().unwrap_or_default();
         let page = import.slot & !(PAGE - 1);
         let is_sealed = (sealed.start & !(PAGE - 1)..sealed.end & !(PAGE - 1)).contains(&page);
-        let protect = |access| {
-            // SAFETY: the page belongs to the import table, and ends up as it was.
-            !is_sealed || unsafe { libc::mprotect(page as *mut c_void, PAGE, access) } == 0
-        };
-        if protect(libc::PROT_READ | libc::PROT_WRITE) {
-            // SAFETY: the slot is aligned and writable.
-            let slot = unsafe { AtomicUsize::from_ptr(import.slot as *mut usize) };
-            let _ = slot.compare_exchange(old, new, Relaxed, Relaxed);
+        let is_here = modules::locate(self.id.dynamic) == Some((self.start, self.id.link_map));
+        // SAFETY: the page belongs to the import table, and ends up as it was.
+        let protect = |access| unsafe { libc::mprotect(page as *mut c_void, PAGE, access) } == 0;
+        is_sealed && is_here && protect(libc::PROT_READ | libc::PROT_WRITE) && {
+            let is_written = write();
             protect(libc::PROT_READ);
+            is_written
         }
     }
 }

@@ -43,6 +43,16 @@ probes! {
     New fn _ZnamRKSt9nothrow_t(size: usize, tag: usize) -> usize = |real| note(&PROBE, real(), size);
     New fn _ZnwmSt11align_val_t(size: usize, align: usize) -> usize = |real| note(&PROBE, real(), size);
     New fn _ZnamSt11align_val_t(size: usize, align: usize) -> usize = |real| note(&PROBE, real(), size);
+    New fn _ZnwmSt11align_val_tRKSt9nothrow_t(size: usize, align: usize, tag: usize) -> usize =
+        |real| note(&PROBE, real(), size);
+    New fn _ZnamSt11align_val_tRKSt9nothrow_t(size: usize, align: usize, tag: usize) -> usize =
+        |real| note(&PROBE, real(), size);
+    Delete fn _ZdlPvRKSt9nothrow_t(block: usize, tag: usize) = |real| freeing(block, real);
+    Delete fn _ZdaPvRKSt9nothrow_t(block: usize, tag: usize) = |real| freeing(block, real);
+    Delete fn _ZdlPvSt11align_val_tRKSt9nothrow_t(block: usize, align: usize, tag: usize) =
+        |real| freeing(block, real);
+    Delete fn _ZdaPvSt11align_val_tRKSt9nothrow_t(block: usize, align: usize, tag: usize) =
+        |real| freeing(block, real);
     Delete fn _ZdlPv(block: usize) = |real| freeing(block, real);
     Delete fn _ZdaPv(block: usize) = |real| freeing(block, real);
     Delete fn _ZdlPvm(block: usize, size: usize) = |real| freeing(block, real);

@@ -1,10 +1,10 @@
 //! Waits for pthread mutexes and read-write locks. A lock that is free is taken at once.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use libc::{pthread_mutex_t as Mutex, pthread_rwlock_t as RwLock};
+use libc::{pthread_mutex_t as Mutex, pthread_rwlock_t as RwLock, timespec};
 use stacktick_vm_shim::probes::waits::{self, Wait};
 
 use super::{Probe, may_walk};
@@ -17,22 +17,43 @@ const KIND_AT: usize = 4;
 const SPECIAL_KINDS: i32 = 16 | 32 | 64;
 const OWNER_BITS: i32 = 0x3fff_ffff;
 
+// glibc refuses some deadlines even if the lock is free, so those go straight to it.
 probes! {
     Lock fn pthread_mutex_lock(lock: *mut Mutex) -> c_int = |real| mutex(&PROBE, lock, real);
-    Lock fn pthread_mutex_timedlock(lock: *mut Mutex, until: usize) -> c_int =
+    Lock fn pthread_mutex_timedlock(lock: *mut Mutex, until: Until) -> c_int =
         |real| mutex(&PROBE, lock, real);
-    Lock fn pthread_mutex_clocklock(lock: *mut Mutex, clock: c_int, until: usize) -> c_int =
-        |real| mutex(&PROBE, lock, real);
+    Lock fn pthread_mutex_clocklock(lock: *mut Mutex, clock: c_int, until: Until) -> c_int =
+        |real| if is_clock(clock) { mutex(&PROBE, lock, real) } else { real() };
     Lock fn pthread_rwlock_rdlock(lock: *mut RwLock) -> c_int = |real| reading(&PROBE, lock, real);
-    Lock fn pthread_rwlock_timedrdlock(lock: *mut RwLock, until: usize) -> c_int =
-        |real| reading(&PROBE, lock, real);
-    Lock fn pthread_rwlock_clockrdlock(lock: *mut RwLock, clock: c_int, until: usize) -> c_int =
-        |real| reading(&PROBE, lock, real);
+    Lock fn pthread_rwlock_timedrdlock(lock: *mut RwLock, until: Until) -> c_int =
+        |real| if is_time(until) { reading(&PROBE, lock, real) } else { real() };
+    Lock fn pthread_rwlock_clockrdlock(lock: *mut RwLock, clock: c_int, until: Until) -> c_int =
+        |real| if is_clock(clock) && is_time(until) { reading(&PROBE, lock, real) } else { real() };
     Lock fn pthread_rwlock_wrlock(lock: *mut RwLock) -> c_int = |real| writing(&PROBE, lock, real);
-    Lock fn pthread_rwlock_timedwrlock(lock: *mut RwLock, until: usize) -> c_int =
-        |real| writing(&PROBE, lock, real);
-    Lock fn pthread_rwlock_clockwrlock(lock: *mut RwLock, clock: c_int, until: usize) -> c_int =
-        |real| writing(&PROBE, lock, real);
+    Lock fn pthread_rwlock_timedwrlock(lock: *mut RwLock, until: Until) -> c_int =
+        |real| if is_time(until) { writing(&PROBE, lock, real) } else { real() };
+    Lock fn pthread_rwlock_clockwrlock(lock: *mut RwLock, clock: c_int, until: Until) -> c_int =
+        |real| if is_clock(clock) && is_time(until) { writing(&PROBE, lock, real) } else { real() };
+}
+
+type Until = *const timespec;
+
+fn is_clock(clock: c_int) -> bool {
+    clock == libc::CLOCK_REALTIME || clock == libc::CLOCK_MONOTONIC
+}
+
+fn is_time(until: Until) -> bool {
+    // SAFETY: for a read-write lock, glibc too reads it first unless it is null.
+    unsafe { until.as_ref() }.is_none_or(|time| (0..1_000_000_000).contains(&time.tv_nsec))
+}
+
+/// The function that a probe tries first.
+pub fn attempt(probe: &Probe) -> &'static CStr {
+    match probe.name() {
+        name if name.ends_with("rdlock") => c"pthread_rwlock_tryrdlock",
+        name if name.ends_with("wrlock") => c"pthread_rwlock_trywrlock",
+        _ => c"pthread_mutex_trylock",
+    }
 }
 
 #[inline(always)]

@@ -38,8 +38,9 @@ mod real;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use patches::{apart_from_patching, note_deep_binding, patch_new_objects};
+pub use patches::{note_deep_binding, patch_new_objects};
 pub use patches::{put_in_place, restart_after_fork};
+pub use real::find_real_functions;
 use stacktick_collector::native_probes::Wanted;
 use stacktick_sampler::{Stack, walk_from};
 use stacktick_unwind::Cursor;

@@ -5,28 +5,25 @@
 
 use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use stacktick_collector::native_probes::{self, Wanted};
+use stacktick_collector::native_probes::{self, Gaps, Wanted};
 use stacktick_sampler::{self as sampler, signals};
 use stacktick_unwind::arch::LAZY_RELOCATION;
 use stacktick_unwind::memory::read;
 
 use super::real::{self, Found};
 use super::{Probe, Role, all};
-use crate::imports::objects::{self, Import, Object};
-
-const PATIENCE: Duration = Duration::from_millis(500);
+use crate::imports::PATIENCE;
+use crate::imports::objects::{self, Id, Import, Object};
 
 struct Patches {
-    /// By the object's id.
-    imports: BTreeMap<usize, Vec<(Import, &'static Probe)>>,
-    loads: u64,
-    unloads: u64,
+    imports: BTreeMap<Id, Vec<(Import, &'static Probe)>>,
+    /// What the last pass over all objects was for.
+    in_place: Option<Wanted>,
 }
 
 struct Shared(UnsafeCell<Mutex<Patches>>);
@@ -35,14 +32,12 @@ struct Shared(UnsafeCell<Mutex<Patches>>);
 unsafe impl Sync for Shared {}
 
 const fn unpatched() -> Mutex<Patches> {
-    Mutex::new(Patches { imports: BTreeMap::new(), loads: 0, unloads: 0 })
+    Mutex::new(Patches { imports: BTreeMap::new(), in_place: None })
 }
 
 static PATCHES: Shared = Shared(UnsafeCell::new(unpatched()));
 static MAY_BE_IN_PLACE: AtomicBool = AtomicBool::new(false);
 static HAS_DEEP_BINDING: AtomicBool = AtomicBool::new(false);
-static IS_PATCHING: AtomicBool = AtomicBool::new(false);
-static FORKS: AtomicU32 = AtomicU32::new(0);
 
 fn patches() -> &'static Mutex<Patches> {
     // SAFETY: see `Sync` above.
@@ -54,88 +49,62 @@ pub fn note_deep_binding() {
     HAS_DEEP_BINDING.store(true, SeqCst);
 }
 
-/// Waits, within a limit, since the other thread may be one that a signal has interrupted.
-fn wait_while(is_busy: impl Fn() -> bool) -> bool {
-    let deadline = is_busy().then(|| Instant::now() + PATIENCE);
-    while let Some(deadline) = deadline.filter(|_| is_busy()) {
-        if Instant::now() > deadline {
-            return false;
-        }
-        std::thread::yield_now();
-    }
-    true
-}
-
-/// glibc does not unlock its list of objects in the child of a `fork`.
-pub fn apart_from_patching<T>(fork: impl FnOnce() -> T) -> T {
-    FORKS.fetch_add(1, SeqCst);
-    wait_while(|| IS_PATCHING.load(SeqCst));
-    let result = fork();
-    FORKS.fetch_sub(1, SeqCst);
-    result
-}
-
 /// # Safety
 /// There must be one thread.
 pub unsafe fn restart_after_fork() {
     native_probes::forget_after_fork();
-    FORKS.store(0, SeqCst);
-    IS_PATCHING.store(false, SeqCst);
     // SAFETY: the caller's promise. The old value is of the parent's heap, and is not dropped.
     unsafe { PATCHES.0.get().write(unpatched()) };
 }
 
-pub fn put_in_place(wanted: Wanted) -> Option<&'static str> {
-    pass(wanted, false)?.gap
-}
-
-pub fn patch_new_objects() {
-    if MAY_BE_IN_PLACE.load(SeqCst) && sampler::is_own_process() {
-        pass(native_probes::wanted(), true);
-    }
-}
-
-fn pass(wanted: Wanted, only_after_load: bool) -> Option<Found> {
+pub fn put_in_place(wanted: Wanted) -> Gaps {
     let wants_any = wanted != Wanted::default();
-    if !wants_any && !MAY_BE_IN_PLACE.load(SeqCst) {
-        return None;
+    if (wants_any || MAY_BE_IN_PLACE.load(SeqCst))
+        && let Ok(mut patches) = patches().lock()
+    {
+        let patience = if patches.in_place == Some(wanted) { Duration::ZERO } else { PATIENCE };
+        patches.pass(wanted, patience, false);
     }
-    // A host's thread may hold the loader's locks, so it never waits for this one.
-    let mut patches =
-        if only_after_load { patches().try_lock().ok()? } else { patches().lock().ok()? };
-    let found = real::found();
-    wait_while(|| !only_after_load && FORKS.load(SeqCst) > 0);
-    IS_PATCHING.store(true, SeqCst);
-    if FORKS.load(SeqCst) == 0 {
-        signals::with_faults_open(|| {
-            patches.visit_all(wanted, found, only_after_load);
-            MAY_BE_IN_PLACE.store(wants_any, SeqCst);
-        });
+    real::found().filter(|_| wants_any).map(|found| found.gaps).unwrap_or_default()
+}
+
+/// A host's thread may hold locks of any kind, so it waits for nothing here.
+pub fn patch_new_objects() {
+    if MAY_BE_IN_PLACE.load(SeqCst)
+        && sampler::is_own_process()
+        && let Ok(mut patches) = patches().try_lock()
+    {
+        patches.pass(native_probes::wanted(), Duration::ZERO, true);
     }
-    IS_PATCHING.store(false, SeqCst);
-    if !wants_any {
-        patches.imports.clear();
-    }
-    wants_any.then_some(found)
 }
 
 impl Patches {
-    fn visit_all(&mut self, wanted: Wanted, found: Found, mut only_after_load: bool) {
-        objects::each(|object| {
-            let old_loads = std::mem::replace(&mut self.loads, object.loads());
-            if std::mem::take(&mut only_after_load) && old_loads == object.loads() {
-                return ControlFlow::Break(());
-            }
-            if std::mem::replace(&mut self.unloads, object.unloads()) != object.unloads() {
-                self.imports.clear();
-            }
-            let imports =
-                self.imports.entry(object.id).or_insert_with(|| probed_imports(object, found));
-            for (import, probe) in imports.iter() {
+    fn pass(&mut self, wanted: Wanted, patience: Duration, only_after_change: bool) {
+        let Some(found) = real::found() else { return };
+        signals::with_faults_open(|| {
+            objects::with_all(patience, |objects| {
+                self.visit(objects, wanted, found, only_after_change)
+            });
+        });
+    }
+
+    fn visit(&mut self, objects: &[Object], wanted: Wanted, found: Found, only_after_change: bool) {
+        let is_as_before = self.in_place.replace(wanted) == Some(wanted)
+            && objects.iter().all(|object| self.imports.contains_key(&object.id));
+        if is_as_before && only_after_change {
+            return;
+        }
+        let wants_any = wanted != Wanted::default();
+        MAY_BE_IN_PLACE.store(true, SeqCst);
+        let mut known = std::mem::take(&mut self.imports);
+        for object in objects {
+            let imports = known.remove(&object.id).unwrap_or_else(|| probed_imports(object, found));
+            for (import, probe) in &imports {
                 patch(object, import, probe, probe.is_in(wanted), found);
             }
-            ControlFlow::Continue(())
-        });
+            self.imports.extend(wants_any.then_some((object.id, imports)));
+        }
+        MAY_BE_IN_PLACE.store(wants_any, SeqCst);
     }
 }
 
@@ -164,6 +133,7 @@ fn patch(object: &Object, import: &Import, probe: &Probe, is_wanted: bool, found
         false if old == hook => real,
         _ => return,
     };
+    // A probe that cannot be taken out stays, and only passes its calls on.
     // SAFETY: the two functions have the signature that the import's name stands for.
     unsafe { object.replace(import, old, new) };
 }

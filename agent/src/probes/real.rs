@@ -1,20 +1,25 @@
 //! Finds the functions that the host's calls go to without us.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
+
+use stacktick_collector::native_probes::Gaps;
+use stacktick_unwind::modules;
 
 use super::{Role, all};
 use crate::hooks::real_dlsym;
+use crate::imports::objects;
 
 const WITH_SYMBOL: c_int = 1;
-const WITH_LINK_MAP: c_int = 2;
-/// In a link map, counted in words.
-const PREVIOUS_AT: usize = 4;
 
+const OWN_LOCKS: &str = "a program or library stands in for some of glibc's lock functions, \
+    and lock lacks the waits in those";
 const OWN_ALLOCATOR: &str = "a program has its own malloc, whose direct calls cannot be seen: \
     alloc has only those of its libraries, and live may hold blocks that the program has freed";
+
+static FOUND: OnceLock<Found> = OnceLock::new();
 
 #[derive(Clone, Copy)]
 pub struct Found {
@@ -23,7 +28,7 @@ pub struct Found {
     pub allocator: usize,
     /// The loader is sure to bind a slot to the function that was found.
     pub is_certain: bool,
-    pub gap: Option<&'static str>,
+    pub gaps: Gaps,
 }
 
 fn look_up(scope: *mut c_void, name: &CStr) -> usize {
@@ -44,15 +49,13 @@ fn describe(address: usize, what: c_int) -> *mut c_void {
     result
 }
 
+fn link_map(address: usize) -> Option<usize> {
+    modules::locate(address).map(|place| place.1)
+}
+
 /// How many objects the loader's list has ahead of the one that holds `address`.
 fn rank(address: usize) -> usize {
-    // SAFETY: it is asked only of objects that came with the executable, and stay.
-    let previous =
-        |&map: &*mut c_void| Some(unsafe { *map.cast::<*mut c_void>().add(PREVIOUS_AT) });
-    let first = Some(describe(address, WITH_LINK_MAP));
-    std::iter::successors(first, |map| (!map.is_null()).then(|| previous(map))?)
-        .count()
-        .saturating_sub(2)
+    link_map(address).map_or(0, |map| objects::ahead_of(map).count())
 }
 
 /// An executable at a fixed address that takes a function's address gives its own stub that name.
@@ -62,14 +65,14 @@ fn is_stub(address: usize) -> bool {
     symbol.is_some_and(|symbol| symbol.st_shndx == 0)
 }
 
-/// Threads that race all find the same, so none waits, not even in the child of a `fork`.
-pub fn found() -> Found {
-    static FOUND: AtomicPtr<Found> = AtomicPtr::new(ptr::null_mut());
-    if FOUND.load(Acquire).is_null() {
-        FOUND.store(Box::into_raw(Box::new(find())), Release);
-    }
-    // SAFETY: it is never freed.
-    unsafe { *FOUND.load(Acquire) }
+/// For the constructor. A lookup takes the loader's lock, so the collector must never make one: a
+/// library's constructor may hold that lock while it waits for the collector.
+pub fn find_real_functions() {
+    FOUND.get_or_init(find);
+}
+
+pub fn found() -> Option<Found> {
+    FOUND.get().copied()
 }
 
 fn has_sized_frees() -> bool {
@@ -90,8 +93,10 @@ fn find() -> Found {
         address => address,
     };
     let (libc, allocator) = (definition(c"gnu_get_libc_version"), definition(c"malloc"));
-    let together = |a, b| describe(a, WITH_LINK_MAP) == describe(b, WITH_LINK_MAP);
+    let together = |a, b| link_map(a) == link_map(b);
     let is_replaced = !together(libc, allocator);
+    let mut gaps =
+        Gaps { allocations: (rank(allocator) == 0).then_some(OWN_ALLOCATOR), locks: None };
     for probe in all() {
         let name = CStr::from_bytes_with_nul(probe.name.as_bytes()).unwrap_or_default();
         let real = match probe.role {
@@ -101,9 +106,16 @@ fn find() -> Found {
             Role::New | Role::Delete => {
                 Some(definition(name)).filter(|&it| together(it, allocator))
             }
+            // A probe calls one function in place of the other, which a stand-in would notice.
+            Role::Lock => {
+                let (real, attempt) = (definition(name), definition(super::locks::attempt(probe)));
+                let is_glibcs = together(real, libc) && together(attempt, libc);
+                gaps.locks = gaps.locks.or((!is_glibcs).then_some(OWN_LOCKS));
+                is_glibcs.then_some(real)
+            }
             _ => Some(definition(name)),
         };
         probe.real.store(real.unwrap_or(0), Relaxed);
     }
-    Found { libc, allocator, is_certain, gap: (rank(allocator) == 0).then_some(OWN_ALLOCATOR) }
+    Found { libc, allocator, is_certain, gaps }
 }

@@ -211,6 +211,9 @@ fn finish(
             _ if u128::from(profile.duration_ns) <= delay.as_nanos() && !delay.is_zero() => {
                 bail!("{name} has no samples, as it ended within the delay; lower --delay")
             }
+            _ if options.events.has_least_alloc_interval() => {
+                bail!("{name} has no samples, as no allocation was seen; run longer")
+            }
             _ => bail!(
                 "{name} has no samples, as {}",
                 crate::words::why_no_samples(

@@ -47,6 +47,7 @@ impl<'a> Facts<'a> {
     pub fn measurements(&self) -> Vec<Fact> {
         let duration = self.profile.duration_ns;
         let markers = self.markers();
+        let [others, empty] = self.other_events();
         let mut facts = present([
             ("Duration", (duration > 0).then(|| time(duration as f64))),
             ("Samples", Some(self.samples(&markers))),
@@ -58,7 +59,8 @@ impl<'a> Facts<'a> {
             ("Labels", self.labels()),
             ("Failed", self.failures(&markers)),
             ("Lost", self.losses(&markers)),
-            ("Also has", self.other_events()),
+            ("Also has", others),
+            ("Empty", empty),
         ]);
         facts.extend(self.profile.warnings.iter().map(|warning| ("Warning", warning.clone())));
         facts
@@ -221,10 +223,19 @@ impl<'a> Facts<'a> {
         }
     }
 
-    fn other_events(&self) -> Option<String> {
-        let names = self.profile.events.rows().iter().map(|event| event.name.as_str());
-        let others: Vec<_> = names.filter(|name| *name != self.event.name).collect();
-        (!others.is_empty()).then(|| format!("{} (choose with --event)", others.join(", ")))
+    /// Those with samples, and those without.
+    fn other_events(&self) -> [Option<String>; 2] {
+        let Profile { events, samples, .. } = self.profile;
+        let sampled: BTreeSet<_> = samples.iter().map(|sample| sample.event.index()).collect();
+        let others = |has_samples: bool, remark: &str| {
+            let is_listed = |(index, event): &(usize, &Event)| {
+                event.name != self.event.name && sampled.contains(index) == has_samples
+            };
+            let listed = events.rows().iter().enumerate().filter(is_listed);
+            let names: Vec<_> = listed.map(|(_, event)| event.name.as_str()).collect();
+            (!names.is_empty()).then(|| format!("{}{remark}", names.join(", ")))
+        };
+        [others(true, " (choose with --event)"), others(false, " had no samples")]
     }
 
     fn share(&self, tally: &Tally) -> String {

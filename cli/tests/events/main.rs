@@ -7,6 +7,7 @@ mod java_allocations;
 mod locks;
 mod native_allocations;
 mod probed;
+mod probed_hosts;
 #[path = "../hosts/programs.rs"]
 mod programs;
 mod wall;

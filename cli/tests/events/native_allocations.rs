@@ -126,6 +126,7 @@ fn probes_are_in_place_only_while_they_are_wanted() {
 #[test]
 fn options_that_make_no_sense_name_their_cure() {
     for (options, cure) in [
+        ("-e live", "-e alloc --live"),
         ("--live", "add the event alloc"),
         ("-e cpu --alloc-interval 1m", "add the event alloc"),
         ("-e alloc --alloc-interval 10ms", "give a size"),

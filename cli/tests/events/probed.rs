@@ -20,7 +20,9 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     compile_c(&source("heap.c"), &folder.join("heap-sealed"), &["-fno-plt", "-Wl,-z,now,-z,relro"]);
     compile_c(&source("heap.c"), &folder.join("heap-fixed"), &["-fno-pie", "-no-pie"]);
     compile_c(&source("mutexes.c"), &folder.join("mutexes"), &["-Wl,-z,lazy"]);
-    for name in ["heap_plugin", "allocator"] {
+    compile_c(&source("probed_hosts.c"), &folder.join("probed_hosts"), &["-Wl,-z,lazy"]);
+    compile_c(&source("nothrow.cc"), &folder.join("nothrow"), &["-fno-builtin", "-lstdc++"]);
+    for name in ["heap_plugin", "allocator", "lock_counter"] {
         run(Command::new("g++")
             .args(["-O2", "-g", "-fno-builtin", "-shared", "-fPIC", "-o"])
             .args([folder.join(format!("{name}.so")), source(&format!("{name}.cc"))]));

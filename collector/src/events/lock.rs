@@ -46,9 +46,11 @@ impl Source for Lock {
         (sampler::Event::LOCK, &self.event)
     }
 
-    fn start(&mut self, _: Duration, _: &mut StreamWriter) {
+    fn start(&mut self, _: Duration, writer: &mut StreamWriter) {
         self.watcher = Some(Watcher::open());
-        native_probes::want_locks(true);
+        if let Some(gap) = native_probes::want_locks(true) {
+            writer.warning(gap);
+        }
         java::want_locks(true);
     }
 

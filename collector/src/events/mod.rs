@@ -10,6 +10,8 @@ mod wall;
 
 use std::time::Duration;
 
+pub use alloc::ending;
+
 pub use options::EventOptions;
 use options::Kind;
 use stacktick_profile::recording::{StreamWriter, WrittenSample};

@@ -16,8 +16,15 @@ pub struct Wanted {
     pub locks: bool,
 }
 
-/// Puts just those probes in place, in all libraries so far. Gives what the allocation probes miss.
-pub type Patcher = fn(Wanted) -> Option<&'static str>;
+/// What each kind of probe misses, as a warning.
+#[derive(Clone, Copy, Default)]
+pub struct Gaps {
+    pub allocations: Option<&'static str>,
+    pub locks: Option<&'static str>,
+}
+
+/// Puts just those probes in place, in all libraries so far.
+pub type Patcher = fn(Wanted) -> Gaps;
 
 static PATCHER: OnceLock<Patcher> = OnceLock::new();
 static INTERVAL: AtomicU64 = AtomicU64::new(0);
@@ -41,12 +48,13 @@ pub fn wanted() -> Wanted {
     if java::is_absent() { wanted } else { Wanted::default() }
 }
 
-pub fn refresh() -> Option<&'static str> {
-    PATCHER.get()?(wanted())
+pub fn refresh() -> Gaps {
+    PATCHER.get().map(|patcher| patcher(wanted())).unwrap_or_default()
 }
 
 /// The child's own recording, if it has one, asks again.
 pub fn forget_after_fork() {
+    super::ending::forget_after_fork();
     INTERVAL.store(0, Relaxed);
     [&FREES, &LOCKS].iter().for_each(|flag| flag.store(false, Relaxed));
 }
@@ -54,12 +62,12 @@ pub fn forget_after_fork() {
 pub(super) fn want_allocations(interval: u64, frees: bool) -> Option<&'static str> {
     INTERVAL.store(interval, Relaxed);
     FREES.store(frees, Relaxed);
-    refresh()
+    refresh().allocations
 }
 
-pub(super) fn want_locks(is_wanted: bool) {
+pub(super) fn want_locks(is_wanted: bool) -> Option<&'static str> {
     LOCKS.store(is_wanted, Relaxed);
-    refresh();
+    refresh().locks
 }
 
 pub(super) fn warn_if_absent(event: &str, writer: &mut StreamWriter) {

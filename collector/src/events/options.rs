@@ -37,6 +37,10 @@ impl EventOptions {
         if self.asked.is_empty() { &[Kind::Cpu] } else { &self.asked }
     }
 
+    pub fn has_least_alloc_interval(&self) -> bool {
+        self.alloc.has_least_interval()
+    }
+
     /// Gives `None` for another's option. An error is the cure for a bad value.
     pub(crate) fn set(&mut self, name: &str, text: &str) -> Option<Result<(), String>> {
         match name {
@@ -47,7 +51,10 @@ impl EventOptions {
 
     fn add(&mut self, name: &str) -> Result<(), String> {
         let kind = Kind::ALL.into_iter().find(|kind| kind.name() == name);
-        let cure = || format!("choose from {}", Kind::ALL.map(Kind::name).join(", "));
+        let cure = || match name {
+            "live" => "use -e alloc --live, or in the agent event=alloc,live=yes".into(),
+            _ => format!("choose from {}", Kind::ALL.map(Kind::name).join(", ")),
+        };
         let kind = kind.ok_or_else(cure)?;
         if !self.asked.contains(&kind) {
             self.asked.push(kind);

@@ -12,6 +12,7 @@ mod writer;
 pub use header::{Header, RunFile};
 pub use reader::{Error, Tally, is_recording, read};
 pub use symbols::encode_symbols;
+pub use wire::Ending;
 pub use writer::{Earlier, FunctionName, StreamWriter, WrittenSample};
 
 /// The format version that this build writes, and the newest that it reads.

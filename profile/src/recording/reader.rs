@@ -53,6 +53,7 @@ pub fn read(mut input: impl Read) -> Result<Profile, Error> {
             intact += chunk.stored_len();
         }
     }
+    streams.into_values().for_each(|stream| stream.end(&mut assembly));
     if intact == 0 && !is_recording(&bytes) {
         return Err(Error::NotARecording);
     }

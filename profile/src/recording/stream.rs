@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Error, wire};
+use super::{Ending, Error, wire};
 use crate::{Event, Frame, FrameKind, Function, Id, Interner, LabelSet, Line, Location, Loss};
 use crate::{Marker, Module, NativeAddress, Process, Profile, Sample, StackNode, Thread};
 use crate::{ThreadRole, ThreadState, Unit};
@@ -27,6 +27,8 @@ pub(super) struct Assembly {
     end_unix_ns: u64,
     /// The positions of samples that no longer count.
     withdrawn: FxHashSet<usize>,
+    /// Those that count only if their process is the recorded command, as it has exited.
+    left_at_exit: FxHashSet<usize>,
     /// Bytes that the profile may still take, which stops a decompression bomb.
     budget: usize,
 }
@@ -60,13 +62,18 @@ impl Assembly {
                 location.frames.clone_from(frames);
             }
         }
+        put_command_first(&mut profile);
+        let pid_of =
+            |sample: &Sample| profile.processes[profile.threads[sample.thread].process].pid;
+        let command = profile.processes.rows().first().map(|process| process.pid);
+        let is_of_child = |&at: &usize| Some(pid_of(&profile.samples[at])) != command;
+        self.withdrawn.extend(self.left_at_exit.into_iter().filter(is_of_child));
         if !self.withdrawn.is_empty() {
             let mut positions = 0..;
             profile
                 .samples
                 .retain(|_| positions.next().is_some_and(|at| !self.withdrawn.contains(&at)));
         }
-        put_command_first(&mut profile);
         let first_sample = profile.samples.iter().map(|sample| sample.time_ns).min();
         let start = run_start.into_iter().chain(first_sample).min().unwrap_or(self.end_unix_ns);
         profile.samples.iter_mut().for_each(|sample| sample.time_ns -= start);
@@ -144,6 +151,7 @@ pub(super) struct Stream {
     generation: u32,
     /// The positions of samples, by their keys.
     keyed: FxHashMap<u64, usize>,
+    ending: Ending,
     strings: Defined<String>,
     modules: Defined<Id<Module>>,
     functions: Defined<Id<Function>>,
@@ -167,6 +175,7 @@ impl Stream {
         if body.symbols {
             return Ok(());
         }
+        self.ending = body.ending.try_into().unwrap_or_default();
         let processes = &mut into.profile.processes;
         let id = *self.process.get_or_insert_with(|| processes.push(Process::default()));
         let process = &mut processes[id];
@@ -188,6 +197,14 @@ impl Stream {
             .try_for_each(|block| self.add_samples(block, body.time_us, id, into))?;
         into.withdrawn.extend(body.withdrawn.iter().filter_map(|key| self.keyed.remove(key)));
         Ok(())
+    }
+
+    pub fn end(self, into: &mut Assembly) {
+        match self.ending {
+            Ending::None => {}
+            Ending::Exit => into.left_at_exit.extend(self.keyed.into_values()),
+            Ending::Exec => into.withdrawn.extend(self.keyed.into_values()),
+        }
     }
 
     fn string(&self, number: u32) -> Option<&str> {

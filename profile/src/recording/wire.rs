@@ -37,6 +37,18 @@ pub struct Body {
     /// The keys of earlier samples that no longer count, such as allocations that were freed.
     #[prost(uint64, repeated, tag = "12")]
     pub withdrawn: Vec<u64>,
+    /// Only that of a stream's last chunk counts.
+    #[prost(enumeration = "Ending", tag = "13")]
+    pub ending: i32,
+}
+
+/// What is about to become of a process, and so of its heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+#[repr(i32)]
+pub enum Ending {
+    None = 0,
+    Exit = 1,
+    Exec = 2,
 }
 
 #[derive(Clone, Message)]

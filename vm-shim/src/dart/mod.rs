@@ -27,6 +27,7 @@ const NAMELESS: u8 = COMPILED + 3;
 
 /// Where the code of the first snapshot that a handler met ends, or 0.
 static FIRST_CODE_END: AtomicUsize = AtomicUsize::new(0);
+static FOUND: OnceLock<Option<Dart>> = OnceLock::new();
 
 struct Dart {
     /// One read of a thread-local variable of the executable, so a handler may call it.
@@ -38,10 +39,13 @@ struct Dart {
 
 /// The VM is linked into the executable or not there at all, so one look is enough.
 pub fn discover() {
-    static FOUND: OnceLock<Option<Dart>> = OnceLock::new();
     if let Some(dart) = FOUND.get_or_init(Dart::find) {
         crate::activate(dart);
     }
+}
+
+pub fn is_dart() -> bool {
+    FOUND.get().is_some_and(Option::is_some)
 }
 
 impl Dart {

@@ -9,7 +9,7 @@ use stacktick_profile::recording::{StreamWriter, WrittenSample};
 use stacktick_vm_shim::java;
 use stacktick_vm_shim::probes::java::survivors::{self, Fate};
 
-use super::{blocks, in_bytes};
+use super::{blocks, ending, in_bytes};
 
 struct Followed {
     sample: WrittenSample,
@@ -44,6 +44,7 @@ impl Live {
     }
 
     pub fn write_changes(&mut self, writer: &mut StreamWriter) {
+        writer.set_ending(ending::expected());
         // Once there is a JVM, `free` is no longer watched.
         let sees_frees = java::is_absent();
         for (&token, followed) in self.followed.iter().filter(|it| blocks::is_token(*it.0)) {

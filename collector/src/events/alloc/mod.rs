@@ -1,6 +1,7 @@
 //! Sampled allocations, and those of them that survive.
 
 pub mod blocks;
+pub mod ending;
 mod live;
 mod options;
 
@@ -55,6 +56,9 @@ impl Source for Alloc {
         }
         if let Some(gap) = native_probes::want_allocations(interval, follows_survivors) {
             writer.warning(gap);
+        }
+        if stacktick_vm_shim::is_dart() {
+            writer.warning("alloc has only the Dart VM's calls to malloc, and no Dart objects");
         }
         java::want_allocations(Some(Allocations { interval, follows_survivors }));
     }

@@ -18,6 +18,11 @@ impl AllocOptions {
         self.interval.unwrap_or(USUAL_INTERVAL)
     }
 
+    /// `1k` and `1KiB` both count.
+    pub fn has_least_interval(&self) -> bool {
+        self.interval() <= 1 << 10
+    }
+
     pub fn set(&mut self, name: &str, text: &str) -> Option<Result<(), String>> {
         match (name, text) {
             ("live", "" | "yes" | "true") => self.is_live = true,

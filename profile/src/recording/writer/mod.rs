@@ -48,6 +48,7 @@ pub struct StreamWriter {
     process: Option<wire::Process>,
     /// The first few, which each file of a rotating run repeats.
     warnings: Vec<String>,
+    ending: wire::Ending,
     known: Known,
     body: wire::Body,
     definitions: wire::Definitions,
@@ -227,6 +228,13 @@ impl StreamWriter {
         self.keyed_sample(event, sample, 0);
     }
 
+    /// Says whether the samples with keys outlast the stream, should it end here.
+    pub fn set_ending(&mut self, ending: wire::Ending) {
+        if mem::replace(&mut self.ending, ending) != ending {
+            self.grew(2);
+        }
+    }
+
     /// Takes back a sample of this file.
     pub fn withdraw(&mut self, key: u64) {
         self.body.withdrawn.push(key);
@@ -323,6 +331,7 @@ impl StreamWriter {
     }
 
     fn seal(&mut self) {
+        self.body.ending = self.ending as i32;
         let wire::Body { generation, time_us, cpu_us, agent_cpu_us, symbols, .. } = self.body;
         let next =
             wire::Body { generation, time_us, cpu_us, agent_cpu_us, symbols, ..Default::default() };

@@ -1,4 +1,4 @@
-//! Loads that a fault handler can make fail. Each is listed, with the place to go on from, in a
+//! Accesses that a fault handler can make fail. Each is listed, with the place to go on from, in a
 //! table that the linker gathers, so a load that succeeds costs one extra instruction.
 
 use core::arch::asm;
@@ -63,6 +63,18 @@ pub fn copy(address: usize, into: &mut [u8]) -> bool {
         guarded!("rep movsb", inout("rsi") address => _, inout("rdi") into.as_mut_ptr() => _,
             inout("rcx") into.len() => _, options(nostack))
     }
+}
+
+/// # Safety
+/// The word must be the caller's to change, if it holds `old`.
+pub unsafe fn compare_and_store(address: usize, old: usize, new: usize) -> bool {
+    let found: usize;
+    // SAFETY: the caller's promise, and a fault ends as for a load.
+    let succeeded = unsafe {
+        guarded!("lock cmpxchg qword ptr [{address}], {new}", address = in(reg) address,
+            new = in(reg) new, inout("rax") old => found, options(nostack))
+    };
+    succeeded && found == old
 }
 
 pub(super) fn landing_for(pc: usize) -> Option<usize> {

@@ -16,7 +16,7 @@ pub use context::{Context, Register};
 pub use copies::{AtCall, Home, trace_variable};
 pub use decode::{call_target, decoder_address, follows_call};
 pub use entries::{ENTRY_REGISTERS, entry_key};
-pub(crate) use guarded::{copy, load_8, load_16, load_32, load_64};
+pub(crate) use guarded::{compare_and_store, copy, load_8, load_16, load_32, load_64};
 pub use lookahead::{Branches, Lookahead, Stop};
 pub(crate) use prologue::frame_pointer_height;
 pub use sleeps::Sleep;

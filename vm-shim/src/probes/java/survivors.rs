@@ -68,14 +68,19 @@ pub(super) unsafe fn follow(env: *mut JNIEnv, object: jobject, token: u64) {
     // SAFETY: the caller's promise. The VM allocates only while no exception is pending.
     let [object, canary] = unsafe {
         let jni = &(**env).v1_2;
-        let canary = (jni.NewByteArray)(env, 0);
-        [object, canary].map(|strong| {
-            (jni.ExceptionClear)(env);
-            (jni.NewWeakGlobalRef)(env, strong)
+        // Only a failure leaves an exception of ours. Any other was sent by another thread.
+        let checked = |result: jobject| {
+            if result.is_null() {
+                (jni.ExceptionClear)(env);
+            }
+            result
+        };
+        let canary = checked((jni.NewByteArray)(env, 0));
+        [object, canary].map(|strong| match strong.is_null() {
+            true => strong,
+            false => checked((jni.NewWeakGlobalRef)(env, strong)),
         })
     };
-    // SAFETY: as above.
-    unsafe { ((**env).v1_2.ExceptionClear)(env) };
     COUNT.fetch_add(1, Relaxed);
     let _ = NEW.lock().map(|mut new| new.push(Followed { token, object, canary }));
 }
