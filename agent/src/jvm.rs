@@ -34,6 +34,8 @@ unsafe extern "C" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *m
             ));
         }
         if collector::options().is_none() {
+            // The recording starts before the VM is known, and must not miss the native probes.
+            collector::native_probes::offer(|_| Default::default());
             match options_for_jvm(options) {
                 Ok(options) if crate::start(options.clone()) => imports::start_patching(),
                 Ok(_) => return JNI_OK,

@@ -78,3 +78,14 @@ fn a_deadlock_from_before_the_attach_shows_each_time() {
         }
     }
 }
+
+#[test]
+fn the_agent_by_itself_records_a_jvms_waits_without_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    let (agent, file) = (crate::common::agent(), folder.path().join("own.tick"));
+    let flag = format!("-agentpath:{}=event=lock,output={}", agent.display(), file.display());
+    stacktick_testkit::run(&mut java(21, &format!("{flag} Contending waits")));
+    let profile = stacktick_profile::recording::read(std::fs::File::open(file).unwrap()).unwrap();
+    assert!(!profile.samples.is_empty());
+    assert_eq!(profile.warnings, [""; 0]);
+}

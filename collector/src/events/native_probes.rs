@@ -71,7 +71,6 @@ pub(super) fn want_locks(is_wanted: bool) -> Option<&'static str> {
 }
 
 pub(super) fn warn_if_absent(event: &str, writer: &mut StreamWriter) {
-    // A JVM that loads the agent starts the recording first.
     if PATCHER.get().is_none() && java::is_absent() {
         writer.warning(&format!("{event} needs a JVM, or the agent in LD_PRELOAD"));
     }
