@@ -20,7 +20,7 @@ pub fn measure(command: &mut Command) -> Usage {
     // SAFETY: all zeros is a valid `rusage`, and both results are writable.
     let (status, usage) = unsafe {
         let (mut status, mut usage) = (0, mem::zeroed::<libc::rusage>());
-        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
+        assert!(libc::wait4(child.id() as i32, &mut status, 0, &mut usage) > 0, "the wait failed");
         (status, usage)
     };
     let wall_ms = start.elapsed().as_secs_f64() * 1e3;

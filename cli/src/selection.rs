@@ -37,7 +37,7 @@ enum State {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Choosing samples")]
 pub struct SelectionArgs {
-    /// cpu, wall, alloc, lock or another tool's event [default: the first that was recorded]
+    /// cpu, wall, alloc, live, lock or another tool's event [default: the first that was recorded]
     #[arg(short, long)]
     pub event: Option<String>,
     /// Keep the samples with a matching frame; repeat for alternatives
@@ -76,9 +76,12 @@ pub struct SelectionArgs {
 }
 
 impl SelectionArgs {
-    /// The event that `--event` names, or else the first that has samples.
+    /// The event that `--event` names, or `wall` if an option is about that, or the first that has samples.
     pub fn one_event(&self, profile: &Profile) -> Option<String> {
-        self.event.as_deref().or_else(|| first_event(profile)).map(str::to_owned)
+        let is_about_states = self.state.is_some() || self.no_idle;
+        let mut names = profile.events.rows().iter().map(|event| event.name.as_str());
+        let wall = names.find(|name| is_about_states && *name == "wall");
+        self.event.as_deref().or(wall).or_else(|| first_event(profile)).map(str::to_owned)
     }
 
     /// `None` keeps every event unless `--event` names one.

@@ -22,7 +22,7 @@ use self::comparison::{Comparison, Row, Run};
 use crate::input::Loader;
 use crate::output;
 use crate::report::{Format, parse_rows};
-use crate::selection::{SelectionArgs, first_event};
+use crate::selection::SelectionArgs;
 use crate::words::percent;
 
 const GATE_FAILED_STATUS: u8 = 1;
@@ -143,7 +143,8 @@ impl Args {
         drop_run_specific_numbers(&mut profile);
         let is_present = |wanted: &&str| profile.events.rows().iter().any(|e| e.name == *wanted);
         let shared = first.map(|(_, event)| event.name.as_str()).filter(is_present);
-        let event = self.selection.event.as_deref().or(shared).or(first_event(&profile));
+        let own = self.selection.one_event(&profile);
+        let event = self.selection.event.as_deref().or(shared).or(own.as_deref());
         let chosen = self.selection.apply_to_event(&profile, event);
         let chosen = chosen.with_context(|| format!("cannot compare {name}"))?;
 

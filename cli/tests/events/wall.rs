@@ -34,10 +34,10 @@ fn native_waits_get_their_time_their_state_and_whole_stacks() {
 
 #[test]
 fn no_system_call_is_cut_short() {
-    let recorded = Recorded::new(&["-e", "Wall, cpu", "-i", "1ms"], &case("waits.c", "restless"));
+    let recorded = Recorded::new(&["-e", "CPU, wall", "-i", "1ms"], &case("waits.c", "restless"));
     let profile = recorded.profile();
     let names: Vec<_> = profile.events.rows().iter().map(|event| event.name.as_str()).collect();
-    assert_eq!(names, ["wall", "cpu"]);
+    assert_eq!(names, ["cpu", "wall"]);
     assert!(recorded.stacks(&["--state", "sleeping"]).through(&["usleep"]).weight() > 0);
     assert!(recorded.stacks(&["-e", "cpu"]).through(&["case_restless"]).weight() > 0);
 }

@@ -72,7 +72,7 @@ impl Selection {
             chosen.narrow("--no-idle", |sample| !idleness.is_idle(sample), hint)?;
         }
         if let Some(state) = self.state {
-            let hint = |_: &[Sample]| "only `record -e wall` samples threads in both states".into();
+            let hint = |_: &[Sample]| "only the event wall has threads in both states".into();
             chosen.narrow("--state", |sample| sample.state == state, hint)?;
         }
         self.choose_time(&mut chosen)?;

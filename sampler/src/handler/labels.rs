@@ -149,7 +149,9 @@ mod tests {
         Labels::current().map_or((&[], false), |labels| (labels.published(), labels.has_dropped()))
     }
 
-    fn listed() -> (Vec<(&'static [u8], &'static [u8])>, bool) {
+    type Label = (&'static [u8], &'static [u8]);
+
+    fn listed() -> (Vec<Label>, bool) {
         (LabelList(current().0).collect(), current().1)
     }
 
