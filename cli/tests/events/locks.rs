@@ -14,7 +14,8 @@ const REENTRANT: [&str; 2] =
 fn java_waits_are_on_their_methods_and_classes_and_idle_threads_are_not() {
     for (version, walker) in [(8, "vm"), (11, "vm"), (17, "jvmti"), (21, "vm"), (25, "vm")] {
         let options = [&LOCK[..], &["--walker", walker]].concat();
-        let run = Recorded::new(&options, &java(version, "-Xcheck:jni Contending waits"));
+        // Without -Xrs the check complains of the signals that a background job ignores.
+        let run = Recorded::new(&options, &java(version, "-Xrs -Xcheck:jni Contending waits"));
         let stacks = run.stacks(&[]);
         assert_near(&stacks, MONITOR, run.reported("forMonitor"));
         assert_near(&stacks, REENTRANT, run.reported("forLock"));

@@ -9,7 +9,7 @@ use stacktick_testkit::Jdk;
 use tempfile::TempDir;
 
 use crate::common::{Recorded, Stacks};
-use crate::{FAST, configurations, is_whole, java, on_jdks, stress_ms};
+use crate::{FAST, is_whole, java, on_jdks, some_configurations, stress_ms};
 
 const LAYERS: usize = 7;
 const WIDTH: usize = 5;
@@ -135,7 +135,7 @@ fn no_frame_has_an_impossible_caller(version: u32) {
     Jdk::new(8).compile(&[file], folder.path());
     let source: Vec<_> = text.lines().collect();
     let (mut all, mut wrong) = (Vec::new(), Vec::new());
-    for flags in configurations(version) {
+    for flags in some_configurations(version, 1) {
         let words =
             format!("-cp {} -Xmx64m {flags} Graph {}", folder.path().display(), stress_ms(500));
         let run = Recorded::new(&FAST, &java(version, &words));

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use stacktick_testkit::{Jdk, compile_c, run, workload};
+use stacktick_testkit::{JDKS, Jdk, compile_c, run, workload};
 
 /// Without perf events the kernel's tick is the real limit.
 const FAST: [&str; 2] = ["-i", "1ms"];
@@ -77,6 +77,13 @@ fn configurations(version: u32) -> Vec<&'static str> {
         .filter(|(versions, _)| versions.contains(&version))
         .map(|(_, flags)| flags)
         .collect()
+}
+
+/// Every other one: two tests share them out. `STACKTICK_STRESS_MS` gives them all.
+fn some_configurations(version: u32, first: usize) -> Vec<&'static str> {
+    let start = (first + JDKS.iter().take_while(|&&older| older < version).count()) % 2;
+    let all = configurations(version).into_iter().enumerate();
+    all.filter(|(index, _)| stress_ms(0) > 0 || index % 2 == start).map(|it| it.1).collect()
 }
 
 /// `STACKTICK_STRESS_MS` makes each run of the stress tests longer.

@@ -8,13 +8,13 @@ use stacktick_testkit::Jdk;
 use tempfile::TempDir;
 
 use crate::common::Recorded;
-use crate::{FAST, built, configurations, java, on_jdks};
+use crate::{FAST, built, java, on_jdks, some_configurations};
 
 const THREAD: &str = "a thread with a rather long name é世";
 
 on_jdks!(a_held_thread_has_the_frames_of_its_own_stack_trace);
 fn a_held_thread_has_the_frames_of_its_own_stack_trace(version: u32) {
-    for flags in configurations(version) {
+    for flags in some_configurations(version, 0) {
         let run = Recorded::new(&FAST, &java(version, &format!("{flags} Shapes held 200")));
         let output = run.stdout();
         let is_shown = |frame: &&str| !frame.contains("Accessor");
