@@ -4,20 +4,18 @@
 mod mailbox;
 pub(crate) mod marks;
 
-use core::ffi::{c_int, c_void};
-use core::mem;
-use core::time::Duration;
+use core::ffi::c_int;
 
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{Sleep, syscall};
+use stacktick_unwind::arch::Sleep;
 
 pub(crate) use self::mailbox::on_signal;
 pub use self::mailbox::{Answer, MAILBOXES};
 use self::mailbox::{Mailbox, Ticket};
 pub use self::marks::Mark;
 use crate::handler::walk;
-use crate::threads::OtherThread;
-use crate::{Rest, signals, sys};
+use crate::threads::{OtherThread, Timer};
+use crate::{Rest, signals};
 
 /// Why a thread cannot be asked now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +32,7 @@ pub enum Refusal {
 pub struct Question {
     mailbox: &'static Mailbox,
     ticket: Ticket,
-    timer: Option<c_int>,
+    timer: Option<Timer>,
 }
 
 impl Question {
@@ -55,31 +53,13 @@ impl Question {
         let signal = signals::usable_despite(blocked).ok_or(Refusal::BlocksSignals)?;
         let (mailbox, ticket) = Mailbox::claim(sleep.filter(Sleep::can_be_repeated))?;
         let mut question = Self { mailbox, ticket, timer: None };
-        question.send(tid, signal).map(|()| question).map_err(|error| match error {
+        // A timer's signal never merges with another, and does not outlive an `exec`.
+        let timer = Timer::once(tid, signal, question.ticket.0).map_err(|error| match error {
             libc::EINVAL | libc::ESRCH => Refusal::Ended,
             error => Refusal::System(error),
-        })
-    }
-
-    /// By a timer, whose signal never merges with another, and does not outlive an `exec`.
-    fn send(&mut self, tid: u32, signal: c_int) -> Result<(), c_int> {
-        let check = |result: isize| if result < 0 { Err(-result as c_int) } else { Ok(()) };
-        // SAFETY: all zeros is a valid `sigevent`.
-        let mut event: libc::sigevent = unsafe { mem::zeroed() };
-        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, signal);
-        event.sigev_notify_thread_id = tid as c_int;
-        event.sigev_value.sival_ptr = self.ticket.0 as *mut c_void;
-        let (clock, mut id) = (libc::CLOCK_MONOTONIC as usize, 0 as c_int);
-        let arguments = [clock, &raw const event as usize, &raw mut id as usize, 0];
-        // SAFETY: both pointers are valid.
-        check(unsafe { syscall(libc::SYS_timer_create, arguments) })?;
-        self.timer = Some(id);
-        let [it_interval, it_value] = [0, 1].map(|ns| sys::timespec(Duration::from_nanos(ns)));
-        let once = libc::itimerspec { it_interval, it_value };
-        // SAFETY: the pointer is valid, and the old setting is not asked for.
-        check(unsafe {
-            syscall(libc::SYS_timer_settime, [id as usize, 0, &raw const once as usize, 0])
-        })
+        })?;
+        question.timer = Some(timer);
+        Ok(question)
     }
 
     pub fn answer(&self) -> Option<Answer<'_>> {
@@ -89,8 +69,7 @@ impl Question {
 
 impl Drop for Question {
     fn drop(&mut self) {
-        // SAFETY: the timer is ours.
-        self.timer.map(|id| unsafe { syscall(libc::SYS_timer_delete, [id as usize, 0, 0, 0]) });
+        self.timer = None;
         self.mailbox.release();
     }
 }

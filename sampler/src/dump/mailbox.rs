@@ -12,8 +12,8 @@ use super::Refusal;
 use super::marks::{Mark, Marks};
 use crate::handler::stack::STACK_SLOTS;
 use crate::handler::trail::Trail;
-use crate::handler::{room, walk};
-use crate::{MAX_FRAMES, Marker, RawFrame, Stack, signals, sys};
+use crate::handler::{open_faults, room, walk};
+use crate::{MAX_FRAMES, Marker, RawFrame, Stack, sys};
 
 /// So many threads can be asked at a time.
 pub const MAILBOXES: usize = 32;
@@ -162,10 +162,7 @@ pub fn on_signal(info: *mut libc::siginfo_t, context: &mut Context) -> bool {
     let Some(mailbox) = mailbox.filter(|mailbox| mailbox.change(ticket, WRITING)) else {
         return true;
     };
-    if context.blocked() & signals::FAULTS != 0 {
-        // A guarded read would be fatal. The mask is put back when the handler returns.
-        sys::change_mask(libc::SIG_UNBLOCK, signals::FAULTS);
-    }
+    open_faults(context);
     // SAFETY: the letter is ours until the state changes again.
     let letter = unsafe { &mut *mailbox.letter.get() };
     (letter.ticks, letter.vm_thread, letter.depth, letter.kept) = (arch::ticks(), 0, 0, 0);

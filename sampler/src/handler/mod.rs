@@ -76,10 +76,7 @@ fn sample(
     trail: &'static Trail,
     context: &Context,
 ) -> Result<(), Loss> {
-    if context.blocked() & FAULTS != 0 {
-        // A guarded read would be fatal. The mask is put back when the handler returns.
-        sys::change_mask(libc::SIG_UNBLOCK, FAULTS);
-    }
+    open_faults(context);
     let mut lane = lanes::claim().ok_or(Loss::FullRing)?;
     let (spare, address, room) = (lane.spare_stack(), lane.address(), lane.room());
     let has_run = room::run_with_room(context, spare, move |context| {
@@ -87,6 +84,14 @@ fn sample(
         slot.skips.store((depth / FRAMES_PER_SKIP) as u32, Relaxed);
     });
     has_run.then(|| lane.keep()).ok_or(Loss::NoStack)
+}
+
+/// Otherwise a guarded read would be fatal. The mask is put back when the handler returns.
+#[inline(always)]
+pub(crate) fn open_faults(context: &Context) {
+    if context.blocked() & FAULTS != 0 {
+        sys::change_mask(libc::SIG_UNBLOCK, FAULTS);
+    }
 }
 
 #[inline(never)]

@@ -16,6 +16,7 @@ use registry::State;
 pub use signal_stack::swap_signal_stack_for_host;
 pub use slot::MAX_THREADS;
 pub(crate) use slot::{Slot, Tag};
+pub(crate) use timer::Timer;
 
 use crate::handler::{fine, weight};
 use crate::{signals, sys};
