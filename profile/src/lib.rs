@@ -7,6 +7,7 @@ mod merge;
 mod model;
 pub mod query;
 pub mod recording;
+pub mod secrets;
 mod table;
 
 pub use frame::{Frame, FrameKind, Function, Line, Location, Marker, Module, NativeAddress};

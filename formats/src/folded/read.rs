@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustc_hash::FxHashMap;
 use stacktick_profile::query::escape_for_terminal;
+use stacktick_profile::secrets::mask_text;
 use stacktick_profile::{Event, Frame, FrameKind, Id, Location, Profile, StackNode, Thread, Unit};
 
 use crate::error::{Error, Result};
@@ -184,7 +185,10 @@ impl Stacks<'_> {
         });
         let plain_kind = if is_marker(field) { FrameKind::Marker } else { FrameKind::Unknown };
         let (name, kind, inlined) = annotated.unwrap_or((field, plain_kind, false));
-        let frame = Frame { inlined, ..self.import.named(name, kind)? };
+        // py-spy makes a frame of each command line: `process 12:"python app.py"`.
+        let masked = name.starts_with("process ").then(|| mask_text(name));
+        let frame =
+            Frame { inlined, ..self.import.named(masked.as_deref().unwrap_or(name), kind)? };
         let location = self.import.frame(frame)?;
         self.import.spend(field.len())?;
         self.locations.insert(field.into(), location);

@@ -3,6 +3,7 @@ use std::io::Read;
 
 use prost::Message;
 use rustc_hash::FxHashMap;
+use stacktick_profile::secrets::mask_text;
 use stacktick_profile::{Frame, FrameKind, Function, Id, LabelSet, Line, Location, Module};
 use stacktick_profile::{NativeAddress, Process, Profile, Thread, ThreadRole, ThreadState};
 
@@ -16,6 +17,8 @@ const MAX_SAMPLE_TYPES: usize = 256;
 /// Each field is passed over several times, and a sample is decoded twice.
 const FIELD_STEPS: usize = 8;
 const BYTES_PER_STEP: usize = 4;
+/// A label with one of these in its key may hold a command line.
+const COMMAND_KEYS: [&str; 4] = ["cmd", "comm", "arg", "process"];
 const JVM_SOURCES: [&str; 5] = [".java", ".kt", ".scala", ".groovy", ".clj"];
 
 pub fn read(input: &mut dyn Read, import: Import) -> Result<Profile> {
@@ -79,7 +82,7 @@ impl Reader<'_> {
         }
         for &comment in &header.comments {
             if let Some(warning) = self.text(comment)?.strip_prefix(WARNING) {
-                self.import.warn(warning.into());
+                self.import.warn(mask_text(warning));
             }
         }
         let profile = &mut self.import.builder.profile;
@@ -231,6 +234,8 @@ impl Reader<'_> {
             let key = self.text(label.key)?;
             let value =
                 if label.text == 0 { label.number.to_string() } else { self.text(label.text)? };
+            let is_command = COMMAND_KEYS.iter().any(|part| key.to_lowercase().contains(part));
+            let value = if is_command { mask_text(&value) } else { value };
             match (key.as_str(), value.parse::<u64>()) {
                 (key::THREAD, _) if name.is_empty() => name = value,
                 (key::TID, Ok(number)) if tid == 0 => tid = number,

@@ -129,3 +129,9 @@ fn no_name_can_break_a_line_or_turn_it_into_a_comment() {
         assert_eq!((weights, profile.stacks.len()), (vec![3], 1), "{name:?}");
     }
 }
+
+#[test]
+fn a_command_line_that_is_a_frame_loses_its_secrets() {
+    let line = |token| format!("process 7:\"python a.py --token {token}\";User#password= (a) 3\n");
+    assert_eq!(rewritten(line("s3cret")), line("***"));
+}

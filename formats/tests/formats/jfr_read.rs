@@ -22,7 +22,8 @@ fn classes() -> TempDir {
 }
 
 fn record(version: u32, folder: &Path, option: &str) -> PathBuf {
-    run(Command::new(Jdk::new(version).bin("java")).args([option, "Busy"]).current_dir(folder));
+    let arguments = [option, "-Ddb.password=two words", "Busy", "--token", "s3cret"];
+    run(Command::new(Jdk::new(version).bin("java")).args(arguments).current_dir(folder));
     folder.join("busy.jfr")
 }
 
@@ -88,7 +89,8 @@ fn the_jdks_recordings_have_the_stacks_and_totals_that_the_jdk_finds() {
         );
         assert!(by_class("alloc", &profile).contains_key("byte[]"));
         assert!(by_class("lock", &profile).contains_key("Busy"));
-        assert_eq!(profile.processes.rows()[0].command.last().unwrap(), "Busy");
+        let command = profile.processes.rows()[0].command.join(" ");
+        assert!(command.ends_with(" -Ddb.password=*** Busy --token ***"), "{command}");
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use flate2::read::GzDecoder;
 use stacktick_formats::{read, write_pprof};
-use stacktick_profile::{Event, Unit};
+use stacktick_profile::{Event, Id, Unit};
 use stacktick_testkit::run;
 use tempfile::TempDir;
 
@@ -119,4 +119,15 @@ fn a_difference_of_two_profiles_is_refused_with_the_cure() {
     go_pprof(&smaller, &["-proto", "-output=difference", &format!("-base={}", file.display())]);
     let error = read(&fs::read(folder.path().join("difference")).unwrap()[..]).unwrap_err();
     assert!(error.to_string().contains("give both profiles to `stacktick diff`"), "{error}");
+}
+
+#[test]
+fn command_lines_in_comments_and_labels_lose_their_secrets() {
+    let mut profile = shop::profile();
+    profile.processes[Id::from_index(0)].command.push("--password=s3cret".into());
+    profile.warnings = vec!["cannot run `db --token s3cret now`".into()];
+    profile.label_sets[Id::from_index(0)].0 = vec![("cmdline".into(), "db --token s3cret".into())];
+    let profile = read(&written(|out| write_pprof(&profile, out))[..]).unwrap();
+    assert!(!format!("{profile:?}").contains("s3cret"), "{profile:?}");
+    assert_eq!(profile.warnings, ["cannot run `db --token *** now`"]);
 }

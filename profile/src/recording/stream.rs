@@ -182,6 +182,8 @@ impl Stream {
         process.cpu_ns = body.cpu_us.saturating_mul(1000);
         process.agent_cpu_ns = body.agent_cpu_us.saturating_mul(1000);
         if let Some(wire::Process { pid, parent_pid, name, command, runtime }) = body.process {
+            // The first release wrote secrets as they were.
+            let command = crate::secrets::mask_command(&command);
             let words = command.len();
             *process = Process { pid, parent_pid, name, command, runtime, ..*process };
             into.spend(words * size_of::<String>())?;

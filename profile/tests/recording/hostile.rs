@@ -17,12 +17,12 @@ fn framed(version: u8, stream: u64, payload: &[u8]) -> Vec<u8> {
     [b"\xf7tck", &crc32fast::hash(&checked).to_le_bytes()[..], &checked].concat()
 }
 
-fn chunk(stream: u64, message: &[u8]) -> Vec<u8> {
+pub fn chunk(stream: u64, message: &[u8]) -> Vec<u8> {
     assert!(message.len() <= MAX_MESSAGE, "a reader would skip {} bytes", message.len());
     framed(1, stream, &lz4_flex::compress_prepend_size(message))
 }
 
-fn field(tag: u32, contents: &[u8]) -> Vec<u8> {
+pub fn field(tag: u32, contents: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode_key(tag, WireType::LengthDelimited, &mut bytes);
     encode_varint(contents.len() as u64, &mut bytes);

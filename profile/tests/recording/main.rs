@@ -6,6 +6,7 @@ mod hostile;
 mod round_trip;
 mod run_file;
 mod script;
+mod secrets;
 
 use proptest::test_runner::{Config, RngSeed};
 use stacktick_profile::recording::{Header, StreamWriter, WrittenSample};

@@ -9,6 +9,7 @@ mod settings;
 
 use std::io::Read;
 
+use stacktick_profile::secrets::{mask_command, mask_text};
 use stacktick_profile::{Event, Id, Process, Profile, Table};
 
 use self::chunk::{Chunk, Value};
@@ -98,16 +99,12 @@ impl Reader<'_> {
     fn describe_process(&mut self, chunk: &Chunk, event: Value) -> Result<()> {
         let [vm, options, arguments, pid] =
             chunk.fields(event, ["jvmName", "jvmArguments", "javaArguments", "pid"])?;
-        let parts = ["java".into(), chunk.text(options)?, chunk.text(arguments)?];
-        self.import.spend(16 * (parts[1].len() + parts[2].len()))?;
+        let (options, arguments) = (chunk.text(options)?, chunk.text(arguments)?);
+        self.import.spend(16 * (options.len() + arguments.len()))?;
         self.import.builder.profile.processes[self.process] = Process {
             pid: pid.number() as u32,
             name: "java".into(),
-            command: parts
-                .iter()
-                .flat_map(|part| part.split_whitespace())
-                .map(Into::into)
-                .collect(),
+            command: command(&options, &arguments),
             runtime: chunk.text(vm)?,
             ..Process::default()
         };
@@ -139,4 +136,16 @@ impl Reader<'_> {
         let repeats = names.windows(2).any(|pair| pair[0] == pair[1]);
         if repeats { stacktick_profile::merge([profile]) } else { profile }
     }
+}
+
+/// JFR joins arguments with spaces. The JVM's own start with a dash, so they can be told apart
+/// even where a value has spaces.
+fn command(options: &str, arguments: &str) -> Vec<String> {
+    let mut words = vec!["java".to_owned()];
+    for (index, option) in options.split(" -").enumerate().filter(|(_, text)| !text.is_empty()) {
+        words.push(if index == 0 { option.into() } else { format!("-{option}") });
+    }
+    let mut words = mask_command(&words);
+    words.extend(mask_text(arguments).split_whitespace().map(str::to_owned));
+    words
 }

@@ -85,7 +85,8 @@ impl StreamWriter {
     /// May be called again as more becomes known. The CPU times are not taken from here.
     pub fn describe_process(&mut self, process: &Process) {
         let mut room = MAX_TEXT;
-        let command = process.command.iter().map_while(|word| {
+        let masked = crate::secrets::mask_command(&process.command);
+        let command = masked.iter().map_while(|word| {
             let kept = (room > 0).then(|| cut(word, room).to_owned());
             room = room.saturating_sub(word.len() + 1);
             kept
@@ -94,7 +95,7 @@ impl StreamWriter {
             pid: process.pid,
             parent_pid: process.parent_pid,
             command: command.collect(),
-            name: cut(&process.name, MAX_TEXT).to_owned(),
+            name: cut(&crate::secrets::mask_text(&process.name), MAX_TEXT).to_owned(),
             runtime: cut(&process.runtime, MAX_TEXT).to_owned(),
         });
         self.body.process = self.process.clone();
