@@ -104,3 +104,8 @@ pub const UNKNOWN: &str = "[unknown]";
 pub fn is_marker(name: &str) -> bool {
     name.starts_with('[') && name.ends_with(']')
 }
+
+/// For [`Sample::observations`].
+pub fn observations(count: u64) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}

@@ -27,7 +27,7 @@ pub use input::read;
 pub use jfr::write_jfr;
 pub use json::write_json;
 pub use otlp::write_otlp;
-pub use pprof::write_pprof;
+pub use pprof::{write_pprof, write_pprof_with_period_type};
 pub use speedscope::write_speedscope;
 
 use stacktick_profile::{Frame, Id, Location, Profile, StackNode, Unit};

@@ -102,10 +102,8 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
 
     let shift = source.start_unix_ns.saturating_sub(merged.start_unix_ns);
     merged.duration_ns = merged.duration_ns.max(shift.saturating_add(source.duration_ns));
-    let mut scaled_sums = false;
     merged.samples.extend(source.samples.iter().map(|sample| {
         let (event, scale) = events[sample.event.index()];
-        scaled_sums |= scale > 1 && sample.time_ns == 0;
         Sample {
             // 0 stands for no time at all.
             time_ns: if sample.time_ns == 0 { 0 } else { sample.time_ns.saturating_add(shift) },
@@ -114,7 +112,7 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
             thread: threads[sample.thread.index()],
             stack: stacks[sample.stack.index()],
             labels: sample.labels.map(|id| labels[id.index()]),
-            state: sample.state,
+            ..*sample
         }
     }));
 
@@ -134,13 +132,6 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
         }
     }
     merged.warnings.extend(source.warnings);
-    if scaled_sums {
-        merged.warnings.push(
-            "a file without timestamps was scaled to a shorter interval: times and shares are \
-             right, but sample counts are too high and sampling errors too low"
-                .into(),
-        );
-    }
 }
 
 /// The new id of each of the source's stack nodes.
@@ -233,11 +224,11 @@ mod tests {
     }
 
     #[test]
-    fn scaling_sums_without_times_is_owned_up_to() {
+    fn scaling_sums_to_a_shorter_interval_keeps_their_count_of_samples() {
         let mut sums = run(1, 10, &[(&["main"], 7)]);
-        sums.samples[0].time_ns = 0;
+        (sums.samples[0].time_ns, sums.samples[0].observations) = (0, 7);
         let merged = merge([run(1, 5, &[(&["main"], 1)]), sums]);
         assert_eq!(milliseconds(&merged), [("main".into(), 75)]);
-        assert!(merged.warnings[0].contains("sampling errors"), "{:?}", merged.warnings);
+        assert_eq!(CallTree::new(&merged, Spelling::default()).total.samples, 8);
     }
 }

@@ -42,6 +42,9 @@ pub struct Sample {
     pub time_ns: u64,
     /// How many of the event's periods the sample stands for.
     pub weight: u64,
+    /// How many samples were taken to make this one: 1, unless a format has added up equal stacks.
+    /// 0 if it has, and does not say how many.
+    pub observations: u32,
     pub event: Id<Event>,
     pub thread: Id<Thread>,
     /// The innermost node.

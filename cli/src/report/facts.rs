@@ -68,7 +68,8 @@ impl<'a> Facts<'a> {
 
     fn samples(&self, markers: &[(Marker, Tally)]) -> String {
         let Self { event, total, .. } = self;
-        let mut text = count(total.samples);
+        let mut text =
+            if total.is_counted() { count(total.samples) } else { "unknown number".into() };
         if event.name != "samples" {
             text += &format!(" of {}", event.name);
         }
@@ -248,7 +249,7 @@ impl<'a> Facts<'a> {
         let mut groups = BTreeMap::<K, Tally>::new();
         for sample in self.profile.samples.iter().filter(|sample| is_event[sample.event.index()]) {
             if let Some(key) = key(sample) {
-                *groups.entry(key).or_default() += Tally::of(self.profile, sample);
+                *groups.entry(key).or_default() += Tally::of(sample);
             }
         }
         let mut groups: Vec<_> = groups.into_iter().collect();

@@ -8,9 +8,9 @@ use anyhow::{Result, bail};
 use stacktick_profile::query::{CallTree, Spelling, Tally, Totals, escape_for_terminal};
 use stacktick_profile::{Function, Id, Line, Profile};
 
-use super::text::{ERROR_LEGEND, share_with_error};
+use super::text::{error_legend, share_with_error, size};
 use crate::sources::{SourceArgs, SourceFile};
-use crate::words::{CAUTION, FAINT, HEADING, HOT, count, counted};
+use crate::words::{CAUTION, FAINT, HEADING, HOT, count};
 
 /// Lines that are shown on each side of a sampled one.
 const CONTEXT: usize = 6;
@@ -41,7 +41,8 @@ pub fn listing(
     for row in matches.iter().take(MOST_FUNCTIONS) {
         let name = &tree.labels[row.label].text;
         let [own, total] = [row.own, row.total].map(|part| share_with_error(&part, &tree.total));
-        let (own, total, all) = (own.trim(), total.trim(), counted(tree.total.samples, "sample"));
+        let (own, total, all) =
+            (own.trim(), total.trim(), size(&tree.total, &profile.events.rows()[0]));
         let title = escape_for_terminal(name);
         text += &format!("{HEADING}{title}{HEADING:#}: self {own}, total {total} of {all}\n");
         for (id, lines) in lines.iter().filter(|(id, _)| profile.functions[**id].name == *name) {
@@ -56,7 +57,7 @@ pub fn listing(
         let more = matches.len() - MOST_FUNCTIONS;
         text += &caution(&format!("{more} cooler functions match too; give a longer name"));
     }
-    Ok(text + &format!("{FAINT}{ERROR_LEGEND}{FAINT:#}\n"))
+    Ok(text + &format!("{FAINT}{}{FAINT:#}\n", error_legend(&tree.total)))
 }
 
 /// The functions with exactly this name; failing that, with this name after a package, class or
@@ -138,7 +139,7 @@ fn annotate(file: &SourceFile, lines: &Lines, whole: &Tally) -> String {
         };
         let style = if own.weight > 0 && own.weight >= hottest / 2 { HOT } else { Style::new() };
         let [own, total] = [own, total].map(|part| {
-            let samples = if part.weight == 0 { String::new() } else { count(part.samples) };
+            let samples = if part.samples == 0 { String::new() } else { count(part.samples) };
             format!("{}{samples:>8}", share_with_error(part, whole))
         });
         format!("{style}{own}  {total} {number:>6}  {code}{style:#}\n")

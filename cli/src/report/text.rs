@@ -13,7 +13,6 @@ use crate::selection::first_event;
 use crate::words::{CAUTION, FAINT, HEADING, count, counted, measure, percent, why_no_samples};
 
 const SUMMARY_FUNCTIONS: usize = 5;
-pub const ERROR_LEGEND: &str = "± is the sampling error in percentage points, at 95% confidence.";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Order {
@@ -39,7 +38,7 @@ pub fn report(whole: &Profile, chosen: &Profile, layout: &Layout) -> String {
     let facts = Facts::new(whole, table.event);
     let mut header = [facts.origin(), facts.measurements()].concat();
     if table.total.weight != facts.total.weight {
-        let samples = counted(table.total.samples, "sample");
+        let samples = size(&table.total, table.event);
         let share = percent(table.total.share_of(&facts.total));
         header.push(("Selected", format!("{samples} ({share}); the shares below are of these")));
     }
@@ -70,7 +69,21 @@ pub fn report(whole: &Profile, chosen: &Profile, layout: &Layout) -> String {
         });
         text += &table.of_frames(&lines, rows, "Line");
     }
-    text + &format!("\n{FAINT}{ERROR_LEGEND}{FAINT:#}\n")
+    text + &format!("\n{FAINT}{}{FAINT:#}\n", error_legend(&table.total))
+}
+
+pub fn error_legend(whole: &Tally) -> &'static str {
+    match whole.is_counted() {
+        true => "± is the sampling error in percentage points, at 95% confidence.",
+        false => {
+            "The sampling error is unknown, as the file does not say how many samples were taken."
+        }
+    }
+}
+
+/// `12 samples`, or what they measure if their number is unknown.
+pub fn size(tally: &Tally, event: &Event) -> String {
+    if tally.is_counted() { counted(tally.samples, "sample") } else { measure(tally.weight, event) }
 }
 
 /// The facts of the first event and its few hottest functions, ending in a newline. Print it
@@ -105,8 +118,9 @@ pub fn share_with_error(part: &Tally, whole: &Tally) -> String {
     if part.weight == 0 {
         return format!("{:>6}{:6}", "-", "");
     }
-    let error = (part.margin_of_error(whole) * 100.0).max(0.1);
-    format!("{:>6} ±{error:<4.1}", percent(part.share_of(whole)))
+    let error =
+        part.margin_of_error(whole).map(|error| format!("±{:.1}", (error * 100.0).max(0.1)));
+    format!("{:>6} {:<5}", percent(part.share_of(whole)), error.unwrap_or_default())
 }
 
 struct Table<'a> {
@@ -140,14 +154,13 @@ impl Table<'_> {
         let mut by_thread = vec![None; profile.threads.len()];
         for sample in &profile.samples {
             let new = || (name(sample), Tally::default());
-            by_thread[sample.thread.index()].get_or_insert_with(new).1 +=
-                Tally::of(profile, sample);
+            by_thread[sample.thread.index()].get_or_insert_with(new).1 += Tally::of(sample);
         }
         self.of_names(title, by_thread.into_iter().flatten())
     }
 
     fn of_label(&self, profile: &Profile, key: &str) -> String {
-        let named = |sample| (by_label::name(profile, sample, key), Tally::of(profile, sample));
+        let named = |sample| (by_label::name(profile, sample, key), Tally::of(sample));
         self.of_names("Label", profile.samples.iter().map(named))
     }
 

@@ -21,6 +21,7 @@ pub struct Collector {
 /// One value of a sample, with everything looked up in the dictionary.
 pub struct Observation {
     pub event: String,
+    pub period: String,
     /// Outermost first, and joined by `;`.
     pub stack: String,
     pub leaf_place: String,
@@ -92,7 +93,7 @@ impl Collector {
     }
 
     pub fn intervals_by_stack(&mut self) -> Totals {
-        totals(self.observations().into_iter().map(|o| (o.stack, o.value / crate::PERIOD_NS)))
+        totals(self.observations().into_iter().map(|o| (o.stack, o.value)))
     }
 }
 
@@ -112,6 +113,9 @@ fn observations(request: &Value) -> Vec<Observation> {
         _ if !value["intValue"].is_null() => json!(number(&value["intValue"])),
         _ if !value["stringValue"].is_null() => value["stringValue"].clone(),
         _ => json!(string(&value["stringValueStrindex"])),
+    };
+    let type_name = |kind: &Value| {
+        format!("{} {}", string(&kind["typeStrindex"]), string(&kind["unitStrindex"]))
     };
     let function = |line: &Value| row("functionTable", &line["functionIndex"]);
 
@@ -145,7 +149,7 @@ fn observations(request: &Value) -> Vec<Observation> {
                 }),
             );
 
-            let kind = &profile["sampleType"];
+            assert_eq!(list(&sample["values"]).len(), 1, "Pyroscope takes one value a row");
             let start = number(&profile["timeUnixNano"]);
             for (index, value) in list(&sample["values"]).iter().enumerate() {
                 let unix_ns = list(&sample["timestampsUnixNano"]).get(index).map(number);
@@ -155,10 +159,11 @@ fn observations(request: &Value) -> Vec<Observation> {
                     "{unix_ns:?} is outside {span:?}"
                 );
                 found.push(Observation {
-                    event: format!(
+                    event: type_name(&profile["sampleType"]),
+                    period: format!(
                         "{} {}",
-                        string(&kind["typeStrindex"]),
-                        string(&kind["unitStrindex"])
+                        number(&profile["period"]),
+                        type_name(&profile["periodType"])
                     ),
                     stack: names.join(";"),
                     leaf_place: leaf_place.clone(),

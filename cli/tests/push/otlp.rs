@@ -21,11 +21,12 @@ fn the_collector_gets_our_totals_names_labels_and_times() {
         format!("{} {} {} {}", o.event, o.stack, o.leaf_place, o.attributes["http.route"])
     };
     let expected = totals([
-        ("cpu nanoseconds main;serve;größe<\"T\"> shop.c:3 \"/cart\"", 75 * PERIOD_NS),
-        ("cpu nanoseconds main;serve;größe<\"T\"> shop.c:3 \"/pay\"", 25 * PERIOD_NS),
+        ("samples count main;serve;größe<\"T\"> shop.c:3 \"/cart\"", 75),
+        ("samples count main;serve;größe<\"T\"> shop.c:3 \"/pay\"", 25),
         ("alloc bytes main;grow shop.c:2 null", 4096),
     ]);
     assert_eq!(totals(found.iter().map(|o| (key(o), o.value))), expected);
+    assert_eq!(found[0].period, format!("{PERIOD_NS} cpu nanoseconds"));
     let times = (1..=84).map(|index| Some(START_US * 1000 + index * PERIOD_NS));
     assert!(found.iter().map(|o| o.unix_ns).eq(times));
 

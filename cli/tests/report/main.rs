@@ -3,6 +3,7 @@
 mod browser;
 mod diff;
 mod files;
+mod mission_control;
 mod sources;
 mod text;
 mod view;

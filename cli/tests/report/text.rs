@@ -164,3 +164,13 @@ fn no_color_turns_styles_off_and_files_never_have_them() {
     on_terminal("", "report -o report.txt");
     assert_eq!(scene.read("report.txt"), scene.output("report"));
 }
+
+#[test]
+fn folded_bytes_have_no_sampling_error() {
+    let scene = Scene::new();
+    scene.write("alloc.folded", "main;grow 1572900\nmain;copy 524300\n");
+    let report = scene.output("report alloc.folded");
+    assert_line(&report, "Samples unknown number; 2,097,200 in all");
+    assert_line(&report, "75.0% 1,572,900 75.0% 1,572,900 grow");
+    assert!(!report.contains('±'), "{report}");
+}

@@ -87,7 +87,7 @@ fn events(profile: &Profile) -> Value {
     let mut weights = vec![BTreeMap::<Option<&str>, f64>::new(); profile.events.len()];
     let mut counts = vec![0; profile.events.len()];
     for sample in &profile.samples {
-        counts[sample.event.index()] += Tally::of(profile, sample).samples;
+        counts[sample.event.index()] += Tally::of(sample).samples;
         let trouble = troubles[sample.stack.index()].and_then(|n| Marker::try_from(n as i32).ok());
         *weights[sample.event.index()].entry(trouble.map(Marker::name)).or_default() +=
             sample.weight as f64;

@@ -1,19 +1,20 @@
 use std::borrow::Cow;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustc_hash::FxHashMap;
-use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::secrets::mask_text;
 use stacktick_profile::{Event, Frame, FrameKind, Id, Location, Profile, StackNode, Thread, Unit};
 
+use super::counts::{Count, forget_implausible_counts, split, split_again};
+use super::lines::Lines;
 use crate::error::{Error, Result};
-use crate::import::{Import, UNKNOWN, is_marker};
+use crate::import::{Import, UNKNOWN, is_marker, observations};
 
-const MAX_LINE_BYTES: usize = 16 << 20;
 /// What a line costs beside its frames, in the steps of [`Import::work`].
 const LINE_STEPS: usize = 16;
-const EXAMPLE: &str = "each line must look like `main;parse 12`";
+/// Where dropping the decimals would lose more of the total than this, the counts are scaled up.
+const MOST_DROPPED: f64 = 0.1;
 
 /// The endings with which async-profiler and FlameGraph's scripts tell a frame's kind.
 const ANNOTATIONS: [(&str, FrameKind, bool); 5] = [
@@ -26,114 +27,69 @@ const ANNOTATIONS: [(&str, FrameKind, bool); 5] = [
 
 pub fn read(input: &mut dyn Read, mut import: Import) -> Result<Profile> {
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
-    let mut lines =
-        Lines { input: BufReader::with_capacity(1 << 16, text), number: 0, after_cr: false };
-    let event =
-        import.builder.event(Event { name: "samples".into(), unit: Unit::Count, period: 1 });
+    let mut lines = Lines::new(BufReader::with_capacity(1 << 16, text));
     let thread = import.builder.unknown_thread();
     let mut stacks = Stacks {
         import,
-        event,
         thread,
         locations: FxHashMap::default(),
         samples: FxHashMap::default(),
+        fractions: Vec::new(),
+        may_have_thousands: false,
         previous: String::new(),
         previous_nodes: Vec::new(),
     };
 
+    // A name may end in a number too, so lines with two wait here until one has a single count.
+    let mut pairs: Vec<(String, Count, u64)> = Vec::new();
+    let mut single = None;
     let mut bytes = Vec::new();
     while lines.next(&mut bytes)? {
         stacks.import.work(LINE_STEPS)?;
+        let number = lines.number;
         let line = std::str::from_utf8(&bytes).map(Cow::from).unwrap_or_else(|_| {
             if stacks.import.builder.profile.warnings.is_empty() {
-                let line = lines.number;
-                stacks
-                    .import
-                    .warn(format!("line {line} is not UTF-8, so some names hold \u{fffd}"));
+                let warning = format!("line {number} is not UTF-8, so some names hold \u{fffd}");
+                stacks.import.warn(warning);
             }
             String::from_utf8_lossy(&bytes)
         });
         match split(&line) {
-            Ok(Some((stack, count))) => stacks.add(stack, count, lines.number)?,
+            Ok(Some((stack, count))) if single.is_none() && split_again(stack).is_some() => {
+                stacks.import.spend(2 * size_of::<(String, Count, u64)>() + stack.len())?;
+                pairs.push((stack.into(), count, number));
+            }
+            Ok(Some((stack, count))) => {
+                let event = *single.get_or_insert_with(|| stacks.event("samples"));
+                for (stack, count, number) in pairs.drain(..) {
+                    stacks.add(event, &stack, count, number)?;
+                }
+                stacks.add(event, stack, count, number)?;
+            }
             Ok(None) => {}
-            Err(problem) if stacks.samples.is_empty() => {
-                return Err(Error::NotFolded { line: lines.number, problem });
+            Err(problem) if single.is_none() && pairs.is_empty() => {
+                return Err(Error::NotFolded { line: number, problem });
             }
-            Err(problem) => return Err(Error::BadLine { line: lines.number, problem }),
+            Err(problem) => return Err(Error::BadLine { line: number, problem }),
         }
     }
-    Ok(stacks.import.builder.profile)
-}
-
-/// A line's stack and count, or `None` for a blank line or a comment.
-fn split(line: &str) -> std::result::Result<Option<(&str, u64)>, String> {
-    // Files that were joined with `cat` have a byte-order mark at the start of each.
-    let line = line.trim_start_matches('\u{feff}').trim_end();
-    if line.is_empty() || line.trim_start().starts_with("# ") {
-        return Ok(None);
+    if pairs.is_empty() {
+        stacks.event("samples");
+    } else {
+        stacks.add_pairs(&pairs)?;
     }
-    let (stack, count) = line.rsplit_once(char::is_whitespace).unwrap_or((line, ""));
-    // Scripts that add up floats print `12.0`. `12.000` could as well be twelve thousand.
-    let whole = count.strip_suffix(".0").or(count.strip_suffix(".00")).unwrap_or(count);
-    let shown = |text: &str| {
-        let start = text.char_indices().rev().nth(39).map_or(0, |(index, _)| index);
-        escape_for_terminal(&text[start..]).into_owned()
-    };
-    match whole.parse() {
-        Ok(count) => Ok(Some((stack, count))),
-        Err(_) if line.trim_start().starts_with('#') => Ok(None),
-        Err(_) if count.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit()) => {
-            Err(format!(
-                "has the count `{}`; write a whole number from 0 to 2^64 - 1, in plain digits",
-                shown(count)
-            ))
-        }
-        Err(_) => Err(format!("ends in `{}`, with no count after a space; {EXAMPLE}", shown(line))),
-    }
-}
-
-/// Lines that end in LF, CRLF or CR, and that are refused before they fill the memory.
-struct Lines<R> {
-    input: R,
-    number: u64,
-    after_cr: bool,
-}
-
-impl<R: BufRead> Lines<R> {
-    fn next(&mut self, line: &mut Vec<u8>) -> Result<bool> {
-        line.clear();
-        self.number += 1;
-        if self.after_cr && self.input.fill_buf()?.starts_with(b"\n") {
-            self.input.consume(1);
-        }
-        loop {
-            let buffer = self.input.fill_buf()?;
-            if buffer.is_empty() {
-                return Ok(!line.is_empty());
-            }
-            let end = memchr::memchr2(b'\n', b'\r', buffer);
-            let len = end.unwrap_or(buffer.len());
-            if line.len() + len > MAX_LINE_BYTES {
-                let problem = format!("is longer than {} MiB; {EXAMPLE}", MAX_LINE_BYTES >> 20);
-                return Err(Error::BadLine { line: self.number, problem });
-            }
-            line.extend(&buffer[..len]);
-            self.after_cr = buffer.get(len) == Some(&b'\r');
-            self.input.consume(len + usize::from(end.is_some()));
-            if end.is_some() {
-                return Ok(true);
-            }
-        }
-    }
+    Ok(stacks.finish())
 }
 
 struct Stacks<'a> {
     import: Import<'a>,
-    event: Id<Event>,
     thread: Id<Thread>,
     locations: FxHashMap<Box<str>, Id<Location>>,
     /// The index of each stack's one sample.
-    samples: FxHashMap<Id<StackNode>, usize>,
+    samples: FxHashMap<(Id<Event>, Id<StackNode>), usize>,
+    /// For each sample, the sum of the decimals that its weight leaves out.
+    fractions: Vec<f64>,
+    may_have_thousands: bool,
     /// In a sorted file a line repeats most of the last one, whose nodes are kept here with the
     /// position at which each frame ends.
     previous: String,
@@ -141,19 +97,77 @@ struct Stacks<'a> {
 }
 
 impl Stacks<'_> {
-    fn add(&mut self, text: &str, count: u64, line: u64) -> Result<()> {
+    fn event(&mut self, name: &str) -> Id<Event> {
+        self.import.builder.event(Event { name: name.into(), unit: Unit::Count, period: 1 })
+    }
+
+    /// Lines as `difffolded` writes them. Its flame graph has the widths of the second count.
+    fn add_pairs(&mut self, pairs: &[(String, Count, u64)]) -> Result<()> {
+        let [after, before] = ["after", "before"].map(|name| self.event(name));
+        for (text, second, line) in pairs {
+            let (stack, first) = split_again(text).expect("the line has two counts");
+            self.add(before, stack, first, *line)?;
+            self.add(after, stack, *second, *line)?;
+        }
+        self.import.warn(
+            "each line has two counts, which were read as the events before and after; \
+             `stacktick diff FILE` compares them"
+                .into(),
+        );
+        Ok(())
+    }
+
+    fn add(&mut self, event: Id<Event>, text: &str, count: Count, line: u64) -> Result<()> {
         let stack = self.stack(text)?;
         let builder = &mut self.import.builder;
-        let index = *self.samples.entry(stack).or_insert_with(|| {
-            builder.sample(self.event, self.thread, stack, 0);
+        let index = *self.samples.entry((event, stack)).or_insert_with(|| {
+            builder.sample(event, self.thread, stack, 0);
+            self.fractions.push(0.0);
             builder.profile.samples.len() - 1
         });
-        let weight = &mut builder.profile.samples[index].weight;
+        self.fractions[index] += count.fraction;
+        self.may_have_thousands |= count.may_be_thousands;
+        let sample = &mut builder.profile.samples[index];
         let problem = "brings its stack's count past 2^64; scale the counts down";
-        *weight = weight
-            .checked_add(count)
+        sample.weight = (sample.weight.checked_add(count.whole))
             .ok_or_else(|| Error::BadLine { line, problem: problem.into() })?;
+        sample.observations = observations(sample.weight);
         Ok(())
+    }
+
+    fn finish(self) -> Profile {
+        let mut profile = self.import.builder.profile;
+        let events = (0..profile.events.len()).map(Id::from_index);
+        let dropped: f64 = self.fractions.iter().sum();
+        if dropped == 0.0 {
+            events.for_each(|event| forget_implausible_counts(&mut profile.samples, event));
+            if self.may_have_thousands {
+                profile.warnings.push("a count such as 12.000 was read as 12".into());
+            }
+            return profile;
+        }
+        // What has decimals is no count of samples.
+        profile.samples.iter_mut().for_each(|sample| sample.observations = 0);
+        let kept: f64 = profile.samples.iter().map(|sample| sample.weight as f64).sum();
+        let share = dropped / (kept + dropped);
+        if share <= MOST_DROPPED {
+            let percent = share * 100.0;
+            profile
+                .warnings
+                .push(format!("the counts' decimals were dropped: {percent:.2}% of the total"));
+            return profile;
+        }
+        for (sample, fraction) in profile.samples.iter_mut().zip(self.fractions) {
+            sample.weight = ((sample.weight as f64 + fraction) * 1e6).round() as u64;
+        }
+        // Under its own name, it is never added to or compared with plain counts.
+        if let [Event { name, .. }] = profile.events.rows() {
+            profile.events[Id::from_index(0)].name = format!("micro{name}");
+        }
+        profile
+            .warnings
+            .push("the counts were multiplied by a million, to keep their decimals".into());
+        profile
     }
 
     fn stack(&mut self, text: &str) -> Result<Id<StackNode>> {

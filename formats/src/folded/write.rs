@@ -3,13 +3,22 @@ use std::io::{self, BufWriter, Write};
 use stacktick_profile::Profile;
 use stacktick_profile::query::{CallTree, Spelling, escape_for_terminal};
 
+use super::counts::split_again;
 use crate::numbering::Numbering;
 
 /// Writes all samples, whatever their event, as lines in byte order.
 pub fn write_folded(profile: &Profile, spelling: Spelling, out: impl Write) -> io::Result<()> {
     let tree = CallTree::new(profile, spelling);
     let mut names = Numbering::default();
-    let labels: Vec<_> = tree.labels.rows().iter().map(|l| names.number(field(&l.text))).collect();
+    let mut fields: Vec<_> = tree.labels.rows().iter().map(|label| field(&label.text)).collect();
+    // If every line ended in two numbers, readers would take the file for two profiles.
+    let mut leaves = tree.nodes.rows().iter().filter(|node| node.own.weight > 0);
+    if leaves.all(|node| split_again(&fields[node.label.index()]).is_some()) {
+        for field in fields.iter_mut().filter(|field| split_again(field).is_some()) {
+            *field = field.replace(char::is_whitespace, "_");
+        }
+    }
+    let labels: Vec<_> = fields.into_iter().map(|field| names.number(field)).collect();
 
     // Names that differ only in what `field` changes share their lines.
     let mut paths = Numbering::<(Option<u64>, u64)>::default();

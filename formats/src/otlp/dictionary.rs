@@ -1,5 +1,6 @@
 //! The tables that all profiles of a request share. They hold no duplicates and nothing unused.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
@@ -10,7 +11,7 @@ use crate::numbering::Numbering;
 
 pub struct Dictionary<'a> {
     profile: &'a Profile,
-    strings: Numbering<&'a str>,
+    strings: Numbering<Cow<'a, str>>,
     attributes: Numbering<wire::Attribute>,
     links: Numbering<wire::Link>,
     mappings: Numbering<wire::Mapping>,
@@ -33,7 +34,7 @@ impl<'a> Dictionary<'a> {
         // Index 0 means "none" in every table.
         Self {
             profile,
-            strings: starting_with(""),
+            strings: starting_with("".into()),
             attributes: starting_with(Default::default()),
             links: starting_with(wire::Link { trace_id: vec![0; 16], span_id: vec![0; 8] }),
             mappings: starting_with(Default::default()),
@@ -46,8 +47,8 @@ impl<'a> Dictionary<'a> {
         }
     }
 
-    pub fn string(&mut self, text: &'a str) -> u64 {
-        self.strings.number(text)
+    pub fn string(&mut self, text: impl Into<Cow<'a, str>>) -> u64 {
+        self.strings.number(text.into())
     }
 
     pub fn attribute(&mut self, key: &'a str, value: impl Into<wire::Value>) -> u64 {
@@ -120,7 +121,7 @@ impl<'a> Dictionary<'a> {
             locations: self.locations.into_values(),
             functions: self.functions.into_values(),
             links: self.links.into_values(),
-            strings: self.strings.values().iter().map(|&text| text.into()).collect(),
+            strings: self.strings.into_values().into_iter().map(Cow::into_owned).collect(),
             attributes: self.attributes.into_values(),
             stacks: self.stacks.into_values(),
         }

@@ -3,13 +3,14 @@
 mod dictionary;
 mod wire;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 
 use prost::Message;
 use rustc_hash::FxHashMap;
-use stacktick_profile::{Event, Id, LabelSet, Process, Profile, Sample, Thread, ThreadState};
+use stacktick_profile::{Event, Id, LabelSet, Process, Profile, Sample, Thread, ThreadState, Unit};
 
 use self::dictionary::Dictionary;
 use crate::signed;
@@ -88,36 +89,42 @@ impl<'a> Writer<'a> {
         let last_time = samples.last().map_or(0, |sample| sample.time_ns);
         let is_timed = profile.start_unix_ns > 0 && last_time > 0;
 
+        // Receivers know CPU time as a count of periods, which is how the eBPF profiler sends it.
+        let is_counted = event.name == "cpu" && event.unit == Unit::Nanoseconds && event.period > 1;
+        let scale = if is_counted { 1 } else { event.period };
+
+        // The schema allows a row many values, but Pyroscope takes only one.
         let mut rows: Vec<wire::Sample> = Vec::new();
+        let mut contexts = FxHashMap::default();
         let mut row_of = FxHashMap::default();
         for sample in samples {
             let stack = self.dictionary.stack(sample.stack);
             let context = (sample.thread, sample.labels, sample.state);
-            let index = *row_of.entry((stack, context)).or_insert_with(|| {
-                rows.push(wire::Sample { stack, ..self.context(context) });
+            let time = is_timed.then(|| profile.start_unix_ns.saturating_add(sample.time_ns));
+            let index = *row_of.entry((stack, context, time)).or_insert_with(|| {
+                let blank = contexts.entry(context).or_insert_with(|| self.context(context));
+                let (values, timestamps_unix_nano) = (vec![0], Vec::from_iter(time));
+                rows.push(wire::Sample { stack, values, timestamps_unix_nano, ..blank.clone() });
                 rows.len() - 1
             });
-            let (row, value) =
-                (&mut rows[index], signed(sample.weight.saturating_mul(event.period)));
-            match row.values.last_mut() {
-                Some(sum) if !is_timed => *sum = sum.saturating_add(value),
-                _ => row.values.push(value),
-            }
-            let time = profile.start_unix_ns.saturating_add(sample.time_ns);
-            row.timestamps_unix_nano.extend(is_timed.then_some(time));
+            let sum = &mut rows[index].values[0];
+            *sum = sum.saturating_add(signed(sample.weight.saturating_mul(scale)));
         }
 
-        let kind = wire::ValueType {
-            name: self.dictionary.string(&event.name),
-            unit: self.dictionary.string(crate::unit_name(event.unit)),
+        let mut value_type = |name: Cow<'a, str>, unit: &'a str| wire::ValueType {
+            name: self.dictionary.string(name),
+            unit: self.dictionary.string(unit),
         };
+        // Pyroscope refuses a type with a hyphen.
+        let measure = value_type(event.name.replace('-', "_").into(), crate::unit_name(event.unit));
+        let kind = if is_counted { value_type("samples".into(), "count") } else { measure };
         wire::Profile {
             sample_type: Some(kind),
             samples: rows,
             time_unix_nano: profile.start_unix_ns,
             // The end itself is outside a profile.
             duration_nano: profile.duration_ns.max(last_time.saturating_add(is_timed.into())),
-            period_type: Some(kind),
+            period_type: Some(measure),
             period: signed(event.period),
             id: Vec::new(),
             attributes: self.warnings().into_iter().collect(),

@@ -89,7 +89,7 @@ pub struct ValueType {
     pub unit: u64,
 }
 
-#[derive(Hash, Message)]
+#[derive(Clone, Hash, Message)]
 pub struct Sample {
     #[prost(uint64, tag = "1")]
     pub stack: u64,

@@ -27,6 +27,16 @@ pub struct Measure {
     pub event: Event,
     pub multiplier: u64,
     pub divisor: u64,
+    pub count: Count,
+}
+
+/// Where the number of samples in a row is.
+#[derive(Clone, Copy)]
+pub enum Count {
+    Weight,
+    PreviousColumn,
+    /// Bytes, waits and objects are estimates, which were scaled up from fewer samples.
+    Unknown,
 }
 
 impl Column {
@@ -90,7 +100,13 @@ pub fn measures(columns: &[Column], default: usize) -> Vec<Measure> {
         let (multiplier, divisor) = period.map_or((column.scale, 1), |period| (1, period));
         let period = period.map_or(1, |period| period.saturating_mul(column.scale));
         let event = Event { name: column.name.clone(), unit: column.unit, period };
-        measures.push(Measure { index, event, multiplier, divisor });
+        let count = match () {
+            _ if column.counts_samples() => Count::Weight,
+            _ if follows_count => Count::PreviousColumn,
+            _ if period > 1 => Count::Weight,
+            _ => Count::Unknown,
+        };
+        measures.push(Measure { index, event, multiplier, divisor, count });
     }
     let first = measures.partition_point(|measure| measure.index < default);
     measures[..=first].rotate_right(1);

@@ -8,15 +8,18 @@ mod write;
 
 pub use fields::recognizes;
 pub use read::read;
-pub use write::write_pprof;
+pub use write::{write_pprof, write_pprof_with_period_type};
 
-/// The keys of the labels that tell where a sample was taken.
+/// The keys of the labels that tell where and how a sample was taken.
 mod key {
     pub const THREAD: &str = "thread";
     pub const TID: &str = "tid";
     pub const PROCESS: &str = "process";
     pub const PID: &str = "pid";
     pub const STATE: &str = "thread_state";
+    /// What one of the samples in a row measures, on average, or -1 if that is unknown. Unlike a
+    /// count, this stays true when pprof merges rows.
+    pub const SAMPLE_SIZE: &str = "sample_size";
 }
 
 const SLEEPING: &str = "sleeping";

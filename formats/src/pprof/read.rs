@@ -7,10 +7,10 @@ use stacktick_profile::secrets::mask_text;
 use stacktick_profile::{Frame, FrameKind, Function, Id, LabelSet, Line, Location, Module};
 use stacktick_profile::{NativeAddress, Process, Profile, Thread, ThreadRole, ThreadState};
 
-use super::columns::{self, Column, Measure};
+use super::columns::{self, Column, Count, Measure};
 use super::{SLEEPING, WARNING, damaged, fields, key, wire};
 use crate::error::{Error, Result};
-use crate::import::{Import, UNKNOWN, is_marker};
+use crate::import::{Import, UNKNOWN, is_marker, observations};
 
 const MAX_BYTES: u64 = 1 << 30;
 const MAX_SAMPLE_TYPES: usize = 256;
@@ -199,7 +199,12 @@ impl Reader<'_> {
             measures.iter().map(|m| self.import.builder.event(m.event.clone())).collect();
         let mut contexts: FxHashMap<Vec<wire::Label>, Context> = FxHashMap::default();
         for sample in fields::messages::<wire::Sample>(self.bytes, fields::SAMPLE) {
-            let sample = sample?;
+            let mut sample = sample?;
+            let is_size = |label: &mut wire::Label| {
+                let key = self.strings.0.get(label.key as usize);
+                label.number != 0 && key == Some(&key::SAMPLE_SIZE.as_bytes())
+            };
+            let size = sample.labels.extract_if(.., is_size).last().map(|label| label.number);
             let path = sample.locations.iter().rev().map(|id| locations.get(id).copied());
             let path: Vec<_> =
                 path.collect::<Option<_>>().ok_or_else(|| damaged("a location is missing"))?;
@@ -215,8 +220,17 @@ impl Reader<'_> {
             for (measure, &event) in measures.iter().zip(&events) {
                 let value = sample.values[measure.index] as u64;
                 let weight = value.saturating_mul(measure.multiplier) / measure.divisor;
+                let amount = weight as f64 * measure.event.period as f64;
+                let count = match (size, measure.count) {
+                    (Some(..0), _) => 0,
+                    (Some(size), _) => ((amount / size as f64).round() as u64).max(1),
+                    (None, Count::Weight) => weight,
+                    (None, Count::PreviousColumn) => sample.values[measure.index - 1] as u64,
+                    (None, Count::Unknown) => 0,
+                };
                 if weight > 0 {
                     let added = self.import.builder.sample(event, thread, stack, weight);
+                    added.observations = observations(count);
                     (added.labels, added.state) = (labels, state);
                 }
             }

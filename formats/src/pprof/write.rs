@@ -11,12 +11,21 @@ use super::{RUNNING, SLEEPING, WARNING, key, wire};
 use crate::numbering::Numbering;
 use crate::signed;
 
-/// Writes a gzipped profile in which samples that differ only in their time are added up.
+/// Writes a gzipped profile in which like samples of about the same weight are added up.
 pub fn write_pprof(profile: &Profile, out: impl Write) -> io::Result<()> {
+    write_pprof_with_period_type(profile, None, out)
+}
+
+/// `period_type` is a name and a unit, in place of those of the first event.
+pub fn write_pprof_with_period_type(
+    profile: &Profile,
+    period_type: Option<(&'static str, &'static str)>,
+    out: impl Write,
+) -> io::Result<()> {
     let out = BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::fast()));
     let mut writer = Writer { profile, out, strings: Numbering::default(), buffer: Vec::new() };
     writer.string("");
-    let columns = writer.header()?;
+    let columns = writer.header(period_type)?;
     writer.samples(&columns)?;
     writer.mappings()?;
     writer.code()?;
@@ -32,6 +41,8 @@ struct Column {
     scale: u64,
 }
 
+/// With the number of a context, and the logarithm of a sample's weight.
+type Row = (Id<StackNode>, Id<Event>, u32, Option<u8>);
 type Context = (Id<Thread>, Option<Id<LabelSet>>, ThreadState);
 
 struct Writer<'a, W> {
@@ -52,7 +63,7 @@ impl<'a, W: Write> Writer<'a, W> {
         self.out.write_all(&self.buffer)
     }
 
-    fn header(&mut self) -> io::Result<Vec<Column>> {
+    fn header(&mut self, period_type: Option<(&'a str, &'a str)>) -> io::Result<Vec<Column>> {
         let profile = self.profile;
         let mut header = wire::Profile {
             time_nanos: signed(profile.start_unix_ns),
@@ -74,7 +85,9 @@ impl<'a, W: Write> Writer<'a, W> {
             header.sample_types.push(measure);
             columns.push(Column { event: id, scale: event.period });
             if is_first {
-                header.period_type = Some(measure);
+                header.period_type = Some(period_type.map_or(measure, |(name, unit)| {
+                    wire::ValueType { name: self.string(name), unit: self.string(unit) }
+                }));
                 header.period = signed(event.period);
                 header.default_sample_type = measure.name;
             }
@@ -92,7 +105,7 @@ impl<'a, W: Write> Writer<'a, W> {
 
     fn samples(&mut self, columns: &[Column]) -> io::Result<()> {
         let profile = self.profile;
-        let mut sums: FxHashMap<(Id<StackNode>, Id<Event>, u32), u64> = FxHashMap::default();
+        let mut sums: FxHashMap<Row, [u64; 2]> = FxHashMap::default();
         let mut contexts = Numbering::<Context>::default();
         // Most threads keep one context, which spares each sample a lookup.
         let mut last = vec![None; profile.threads.len()];
@@ -102,8 +115,14 @@ impl<'a, W: Write> Writer<'a, W> {
             let last = &mut last[sample.thread.index()];
             last.take_if(|(old, _)| *old != own);
             let (_, context) = *last.get_or_insert_with(|| (own, contexts.number(own) as u32));
-            let sum = sums.entry((sample.stack, sample.event, context)).or_default();
-            *sum = sum.saturating_add(sample.weight);
+            // A few heavy samples among light ones make a sum less sure, so they stay apart.
+            let observations = u64::from(sample.observations);
+            let size =
+                sample.weight.checked_div(observations).map(|size| size.max(1).ilog2() as u8);
+            let [weight, count] =
+                sums.entry((sample.stack, sample.event, context, size)).or_default();
+            *weight = weight.saturating_add(sample.weight);
+            *count += observations;
         }
         // Neighbouring stacks share most of their frames, which helps both caches and gzip.
         let mut sums: Vec<_> = sums.into_iter().collect();
@@ -113,7 +132,7 @@ impl<'a, W: Write> Writer<'a, W> {
         let labels: Vec<_> =
             contexts.values().iter().map(|&c| self.labels(c, states_differ)).collect();
         let mut sample = wire::Sample::default();
-        for ((stack, event, context), weight) in sums {
+        for ((stack, event, context, _), [weight, count]) in sums {
             sample.clear();
             let nodes = std::iter::successors(Some(stack), |&node| profile.stacks[node].caller);
             sample.locations.extend(nodes.map(|node| number(profile.stacks[node].location)));
@@ -121,11 +140,24 @@ impl<'a, W: Write> Writer<'a, W> {
                 if column.event == event { signed(weight.saturating_mul(column.scale)) } else { 0 }
             }));
             sample.labels.extend(&labels[context as usize]);
+            sample.labels.extend(self.sample_size(&profile.events[event], weight, count));
             self.buffer.clear();
             prost::encoding::message::encode(wire::SAMPLES_FIELD, &sample, &mut self.buffer);
             self.out.write_all(&self.buffer)?;
         }
         Ok(())
+    }
+
+    /// `None` if the sample types say as much.
+    fn sample_size(&mut self, event: &Event, weight: u64, count: u64) -> Option<wire::Label> {
+        let is_bare_count = event.name == "samples";
+        let size = match count {
+            0 if is_bare_count => -1.0,
+            0 => return None,
+            _ if count == weight && (is_bare_count || event.period > 1) => return None,
+            _ => (weight as f64 * event.period as f64 / count as f64).round(),
+        };
+        Some(wire::Label { key: self.string(key::SAMPLE_SIZE), text: 0, number: size as i64 })
     }
 
     fn labels(&mut self, (thread, own, state): Context, with_state: bool) -> Vec<wire::Label> {

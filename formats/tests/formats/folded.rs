@@ -1,8 +1,8 @@
-use stacktick_formats::read;
+use stacktick_formats::{read, write_pprof};
 use stacktick_profile::FrameKind;
 use stacktick_profile::query::{ProfileBuilder, Spelling};
 
-use crate::{folded, gzip, only, shop};
+use crate::{folded, gzip, only, shop, tally, written};
 
 const CLEAN: &str = "main 1\nmain;operator new 20\nmain;parse row;größe 300\n";
 
@@ -58,9 +58,8 @@ fn a_bad_line_is_named_by_its_number() {
         for (line, problem) in [
             ("main;parse", "line 3 ends in `main;parse`, with no count"),
             ("main -4", "line 3 has the count `-4`"),
-            ("main 1.5", "line 3 has the count `1.5`"),
+            ("main 1.5.2", "line 3 has the count `1.5.2`"),
             ("main 1,000", "line 3 has the count `1,000`"),
-            ("main 1.000", "line 3 has the count `1.000`"),
             ("main 18446744073709551616", "line 3 has the count `18446744073709551616`"),
             ("main 18446744073709551615", "line 3 brings its stack's count past 2^64"),
             ("\x1b[2Jmain", "line 3 ends in `\\u{1b}[2Jmain`"),
@@ -134,4 +133,49 @@ fn no_name_can_break_a_line_or_turn_it_into_a_comment() {
 fn a_command_line_that_is_a_frame_loses_its_secrets() {
     let line = |token| format!("process 7:\"python a.py --token {token}\";User#password= (a) 3\n");
     assert_eq!(rewritten(line("s3cret")), line("***"));
+}
+
+#[test]
+fn lines_that_all_have_two_counts_are_two_profiles() {
+    let profile =
+        read(&b"main;parse 10 25\r\nmain;load;worker 1\t30  0\n\nmain;parse 1 2"[..]).unwrap();
+    let [before, after] =
+        ["before", "after"].map(|event| folded(&only(event, &profile), Spelling::default()));
+    assert_eq!(before, "main;load;worker 1 30\nmain;parse 11\n");
+    assert_eq!(after, "main;parse 27\n");
+    assert!(profile.warnings[0].contains("two counts"), "{:?}", profile.warnings);
+
+    for names in ["a;worker 1 5\nb 2\n", "a 2\nb;worker 1 5\n", "a;7 5\n"] {
+        assert_eq!(rewritten(names), names);
+    }
+}
+
+#[test]
+fn decimals_are_dropped_with_a_warning_unless_they_are_much_of_the_total() {
+    for (text, expected, warning) in [
+        ("a 31.23\nb 68.77\n", "a 31\nb 68\n", "dropped: 1.00% of the total"),
+        ("a 12.000\n", "a 12\n", "12.000 was read as 12"),
+        ("a 0.25\nb 0.5\nb 1\n", "a 250000\nb 1500000\n", "multiplied by a million"),
+    ] {
+        assert_eq!(rewritten(text), expected);
+        let warnings = read(text.as_bytes()).unwrap().warnings;
+        assert!(warnings[0].contains(warning), "{warnings:?}");
+    }
+}
+
+#[test]
+fn counts_that_cannot_be_samples_leave_their_number_unknown() {
+    let many = |count: u64| (0..12).map(|n| format!("f{n} {}\n", count + n)).collect::<String>();
+    for (text, is_counted) in [
+        ("a 60\nb 70000\n".into(), true),
+        (many(2000), true),
+        (many(16_384), false),
+        ("a 524288\nb 1048600\n".into(), false),
+        ("a 31.23\n".into(), false),
+    ] {
+        let profile = read(text.as_bytes()).unwrap();
+        let exported = read(&written(|out| write_pprof(&profile, out))[..]).unwrap();
+        assert_eq!(tally(&profile).is_counted(), is_counted, "{text}");
+        assert_eq!(tally(&exported).is_counted(), is_counted, "as pprof: {text}");
+    }
 }

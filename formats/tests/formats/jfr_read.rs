@@ -1,9 +1,10 @@
 //! Recordings that the JDK and async-profiler make during the test.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use stacktick_profile::query::Spelling;
+use stacktick_profile::query::{Selection, SelectionError, Spelling};
 use stacktick_profile::{Profile, Unit};
 use stacktick_testkit::{Jdk, run, tool};
 use tempfile::TempDir;
@@ -17,7 +18,7 @@ fn classes() -> TempDir {
     let folder = TempDir::new().unwrap();
     let mut javac = Command::new(Jdk::new(11).bin("javac"));
     javac.args(["-J-XX:TieredStopAtLevel=1", "-encoding", "UTF-8", "-d"]).arg(folder.path());
-    run(javac.args([program("Busy.java"), program("Totals.java")]));
+    run(javac.args([program("Busy.java"), program("Foreign.java"), program("Totals.java")]));
     folder
 }
 
@@ -123,4 +124,38 @@ fn async_profilers_recordings_have_the_stacks_and_totals_that_its_converter_find
     assert_eq!(without_lambda_names(allocated), without_lambda_names(their_classes("--alloc")));
     let (ours, theirs) = (by_class("lock", &profile)["Busy"], their_classes("--lock")["Busy"]);
     assert!(ours.abs_diff(theirs) <= 100, "{ours} ns and {theirs} ns");
+
+    // The waiter sleeps for 600 ms or more, which async-profiler writes as one event.
+    let wall = only("wall", &profile);
+    let of_waiter = wall.samples.iter().filter(|s| wall.threads[s.thread].name == "waiter");
+    let tenths: BTreeSet<_> = of_waiter.map(|sample| sample.time_ns / (100 * MS)).collect();
+    assert!(tenths.len() >= 5, "it has samples only in {tenths:?}");
+
+    let options = "start,nativelock=0,trace=Busy.allocate,file=busy.jfr";
+    let file = record(21, folder.path(), &format!("-agentpath:./{library}={options}"));
+    let profile = read_file(&file);
+    assert!(profile.warnings[0].contains(" jdk.MethodTrace"), "{:?}", profile.warnings);
+    let theirs: u64 = converted(&file, &["--nativelock", "--total"]).values().sum();
+    let ours: u64 = stacks("nativelock", &profile).values().sum();
+    assert!(ours.abs_diff(theirs) <= theirs / 100, "{ours} ns and {theirs} ns");
+}
+
+#[test]
+fn other_recorders_events_are_read_or_named() {
+    let folder = classes();
+    let mut java = Command::new(Jdk::new(21).bin("java"));
+    run(java.args(["Foreign", "nine", "datadog", "nine-datadog", "neither"]).current_dir(&folder));
+    let read = |name| read_file(&folder.path().join(name));
+    let [nine, datadog] = [("nine", 3), ("datadog", 6)]
+        .map(|(method, count)| totals([(format!("Foreign.main;Foreign.{method}"), count)]));
+    assert_eq!(stacks("cpu", &read("nine")), nine);
+    assert_eq!(stacks("cpu", &read("datadog")), datadog);
+    let both = read("nine-datadog");
+    assert_eq!([stacks("cpu", &both), stacks("cpu-datadog", &both)], [nine, datadog]);
+
+    let neither = read("neither");
+    for profile in [&both, &neither] {
+        assert!(profile.warnings[0].contains("not read: 3 shop.Order"), "{:?}", profile.warnings);
+    }
+    assert_eq!(Selection::default().apply(&neither), Err(SelectionError::NoEvents));
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use stacktick_formats::write_jfr;
-use stacktick_profile::{Event, Profile, Unit};
+use stacktick_profile::{Event, Id, Profile, Unit};
 use stacktick_testkit::Jdk;
 use tempfile::TempDir;
 
@@ -104,4 +104,16 @@ fn what_jfr_cannot_hold_is_refused_before_anything_is_written() {
         assert_eq!((error.kind(), out.len()), (ErrorKind::InvalidInput, 0));
         assert!(error.to_string().ends_with(cure), "{error}");
     }
+}
+
+#[test]
+fn a_parked_thread_is_not_written_as_blocked_on_a_monitor() {
+    let mut profile = only("lock", &shop::profile());
+    profile.events[Id::from_index(0)].name = "park".into();
+    let (_folder, file) = saved(&profile);
+    let text = output(jfr(21).arg("print").arg(&file));
+    assert!(
+        text.contains("jdk.ThreadPark {") && text.contains("parkedClass = shop.Cart"),
+        "{text}"
+    );
 }

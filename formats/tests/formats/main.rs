@@ -18,7 +18,7 @@ use std::process::Command;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use stacktick_profile::query::{Selection, Spelling};
+use stacktick_profile::query::{CallTree, Selection, Spelling, Tally};
 use stacktick_profile::{Profile, Sample};
 use stacktick_testkit::{Jdk, Metered, repository, run, text, tool};
 
@@ -59,6 +59,10 @@ fn only(event: &str, profile: &Profile) -> Profile {
     let selection =
         Selection { event: Some(event.into()), hidden_frames: true, ..Default::default() };
     selection.apply(profile).unwrap()
+}
+
+fn tally(profile: &Profile) -> Tally {
+    CallTree::new(profile, Spelling::default()).total
 }
 
 fn totals<K: Into<String>>(pairs: impl IntoIterator<Item = (K, u64)>) -> Totals {

@@ -10,7 +10,9 @@ use stacktick_testkit::run;
 use tempfile::TempDir;
 
 use crate::shop::{self, MS};
-use crate::{Totals, label, leaf, measured, only, output, program, read_file, totals, written};
+use crate::{
+    Totals, label, leaf, measured, only, output, program, read_file, tally, totals, written,
+};
 
 pub fn unpacked(bytes: &[u8]) -> Vec<u8> {
     let mut unpacked = Vec::new();
@@ -106,6 +108,7 @@ fn go_profiles_have_the_totals_that_go_finds() {
     for (event, unit) in [("inuse_space", "B"), ("alloc_space", "B"), ("alloc_objects", "")] {
         let one = only(event, &heap);
         assert_eq!(measured(&one, |s| leaf(&one, s)), top(&file, event, unit, &[]), "{event}");
+        assert!(!tally(&one).is_counted(), "Go scales {event} up from fewer samples");
     }
 }
 
@@ -130,4 +133,14 @@ fn command_lines_in_comments_and_labels_lose_their_secrets() {
     let profile = read(&written(|out| write_pprof(&profile, out))[..]).unwrap();
     assert!(!format!("{profile:?}").contains("s3cret"), "{profile:?}");
     assert_eq!(profile.warnings, ["cannot run `db --token *** now`"]);
+}
+
+#[test]
+fn the_number_of_samples_lasts_through_a_merge_by_go() {
+    let (folder, file) = shop_file();
+    go_pprof(&file, &["-proto", "-output=merged", file.to_str().unwrap()]);
+    let merged = read_file(&folder.path().join("merged"));
+    for (event, samples) in [("cpu", 12), ("wall", 2), ("alloc", 4), ("lock", 2)] {
+        assert_eq!(tally(&only(event, &merged)).samples, samples, "{event}");
+    }
 }

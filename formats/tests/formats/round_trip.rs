@@ -7,7 +7,7 @@ use stacktick_formats::{read, write_jfr, write_pprof};
 use stacktick_profile::query::{ProfileBuilder, Spelling};
 use stacktick_profile::{Profile, Sample};
 
-use crate::{folded, label, measured, only, shop, written};
+use crate::{folded, label, measured, only, shop, tally, written};
 
 const DETAILED: Spelling = Spelling { lines: true, threads: true, processes: true };
 
@@ -57,6 +57,27 @@ fn jfr_keeps_events_threads_times_and_classes() {
             )
         });
         assert_eq!(after, before);
+    }
+}
+
+#[test]
+fn the_number_of_samples_and_their_error_survive_every_chain_of_exports() {
+    let mut profile = shop::profile();
+    let originals = std::mem::take(&mut profile.samples);
+    for (round, factor) in (0..300).zip([1, 1, 4, 5, 1, 40].into_iter().cycle()) {
+        profile.samples.extend(originals.iter().map(|sample| Sample {
+            time_ns: sample.time_ns + round * 2000 * shop::MS,
+            weight: sample.weight * factor,
+            ..*sample
+        }));
+    }
+    let [pprof, jfr] = [through_pprof(&profile), through_jfr(&profile)];
+    for copy in [through_pprof(&pprof), through_jfr(&pprof), through_pprof(&jfr), pprof, jfr] {
+        for event in profile.events.rows() {
+            let [before, after] = [&profile, &copy].map(|whole| tally(&only(&event.name, whole)));
+            assert_eq!((after.weight, after.samples), (before.weight, before.samples), "{event:?}");
+            assert!((after.squares / before.squares - 1.0).abs() < 0.05, "{after:?} {before:?}");
+        }
     }
 }
 

@@ -81,7 +81,16 @@ impl ProfileBuilder {
     ) -> &mut Sample {
         let state = ThreadState::Running;
         let samples = &mut self.profile.samples;
-        samples.push(Sample { time_ns: 0, weight, event, thread, stack, labels: None, state });
+        samples.push(Sample {
+            time_ns: 0,
+            weight,
+            observations: 1,
+            event,
+            thread,
+            stack,
+            labels: None,
+            state,
+        });
         samples.last_mut().expect("one was just added")
     }
 

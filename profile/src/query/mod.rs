@@ -24,6 +24,7 @@ mod tests;
 mod totals;
 mod tree;
 mod tree_builder;
+mod waits;
 
 pub use builder::ProfileBuilder;
 pub use escape::escape_for_terminal;
@@ -33,6 +34,7 @@ pub use spelling::{Spelling, frame_name, process_name, thread_name};
 pub use tally::Tally;
 pub use totals::Totals;
 pub use tree::{CallNode, CallTree, Label};
+pub use waits::whole_waits;
 
 /// Whether stacktick recorded this. Other tools drop failed samples without a trace, so of their
 /// profiles "none failed" would be a guess.

@@ -42,6 +42,8 @@ pub struct Selection {
 pub enum SelectionError {
     #[error("the profile has no samples: record for longer, or with a shorter --interval")]
     NoSamples,
+    #[error("the profile has no event that stacktick reads: record CPU time, allocations or locks")]
+    NoEvents,
     #[error("no samples match {option}: {hint}")]
     NoMatch { option: &'static str, hint: String },
 }
@@ -62,6 +64,9 @@ impl Selection {
     fn choose(&self, profile: &Profile, samples: Vec<Sample>) -> Result<Profile, SelectionError> {
         let mut chosen = Chosen { profile, samples };
         chosen.samples.retain(|sample| sample.weight > 0);
+        if profile.events.is_empty() && profile.run == 0 {
+            return Err(SelectionError::NoEvents);
+        }
         if chosen.samples.is_empty() {
             return Err(SelectionError::NoSamples);
         }

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use crate::{Profile, Sample, Unit};
+use crate::Sample;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
@@ -12,20 +12,22 @@ pub struct Tally {
     pub samples: u64,
     /// The sum of each observation's squared weight.
     pub squares: f64,
+    /// The part of the weight whose observations are unknown, and are in neither figure above.
+    pub uncounted: u64,
 }
 
 impl Tally {
-    /// A sample with a time is one observation, however many periods it stands for. One without
-    /// comes from a format that has already added up equal stacks, so a weight in intervals or
-    /// counts is that many observations.
-    pub fn of(profile: &Profile, sample: &Sample) -> Self {
-        let event = &profile.events[sample.event];
-        let weight = sample.weight;
-        if sample.time_ns == 0 && (event.unit == Unit::Count || event.period > 1) {
-            Self { weight, samples: weight, squares: weight as f64 }
-        } else {
-            Self { weight, samples: 1, squares: (weight as f64).powi(2) }
+    pub fn of(sample: &Sample) -> Self {
+        let (weight, samples) = (sample.weight, u64::from(sample.observations));
+        if samples == 0 {
+            return Self { weight, uncounted: weight, ..Self::default() };
         }
+        Self { weight, samples, squares: (weight as f64).powi(2) / samples as f64, uncounted: 0 }
+    }
+
+    /// Whether the number of samples is known, and with it the sampling error.
+    pub fn is_counted(&self) -> bool {
+        self.uncounted == 0
     }
 
     /// How many samples of equal weight would be as precise as these (Kish's formula).
@@ -39,9 +41,12 @@ impl Tally {
     }
 
     /// Half the width of the share's 95% confidence interval. This is Agresti and Coull's, which
-    /// stays honest for few samples and for shares near 0 and 1.
-    pub fn margin_of_error(&self, whole: &Self) -> f64 {
+    /// stays honest for few samples and for shares near 0 and 1. `None` if it is unknown.
+    pub fn margin_of_error(&self, whole: &Self) -> Option<f64> {
         const Z: f64 = 1.96;
+        if !whole.is_counted() {
+            return None;
+        }
         let (share, samples) = (self.share_of(whole), whole.effective_samples());
         let padded = samples + Z * Z;
         let centre = (share * samples + Z * Z / 2.0) / padded;
@@ -49,7 +54,7 @@ impl Tally {
         let spread = self.squares * (1.0 - share).powi(2)
             + (whole.squares - self.squares).max(0.0) * share.powi(2);
         let own_variance = spread / (whole.weight.max(1) as f64).powi(2) * samples / padded;
-        Z * (centre * (1.0 - centre) / padded).max(own_variance).sqrt()
+        Some(Z * (centre * (1.0 - centre) / padded).max(own_variance).sqrt())
     }
 }
 
@@ -58,5 +63,6 @@ impl AddAssign for Tally {
         self.weight = self.weight.saturating_add(other.weight);
         self.samples = self.samples.saturating_add(other.samples);
         self.squares += other.squares;
+        self.uncounted = self.uncounted.saturating_add(other.uncounted);
     }
 }

@@ -154,16 +154,17 @@ fn a_node_takes_the_kind_in_which_it_mostly_ran() {
 
 #[test]
 fn overruns_add_weight_but_no_certainty() {
-    let margin = |weight, time_ns| {
+    let margin = |weight, observations| {
         let mut builder = ProfileBuilder::default();
         for name in ["a", "b"].repeat(50) {
-            builder.add(&[name], weight).time_ns = time_ns;
+            builder.add(&[name], weight).observations = observations;
         }
         let tree = CallTree::new(&builder.profile, Spelling::default());
-        (tree.totals()[0].own.margin_of_error(&tree.total) * 1000.0).round()
+        tree.totals()[0].own.margin_of_error(&tree.total).map(|margin| (margin * 1000.0).round())
     };
     // Half of 100 samples is 50% ±9.6, and of 400 is ±4.9.
-    assert_eq!([margin(1, 5), margin(4, 5), margin(4, 0)], [96.0, 96.0, 49.0]);
+    assert_eq!([margin(1, 1), margin(4, 1), margin(4, 4)], [96.0, 96.0, 49.0].map(Some));
+    assert_eq!(margin(4, 0), None);
 }
 
 #[test]

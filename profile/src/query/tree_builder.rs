@@ -15,7 +15,7 @@ impl CallTree {
             let visit = builder.visit(root, sample.stack);
             let visit = &mut builder.visits[visit];
             visit.weight = visit.weight.saturating_add(sample.weight);
-            builder.tree.nodes[visit.node].own += Tally::of(profile, sample);
+            builder.tree.nodes[visit.node].own += Tally::of(sample);
         }
         builder.choose_kinds();
         builder.tree.add_up();

@@ -364,6 +364,7 @@ impl Stream {
             into.profile.samples.push(Sample {
                 time_ns,
                 weight,
+                observations: 1,
                 event,
                 thread,
                 stack,

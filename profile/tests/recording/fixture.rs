@@ -21,7 +21,7 @@ fn describe(profile: &Profile) -> String {
     lines.extend(profile.modules.rows().iter().map(|row| format!("{row:?}")));
     lines.extend(profile.losses.iter().map(|row| format!("{row:?}")));
     lines.extend(profile.warnings.iter().map(|warning| format!("warning: {warning}")));
-    for &Sample { time_ns, weight, event, thread, stack, labels, state } in &profile.samples {
+    for &Sample { time_ns, weight, event, thread, stack, labels, state, .. } in &profile.samples {
         let labels = labels.map_or(&[][..], |id| &profile.label_sets[id].0);
         lines.push(format!(
             "at {time_ns}: {weight} of event {event:?}, thread {thread:?}, {state:?} {labels:?}"

@@ -62,8 +62,8 @@ function facts({ durationUs, processes }, event) {
     );
   } else {
     list.push(fact(measured, event.unit === "count" ? event.name : `of ${event.name}`));
-    // A format without times has added its samples up.
-    if (event.unit !== "count" && durationUs > 0) {
+    // Not every format says how many samples were taken.
+    if (event.unit !== "count" && event.samples > 0) {
       list.push(fact(format.count(event.samples), "samples"));
     }
   }

@@ -95,6 +95,11 @@ impl<'a> Parser<'a> {
         }
         match (&**tag, name, id, class) {
             ("class", Some(name), Some(id), _) => {
+                // JDK 9 and 10 have the same events under another name.
+                let name = match name.strip_prefix("com.oracle.") {
+                    Some(later) if later.starts_with("jdk.") => later.into(),
+                    _ => name,
+                };
                 self.types.insert(id, Type { shape: shape(&name), name, fields });
                 Ok(None)
             }

@@ -6,6 +6,7 @@ mod cursor;
 mod metadata;
 mod samples;
 mod settings;
+mod unread;
 
 use std::io::Read;
 
@@ -13,7 +14,8 @@ use stacktick_profile::secrets::{mask_command, mask_text};
 use stacktick_profile::{Event, Id, Process, Profile, Table};
 
 use self::chunk::{Chunk, Value};
-use self::settings::Settings;
+use self::settings::{DATADOG_CPU, Settings};
+use self::unread::Unread;
 use super::damaged;
 use super::header::Header;
 use crate::error::{Error, Result};
@@ -21,7 +23,7 @@ use crate::import::Import;
 
 const MAX_CHUNK_BYTES: u64 = 2 << 30;
 /// A report shows the first event unless it is told otherwise. Unlisted ones are second.
-const EVENT_ORDER: [&str; 11] = [
+const EVENT_ORDER: [&str; 12] = [
     "cpu",
     "",
     "cpu-time",
@@ -29,6 +31,7 @@ const EVENT_ORDER: [&str; 11] = [
     "alloc",
     "alloc-tlab",
     "lock",
+    "nativelock",
     "nativemem",
     "live",
     "native",
@@ -37,7 +40,8 @@ const EVENT_ORDER: [&str; 11] = [
 
 pub fn read(input: &mut dyn Read, mut import: Import) -> Result<Profile> {
     let process = import.builder.profile.processes.push(Process::default());
-    let mut reader = Reader { import, process, settings: Settings::default(), end_unix_ns: 0 };
+    let (settings, unread) = Default::default();
+    let mut reader = Reader { import, process, settings, unread, dropped_bytes: 0, end_unix_ns: 0 };
     let mut bytes = Vec::new();
     for number in 1.. {
         match reader.chunk(input, &mut bytes) {
@@ -59,6 +63,9 @@ struct Reader<'a> {
     import: Import<'a>,
     process: Id<Process>,
     settings: Settings,
+    unread: Unread,
+    /// Of the events that the JVM had no room for.
+    dropped_bytes: u64,
     end_unix_ns: u64,
 }
 
@@ -89,10 +96,14 @@ impl Reader<'_> {
             match name {
                 "jdk.ActiveSetting" => self.settings.note(&chunk, event)?,
                 "jdk.JVMInformation" => self.describe_process(&chunk, event)?,
+                "jdk.DataLoss" => {
+                    let [amount] = chunk.fields(event, ["amount"])?;
+                    self.dropped_bytes = self.dropped_bytes.saturating_add(amount.number());
+                }
                 _ => {}
             }
         }
-        samples::add(&chunk, &self.settings, self.process, &mut self.import)?;
+        samples::add(&chunk, &self.settings, self.process, &mut self.unread, &mut self.import)?;
         Ok(true)
     }
 
@@ -113,6 +124,19 @@ impl Reader<'_> {
 
     fn finish(self) -> Profile {
         let mut profile = self.import.builder.profile;
+        profile.warnings.extend(self.unread.warning());
+        if let bytes @ 1.. = self.dropped_bytes {
+            profile
+                .warnings
+                .push(format!("the JVM dropped {bytes} bytes of events while it recorded"));
+        }
+        if profile.events.rows().iter().all(|event| event.name != "cpu") {
+            for id in (0..profile.events.len()).map(Id::from_index) {
+                if profile.events[id].name == DATADOG_CPU {
+                    profile.events[id].name = "cpu".into();
+                }
+            }
+        }
         let rank =
             |event: &Event| EVENT_ORDER.iter().position(|&name| name == event.name).unwrap_or(1);
         let mut events: Vec<_> = profile.events.iter().collect();

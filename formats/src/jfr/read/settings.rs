@@ -6,6 +6,8 @@ use super::chunk::{Chunk, Value};
 use crate::error::Result;
 
 const ASYNC_PROFILER_CPU_EVENTS: [&str; 5] = ["", "cpu", "ctimer", "itimer", "cpu-clock"];
+/// The name of Datadog's CPU samples beside the JDK's, which cover the same time.
+pub const DATADOG_CPU: &str = "cpu-datadog";
 const DEFAULT_CPU_NS: u64 = 10_000_000;
 const DEFAULT_WALL_NS: u64 = 50_000_000;
 const MAX_SETTING_LEN: usize = 256;
@@ -13,9 +15,10 @@ const MAX_SETTING_LEN: usize = 256;
 /// Kept from chunk to chunk, since not every writer repeats them.
 #[derive(Default)]
 pub struct Settings {
-    /// The JDK's periods, in nanoseconds.
+    /// The JDK's and Datadog's periods, in nanoseconds.
     execution_period: Option<u64>,
     native_period: Option<u64>,
+    datadog_interval: Option<u64>,
     /// async-profiler's options, which we write too. An interval of 0 means the default.
     event: Option<String>,
     interval: Option<u64>,
@@ -36,6 +39,7 @@ impl Settings {
                 self.native_period = timespan(&value).or(self.native_period)
             }
             ("jdk.ExecutionSample", "interval") => self.interval = value.parse().ok(),
+            ("datadog.ExecutionSample", "interval") => self.datadog_interval = value.parse().ok(),
             ("jdk.ExecutionSample", "wall") => self.wall_interval = value.parse().ok(),
             ("jdk.ActiveRecording", "event") => self.event = Some(value),
             ("jdk.ActiveRecording", "engine") => self.by_async_profiler = true,
@@ -64,6 +68,10 @@ impl Settings {
         let chosen =
             [self.wall_interval, alone].into_iter().flatten().find(|&interval| interval > 0);
         timed("wall", Some(chosen.unwrap_or(DEFAULT_WALL_NS)))
+    }
+
+    pub fn datadog(&self) -> Event {
+        timed(DATADOG_CPU, self.datadog_interval)
     }
 
     pub fn native(&self) -> Event {

@@ -6,7 +6,7 @@ mod schema;
 
 use std::io::{self, Write};
 
-use stacktick_profile::query::escape_for_terminal;
+use stacktick_profile::query::{escape_for_terminal, whole_waits};
 use stacktick_profile::{Event, FrameKind, Id, Profile, Sample, StackNode, ThreadState, Unit};
 
 use self::buffer::Buffer;
@@ -16,19 +16,23 @@ use super::CLASS_LABEL;
 use super::header::Header;
 
 /// Readers count execution samples, so each interval becomes an event.
-const MAX_EXECUTION_SAMPLES: u64 = 50_000_000;
+const MAX_EVENTS: u64 = 50_000_000;
 /// Readers keep an event's size in an `int`.
 const MAX_BYTES: usize = i32::MAX as usize;
+/// The JDK's value for a time that an event does not have.
+const ABSENT: u64 = i64::MIN as u64;
 
 /// Fails with [`io::ErrorKind::InvalidInput`], before writing, if JFR cannot hold the profile.
 pub fn write_jfr(profile: &Profile, mut out: impl Write) -> io::Result<()> {
     let types = event_types(profile)?;
-    let is_execution = |sample: &&Sample| types[sample.event.index()] == TypeId::ExecutionSample;
-    let weights = profile.samples.iter().filter(is_execution).map(|sample| sample.weight);
-    let count = weights.fold(0, u64::saturating_add);
-    if count > MAX_EXECUTION_SAMPLES {
+    let events_of = |sample: &Sample| match types[sample.event.index()] {
+        TypeId::ExecutionSample => sample.weight,
+        _ => sample.observations.max(1).into(),
+    };
+    let count = profile.samples.iter().map(events_of).fold(0, u64::saturating_add);
+    if count > MAX_EVENTS {
         return Err(refusal(format!(
-            "JFR needs an event for each of {count} samples, and the limit is {MAX_EXECUTION_SAMPLES}; \
+            "JFR needs an event for each of {count} samples, and the limit is {MAX_EVENTS}; \
              select fewer, or write pprof"
         )));
     }
@@ -38,10 +42,9 @@ pub fn write_jfr(profile: &Profile, mut out: impl Write) -> io::Result<()> {
     for (event, &written_as) in profile.events.rows().iter().zip(&types) {
         write_settings(event, written_as, &mut chunk);
     }
-    let mut samples: Vec<_> = profile.samples.iter().collect();
-    samples.sort_by_key(|sample| sample.time_ns);
+    let samples = whole_waits(profile);
     let mut writer = Samples { profile, types: &types, pools: Pools::default(), out: &mut chunk };
-    samples.iter().for_each(|sample| writer.write(sample));
+    samples.iter().flat_map(observations).for_each(|sample| writer.write(&sample));
     let pools = writer.pools;
     let checkpoint_position = chunk.0.len() as u64;
     pools.write_checkpoint(profile, &mut chunk);
@@ -65,6 +68,17 @@ pub fn write_jfr(profile: &Profile, mut out: impl Write) -> io::Result<()> {
     out.flush()
 }
 
+/// The samples that another format has added up. Their times differ by a nanosecond each, since
+/// equal events at one time are read as the intervals of one sample.
+fn observations(sum: &Sample) -> impl Iterator<Item = Sample> {
+    let count = u64::from(sum.observations).min(sum.weight).max(1);
+    (0..count).map(move |index| Sample {
+        time_ns: sum.time_ns.saturating_add(index),
+        weight: sum.weight / count + u64::from(index < sum.weight % count),
+        ..*sum
+    })
+}
+
 fn refusal(message: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, message)
 }
@@ -76,7 +90,8 @@ fn event_types(profile: &Profile) -> io::Result<Vec<TypeId>> {
         .map(|event| match event.unit {
             Unit::Bytes if event.is_snapshot() => TypeId::LiveObject,
             Unit::Bytes => TypeId::AllocationSample,
-            Unit::Nanoseconds if matches!(&*event.name, "lock" | "park" | "delay") => {
+            Unit::Nanoseconds if event.name == "park" => TypeId::ThreadPark,
+            Unit::Nanoseconds if matches!(&*event.name, "lock" | "nativelock" | "delay") => {
                 TypeId::MonitorEnter
             }
             _ => TypeId::ExecutionSample,
@@ -143,7 +158,14 @@ impl Samples<'_, '_> {
             TypeId::WallClockSample => emit(&[time, thread, stack, state, sample.weight]),
             TypeId::AllocationSample => emit(&[time, thread, stack, class(), amount]),
             TypeId::LiveObject => emit(&[time, thread, stack, class(), amount, time]),
-            TypeId::MonitorEnter => emit(&[time, amount, thread, stack, class(), 0, 0]),
+            TypeId::MonitorEnter | TypeId::ThreadPark => {
+                // Readers group waits by address. We have none, so each class counts as one lock.
+                let class @ address = class();
+                match written_as {
+                    TypeId::MonitorEnter => emit(&[time, amount, thread, stack, class, 0, address]),
+                    _ => emit(&[time, amount, thread, stack, class, ABSENT, ABSENT, address]),
+                }
+            }
             _ => {
                 // async-profiler's converter tells CPU time from wall time by this state.
                 let is_wall = self.profile.events[sample.event].name == "wall";

@@ -31,11 +31,13 @@ pub enum TypeId {
     ActiveSetting,
     ActiveRecording,
     LiveObject,
+    ThreadPark,
     Label = 200,
     ContentType,
     Timestamp,
     Timespan,
     DataAmount,
+    MemoryAddress,
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +47,8 @@ enum Field {
     Array(&'static str, TypeId),
     /// A long, with the annotation that gives its unit.
     Measure(&'static str, TypeId, &'static str),
+    /// Mission Control passes over a lock whose address is not marked as one.
+    Address,
 }
 
 #[derive(Clone, Copy)]
@@ -57,9 +61,10 @@ enum Role {
     Unit,
 }
 
-use Field::{Array, Constant, Measure, Plain};
+use Field::{Address, Array, Constant, Measure, Plain};
 
 const START: Field = Measure("startTime", TypeId::Timestamp, "TICKS");
+const DURATION: Field = Measure("duration", TypeId::Timespan, "TICKS");
 const SAMPLED: Field = Constant("sampledThread", TypeId::Thread);
 const THREAD: Field = Constant("eventThread", TypeId::Thread);
 const STACK: Field = Constant("stackTrace", TypeId::StackTrace);
@@ -102,8 +107,12 @@ const TYPES: &[(TypeId, &str, Role, &[Field])] = &[
         &[START, THREAD, STACK, Constant("objectClass", TypeId::Class),
           Measure("allocationSize", TypeId::DataAmount, "BYTES"), Measure("allocationTime", TypeId::Timestamp, "TICKS")]),
     (TypeId::MonitorEnter, "jdk.JavaMonitorEnter", Role::Event("Java Monitor Blocked"),
-        &[START, Measure("duration", TypeId::Timespan, "TICKS"), THREAD, STACK, Constant("monitorClass", TypeId::Class),
-          Constant("previousOwner", TypeId::Thread), Plain("address", TypeId::Long)]),
+        &[START, DURATION, THREAD, STACK, Constant("monitorClass", TypeId::Class),
+          Constant("previousOwner", TypeId::Thread), Address]),
+    (TypeId::ThreadPark, "jdk.ThreadPark", Role::Event("Java Thread Park"),
+        &[START, DURATION, THREAD, STACK, Constant("parkedClass", TypeId::Class),
+          Measure("timeout", TypeId::Timespan, "NANOSECONDS"),
+          Measure("until", TypeId::Timestamp, "MILLISECONDS_SINCE_EPOCH"), Address]),
     (TypeId::ActiveSetting, "jdk.ActiveSetting", Role::Event("Recording Setting"),
         &[START, Plain("id", TypeId::Long), Plain("name", TypeId::Text), VALUE]),
     (TypeId::ActiveRecording, "jdk.ActiveRecording", Role::Event("Flight Recording"), &[START]),
@@ -112,6 +121,7 @@ const TYPES: &[(TypeId, &str, Role, &[Field])] = &[
     (TypeId::Timestamp, "jdk.jfr.Timestamp", Role::Unit, &[VALUE]),
     (TypeId::Timespan, "jdk.jfr.Timespan", Role::Unit, &[VALUE]),
     (TypeId::DataAmount, "jdk.jfr.DataAmount", Role::Unit, &[VALUE]),
+    (TypeId::MemoryAddress, "jdk.jfr.MemoryAddress", Role::Unit, &[]),
 ];
 
 pub fn write_metadata(out: &mut Buffer) {
@@ -156,6 +166,7 @@ fn field(field: Field) -> Element {
         Measure(name, kind, unit) => {
             plain(name, TypeId::Long).child(annotation(kind).with("value", unit))
         }
+        Address => plain("address", TypeId::Long).child(annotation(TypeId::MemoryAddress)),
     }
 }
 

@@ -20,6 +20,13 @@ public class Busy {
         }
     }
 
+    /** Threads that start and end together meet at the JVM's own mutexes. */
+    static void contendNatively() throws Exception {
+        Thread[] threads = new Thread[300];
+        for (int i = 0; i < threads.length; i++) (threads[i] = new Thread(Thread::yield)).start();
+        for (Thread thread : threads) thread.join();
+    }
+
     public static void main(String[] args) throws Exception {
         ThreadMXBean clock = ManagementFactory.getThreadMXBean();
         Thread waiter = new Thread(() -> {
@@ -36,5 +43,6 @@ public class Busy {
             }
         }
         waiter.join();
+        contendNatively();
     }
 }
