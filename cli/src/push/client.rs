@@ -1,7 +1,7 @@
 //! One HTTP request, and what its answer means by the rules of OTLP/HTTP.
 
 use std::fmt;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -18,6 +18,11 @@ use crate::output::note;
 
 const MAX_ANSWER_BYTES: u64 = 4 << 20;
 const MAX_QUOTED_CHARS: usize = 500;
+/// How the Collector and Pyroscope say with a 400 that a request is too large.
+const TOO_LARGE: [&str; 4] =
+    ["body too large", "size exceeds limit", "exceeds the size limit", "samples count limit"];
+const HANG_UPS: [ErrorKind; 3] =
+    [ErrorKind::ConnectionReset, ErrorKind::BrokenPipe, ErrorKind::UnexpectedEof];
 
 #[derive(Debug)]
 pub enum Failure {
@@ -25,12 +30,33 @@ pub enum Failure {
     Unavailable {
         cause: String,
         retry_after: Option<Duration>,
+        obstacle: Obstacle,
     },
     TooLarge,
     /// The server will never take this request, but may take others.
     Rejected(String),
     /// No request will succeed until someone changes something.
     Misconfigured(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Obstacle {
+    /// The only one that cannot be due to the request.
+    NoConnection,
+    NoAnswer,
+    RateLimit,
+    Busy,
+}
+
+impl Obstacle {
+    pub fn cure(self) -> &'static str {
+        match self {
+            Self::NoConnection => "check that the server runs there, or raise --retry-for",
+            Self::NoAnswer => "check that the port speaks HTTP, not gRPC, or raise --retry-for",
+            Self::RateLimit => "raise the server's limits, or raise --retry-for",
+            Self::Busy => "check the server's log, or raise --retry-for",
+        }
+    }
 }
 
 impl fmt::Display for Failure {
@@ -43,8 +69,6 @@ impl fmt::Display for Failure {
         })
     }
 }
-
-impl std::error::Error for Failure {}
 
 pub struct Client {
     agent: Agent,
@@ -86,7 +110,8 @@ impl Client {
         })
     }
 
-    pub fn post(&self, body: &[u8]) -> Result<(), Failure> {
+    /// Returns how many of the request's profiles the server rejected, though it took others.
+    pub fn post(&self, body: &[u8]) -> Result<u64, Failure> {
         let packed = self.gzip.then(|| {
             let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
             encoder.write_all(body).and_then(|()| encoder.finish()).expect("it writes to memory")
@@ -97,7 +122,7 @@ impl Client {
         self.judge(self.agent.run(request).map_err(without_answer)?)
     }
 
-    fn judge(&self, mut answer: Response<Body>) -> Result<(), Failure> {
+    fn judge(&self, mut answer: Response<Body>) -> Result<u64, Failure> {
         // The status stands even if the rest of the answer is lost.
         let body = answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec();
         let body = body.unwrap_or_default();
@@ -113,16 +138,18 @@ impl Client {
         let misconfigured = |cure| Err(Failure::Misconfigured(format!("{cause}; {cure}")));
         match answer.status().as_u16() {
             200..300 if is_page => misconfigured("that was a web page, so check the URL"),
-            200..300 if self.protocol == Protocol::Otlp => partial_success(&body),
-            200..300 => Ok(()),
-            429 | 502 | 503 | 504 => {
+            200..300 if self.protocol == Protocol::Otlp => Ok(partial_success(&body)),
+            200..300 => Ok(0),
+            status @ (429 | 502 | 503 | 504) => {
+                let obstacle = if status == 429 { Obstacle::RateLimit } else { Obstacle::Busy };
                 let retry_after =
                     header(RETRY_AFTER).and_then(|text| parse_retry_after(text, SystemTime::now()));
-                Err(Failure::Unavailable { cause, retry_after })
+                Err(Failure::Unavailable { cause, retry_after, obstacle })
             }
             413 => Err(Failure::TooLarge),
-            // The Collector's way of saying the same.
-            400 if explanation.contains("body too large") => Err(Failure::TooLarge),
+            400 if TOO_LARGE.iter().any(|words| explanation.contains(words)) => {
+                Err(Failure::TooLarge)
+            }
             // Go's servers say this to plain HTTP on a port for TLS.
             400 if explanation.contains("HTTPS") => misconfigured("start the URL with https://"),
             300..400 => misconfigured("redirects are not followed, so give the final URL"),
@@ -147,29 +174,34 @@ fn without_answer(error: ureq::Error) -> Failure {
         ureq::Error::Timeout(_) => "the server did not answer in time".into(),
         other => other.to_string(),
     };
+    let obstacle = match &error {
+        ureq::Error::Timeout(_) => Obstacle::NoAnswer,
+        ureq::Error::Io(error) if HANG_UPS.contains(&error.kind()) => Obstacle::NoAnswer,
+        _ => Obstacle::NoConnection,
+    };
     let cure = match (tls, &error) {
         (Some(rustls::Error::InvalidCertificate(_)), _) => "check the host's name and --ca-cert",
         (Some(_), _) => "check that the port speaks TLS, and whether it wants --client-cert",
         (None, ureq::Error::Protocol(_)) => {
             "check that the port speaks HTTP, as 4318 does, not gRPC"
         }
-        _ => return Failure::Unavailable { cause, retry_after: None },
+        _ => return Failure::Unavailable { cause, retry_after: None, obstacle },
     };
     Failure::Misconfigured(format!("{cause}; {cure}"))
 }
 
-fn partial_success(body: &[u8]) -> Result<(), Failure> {
+fn partial_success(body: &[u8]) -> u64 {
     let answer = ExportResponse::decode(body).unwrap_or_default();
     let PartialSuccess { rejected, message } = answer.partial_success.unwrap_or_default();
     if rejected > 0 {
-        let cause =
-            format!("the server rejected {rejected} of a request's profiles{}", quoted(&message));
-        return Err(Failure::Rejected(cause));
-    }
-    if !message.is_empty() {
+        note(&format!(
+            "the server rejected {rejected} of a request's profiles{}",
+            quoted(&message)
+        ));
+    } else if !message.is_empty() {
         note(&format!("warning from the server{}", quoted(&message)));
     }
-    Ok(())
+    rejected.try_into().unwrap_or(0)
 }
 
 /// A server's words, on one line and in brackets.

@@ -2,12 +2,14 @@
 
 mod batches;
 mod client;
+mod depth;
 mod endpoint;
 mod folder;
 mod follow;
 mod ledger;
 mod pyroscope;
 mod retry;
+mod sender;
 mod settings;
 mod tls;
 
@@ -15,16 +17,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use stacktick_profile::Profile;
+use anyhow::{Result, bail, ensure};
 
-use self::batches::Batches;
-use self::client::{Client, Failure};
-use self::retry::Retry;
+use self::sender::{Outcome, Sender, Unwatched};
 use self::settings::{ServerArgs, Settings};
 use crate::input::{DEFAULT_FILE, Loader};
 use crate::output::note;
-use crate::words::{count, counted};
+use crate::words::counted;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,26 +67,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
         settings.add_host_name();
     }
     let patience = args.retry_for.or((!args.follow || args.once).then_some(DEFAULT_PATIENCE));
-    let sender = Sender { client: Client::new(&settings)?, settings, patience };
+    let mut sender = Sender::new(settings, patience)?;
 
     let failed = if args.follow {
         let [live] = &args.files[..] else {
             bail!("--follow takes one FILE: the name that `stacktick record -o` was given");
         };
-        follow::follow(live, &args.loader, &sender, args.once)?
+        follow::follow(live, &args.loader, &mut sender, args.once)?
     } else {
-        send_files(&args.files, &args.loader, &sender)?
+        send_files(&args.files, &args.loader, &mut sender)?
     };
     ensure!(failed == 0, "{} could not be sent in full", counted(failed, "file"));
     Ok(ExitCode::SUCCESS)
 }
 
 /// Returns how many files failed. One that does is no reason to hold back the others.
-fn send_files(files: &[PathBuf], loader: &Loader, sender: &Sender) -> Result<u64> {
+fn send_files(files: &[PathBuf], loader: &Loader, sender: &mut Sender) -> Result<u64> {
     let mut failed = 0;
     for file in files {
         let is_whole = match loader.load(file) {
-            Ok(profile) => sender.send(&file.display().to_string(), profile, 0, &mut Unwatched)?,
+            Ok(profile) => {
+                sender.send(&file.display().to_string(), profile, 0, &mut Unwatched)?
+                    == Outcome::Whole
+            }
             Err(error) => {
                 note(&format!("{error:#}"));
                 false
@@ -96,84 +98,4 @@ fn send_files(files: &[PathBuf], loader: &Loader, sender: &Sender) -> Result<u64
         failed += u64::from(!is_whole);
     }
     Ok(failed)
-}
-
-/// What goes on beside the sending of a file.
-trait Watcher {
-    /// The server has taken or rejected this many samples, from the first on.
-    fn progress(&mut self, _samples: usize) {}
-
-    fn wait(&mut self, pause: Duration) {
-        std::thread::sleep(pause);
-    }
-}
-
-struct Unwatched;
-
-impl Watcher for Unwatched {}
-
-struct Sender {
-    settings: Settings,
-    client: Client,
-    patience: Option<Duration>,
-}
-
-impl Sender {
-    /// Sends all but the first `skipped` samples, and returns whether the server took them all.
-    /// An error means that no other file would fare better.
-    fn send(
-        &self,
-        name: &str,
-        profile: Profile,
-        skipped: usize,
-        watcher: &mut dyn Watcher,
-    ) -> Result<bool> {
-        profile.warnings.iter().for_each(|warning| note(&format!("{name}: warning: {warning}")));
-        let mut batches = Batches::new(profile, &self.settings, skipped);
-        let (mut accepted, mut rejected) = (0, 0);
-        while let Some(batch) = batches.next()? {
-            let context = || format!("cannot send {name} to {}", self.settings.endpoint);
-            match self.post(&batch.body, watcher).with_context(context)? {
-                None => accepted += batch.samples as u64,
-                Some(Failure::TooLarge) if batches.shrink(&batch) => continue,
-                // The rest would take a request for each sample.
-                Some(failure @ Failure::TooLarge) => {
-                    note(&format!("{name}: {failure}"));
-                    rejected += batches.samples_left() as u64;
-                    break;
-                }
-                Some(failure) => {
-                    note(&format!("{name}: {failure}"));
-                    rejected += batch.samples as u64;
-                }
-            }
-            watcher.progress(batches.advance(&batch));
-        }
-        let sent = format!("{name}: sent {}", counted(accepted, "sample"));
-        note(&if rejected == 0 { sent } else { format!("{sent}; {} rejected", count(rejected)) });
-        Ok(rejected == 0)
-    }
-
-    /// A failure that concerns only this body is no error.
-    fn post(&self, body: &[u8], watcher: &mut dyn Watcher) -> Result<Option<Failure>> {
-        let mut retry = Retry::new(self.patience);
-        loop {
-            match self.client.post(body) {
-                Ok(()) => return Ok(None),
-                Err(Failure::Unavailable { cause, retry_after }) => {
-                    let Some(pause) = retry.next_pause(retry_after) else {
-                        bail!("{cause}; check that the server runs there, or raise --retry-for");
-                    };
-                    let (server, time) = (&self.settings.endpoint, pause.as_nanos() as f64);
-                    note(&format!(
-                        "{server}: {cause}; trying again in {}",
-                        crate::words::time(time)
-                    ));
-                    watcher.wait(pause);
-                }
-                Err(failure @ Failure::Misconfigured(_)) => return Err(failure.into()),
-                Err(failure) => return Ok(Some(failure)),
-            }
-        }
-    }
 }

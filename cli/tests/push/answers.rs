@@ -139,3 +139,21 @@ fn a_password_in_the_url_is_sent_as_a_header_and_never_shown() {
     assert_eq!(request.line, "POST /v1development/profiles?key=s3cret HTTP/1.1");
     assert_eq!(request.headers["authorization"], "Basic bWU6czNjcmV0Lw==");
 }
+
+#[test]
+fn a_partial_success_is_reported_with_the_servers_own_count() {
+    let (scene, server) = (Scene::new(), Server::start(&[With("200 OK", b"\x0a\x02\x08\x01")]));
+    scene.write("profile.tick", crate::shop_recording());
+    let said = error(&mut scene.push(&format!("--otlp {}", server.url)));
+    assert_contains(&said, "profile.tick: sent 84 samples, but the server rejected 1 profile\n");
+}
+
+#[test]
+fn a_file_that_is_refused_until_the_time_is_over_holds_back_no_other() {
+    let (scene, server) = (Scene::new(), Server::start(&[With("429 Limit", b"")]));
+    let push = format!("profile.tick profile.tick --retry-for 0s --otlp {}", server.url);
+    let said = error(&mut scene.push(&push));
+    assert_contains(&said, "3 samples could not be sent yet");
+    assert_contains(&said, "sent 3 samples");
+    assert_eq!(server.requests().len(), 2);
+}

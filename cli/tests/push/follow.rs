@@ -6,7 +6,7 @@ use std::process::Command;
 use stacktick_testkit::{compile_c, run, text, workload};
 
 use crate::otelcol::Collector;
-use crate::scripted::{Answer, Server};
+use crate::scripted::{Answer, OK, Server};
 use crate::{Recorder, Running, Scene, assert_contains, error, messages, totals};
 
 fn rotated_name(minute: u64) -> String {
@@ -170,4 +170,48 @@ fn a_second_follower_or_a_wrong_name_is_refused() {
             expected,
         );
     }
+}
+
+#[test]
+fn the_files_of_runs_that_found_the_name_in_use_are_sent_too() {
+    for (name, extension) in [("app.tick", ".tick"), ("app", "")] {
+        let (scene, server) = (Scene::new(), Server::start(&[]));
+        let ours = [
+            "app.12.20231114T220100.000Z.tick".into(),
+            rotated_name(2),
+            "app.2.20231114T220300.000Z.tick".into(),
+            format!("app.2{extension}.old"),
+            format!("app.3{extension}"),
+        ];
+        let others = ["1", "02", "2.2", "2x"].map(|number| format!("app.{number}{extension}"));
+        for (minute, name) in (1..).zip(ours.iter().chain(&others)) {
+            scene.write(name, Recorder::new(minute).add("main", minute as usize).finish());
+        }
+        let mut growing = Recorder::new(20);
+        growing.closed = false;
+        scene.write(&format!("app.2{extension}"), growing.add("main", 1).finish());
+        fs::create_dir(scene.path(&format!("app.4{extension}"))).unwrap();
+
+        let once = || messages(&mut scene.push(&format!("-f --once {name} --otlp {}", server.url)));
+        let said = once();
+        let sent = said.lines().map(|line| line.split(": ").nth(1).unwrap());
+        assert_eq!(Vec::from_iter(sent), ours);
+        assert_eq!(once(), "");
+    }
+}
+
+#[test]
+fn a_file_that_the_server_keeps_refusing_holds_back_no_other_and_is_not_given_up() {
+    let scene = Scene::new();
+    (1..=2).for_each(|minute| rotate(&scene, minute));
+    let mut has_room = false;
+    let server = Server::answering(move |request| {
+        has_room |= request.body.windows(7).any(|name| name == b"minute2");
+        if has_room { OK } else { Answer::With("429 Too Many Requests", b"") }
+    });
+    let mut push = scene.push(&format!("--follow app.tick --otlp {}", server.url));
+    push.env("OTEL_EXPORTER_OTLP_COMPRESSION", "none");
+    let mut push = Running::start(&mut push, scene.path("log"));
+    push.wait_for(&sent(2));
+    push.wait_for(&sent(1));
 }

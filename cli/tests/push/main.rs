@@ -118,7 +118,7 @@ fn error(command: &mut Command) -> String {
     text(&output.stderr)
 }
 
-/// Writes a recording of the program `shop`, whose samples are 10 ms apart.
+/// Writes a recording of the program `shop`, whose samples are 10 ms apart by default.
 struct Recorder {
     writer: StreamWriter,
     event: Event,
@@ -126,6 +126,7 @@ struct Recorder {
     labels: Vec<(&'static str, &'static str)>,
     weight: u64,
     unix_us: u64,
+    gap_us: u64,
     closed: bool,
 }
 
@@ -142,7 +143,16 @@ impl Recorder {
         });
         let event = Event { name: "cpu".into(), unit: Unit::Nanoseconds, period: PERIOD_NS };
         let unix_us = START_US + minute * 60_000_000;
-        Self { writer, event, thread: "main", labels: Vec::new(), weight: 1, unix_us, closed: true }
+        Self {
+            writer,
+            event,
+            thread: "main",
+            labels: Vec::new(),
+            weight: 1,
+            unix_us,
+            gap_us: PERIOD_NS / 1000,
+            closed: true,
+        }
     }
 
     /// Frames are joined by `;`. Each is in shop.c, at the line that is its depth.
@@ -160,7 +170,7 @@ impl Recorder {
         let labels = LabelSet(self.labels.iter().map(|&(k, v)| (k.into(), v.into())).collect());
         let labels = (!labels.0.is_empty()).then(|| self.writer.label_set(&labels));
         for _ in 0..samples {
-            self.unix_us += PERIOD_NS / 1000;
+            self.unix_us += self.gap_us;
             let Self { unix_us, weight, .. } = *self;
             let (stack, state) = (stack.unwrap(), ThreadState::Running);
             self.writer.sample(

@@ -116,7 +116,7 @@ fn a_large_profile_arrives_whole_in_several_requests() {
     scene.write("profile.tick", recorder.finish());
     messages(&mut scene.push(&format!("--otlp {}", collector.url())));
 
-    assert_eq!(collector.requests().len(), 2);
+    assert_eq!(collector.requests().len(), 8);
     assert!(collector.intervals_by_stack() == totals(names.iter().map(|name| (name, 2))));
     let times = (1..=1200).map(|index| Some(START_US * 1000 + index * PERIOD_NS));
     assert!(collector.observations().iter().map(|o| o.unix_ns).eq(times));
@@ -176,4 +176,22 @@ fn a_collector_with_a_small_size_limit_gets_smaller_requests() {
     scene.write("profile.tick", Recorder::new(0).add("main;work", 500).finish());
     messages(&mut scene.push(&format!("--otlp {}", collector.url())));
     assert_eq!(collector.intervals_by_stack(), totals([("main;work", 500)]));
+}
+
+#[test]
+fn no_request_has_more_rows_or_frames_than_pyroscope_takes() {
+    let (scene, mut collector) = (Scene::new(), Collector::started());
+    let mut recorder = Recorder::new(0);
+    recorder.gap_us = 100;
+    recorder.add("main", 17_000).add(&format!("main{};leaf", ";f".repeat(1500)), 1);
+    scene.write("profile.tick", recorder.finish());
+    messages(&mut scene.push(&format!("--otlp {}", collector.url())));
+
+    let rows = collector.requests().into_iter().map(|request| {
+        let rows = request.pointer("/resourceProfiles/0/scopeProfiles/0/profiles/0/samples");
+        rows.unwrap().as_array().unwrap().len()
+    });
+    assert_eq!(Vec::from_iter(rows), [16_000, 1001]);
+    let deep = format!("main{};[truncated]{};leaf", ";f".repeat(498), ";f".repeat(499));
+    assert!(collector.intervals_by_stack() == totals([("main", 17_000), (&deep, 1)]));
 }

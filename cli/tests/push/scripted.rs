@@ -1,6 +1,6 @@
 //! An HTTP server on loopback that gives the answers of a script, and keeps the requests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
@@ -13,6 +13,8 @@ pub enum Answer {
     HangUp,
     Silence,
 }
+
+pub const OK: Answer = Answer::With("200 OK", b"");
 
 #[derive(Clone)]
 pub struct Request {
@@ -31,15 +33,20 @@ pub struct Server {
 impl Server {
     /// After the script, every answer is a success.
     pub fn start(script: &[Answer]) -> Self {
+        let mut script = VecDeque::from(script.to_vec());
+        Self::answering(move |_| script.pop_front().unwrap_or(OK))
+    }
+
+    pub fn answering(mut judge: impl FnMut(&Request) -> Answer + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
-        let (kept, script) = (requests.clone(), script.to_vec());
+        let kept = requests.clone();
         std::thread::spawn(move || {
             let mut unanswered = Vec::new();
-            for answer in script.into_iter().chain(std::iter::repeat(Answer::With("200 OK", b""))) {
-                let mut stream = listener.accept().unwrap().0;
+            for mut stream in listener.incoming().map(Result::unwrap) {
                 let request = read_request(&stream);
+                let answer = judge(&request);
                 kept.lock().unwrap().push(request);
                 match answer {
                     Answer::With(head, body) => {
