@@ -42,7 +42,7 @@ unsafe impl GlobalAlloc for Heap {
             return block;
         }
         // Rust would abort the host. So the collector stops, and a host's thread is helped out.
-        stacktick_collector::halt_if_collector();
+        stacktick_collector::on_failed_allocation();
         reserve::take(layout)
     }
 

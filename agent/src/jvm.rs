@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, path};
 
 use jni_sys::{JNI_ERR, JNI_OK, JavaVM, jint};
-use stacktick_collector::{self as collector, Options};
+use stacktick_collector::{self as collector, Options, StartUp};
 use stacktick_sampler::threads;
 use stacktick_vm_shim::java;
 
@@ -37,7 +37,9 @@ unsafe extern "C" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *m
             // The recording starts before the VM is known, and must not miss the native probes.
             collector::native_probes::offer(|_| Default::default());
             match options_for_jvm(options) {
-                Ok(options) if crate::start(options.clone()) => imports::start_patching(),
+                Ok(options) if crate::start(options.clone(), StartUp::now()) => {
+                    imports::start_patching()
+                }
                 Ok(_) => return JNI_OK,
                 Err(error) => {
                     messages::say(&format!("in the options of -agentpath, {error}"));
@@ -64,7 +66,7 @@ unsafe extern "C" fn Agent_OnAttach(vm: *mut JavaVM, text: *const c_char, _: *mu
             return Some(());
         }
         let was_installed = stacktick_sampler::is_installed();
-        crate::start(options.clone()).then_some(())?;
+        crate::start(options.clone(), StartUp::now()).then_some(())?;
         if !was_installed {
             imports::start_patching();
         }
@@ -83,9 +85,14 @@ fn plan(options: &Options) -> java::Plan {
 fn options_for_jvm(given: Option<&[u8]>) -> Result<Options, collector::OptionError> {
     let inherited = environment::options();
     let mut options = Options::parse(given.or(inherited).unwrap_or_default())?;
-    if let Some(ancestors) = inherited.and_then(|text| Options::parse(text).ok())
-        && (ancestors.output.ends_with(&options.output)
-            || path::absolute(&options.output).is_ok_and(|output| output == ancestors.output))
+    let is_output_of = |ancestors: &Options| {
+        let number = ancestors.run.map_or(1, |run| run.number);
+        let resolved = path::absolute(&options.output).and_then(|it| collector::follow_links(&it));
+        ancestors.output.ends_with(collector::numbered(&options.output, number))
+            || resolved.is_ok_and(|output| collector::numbered(&output, number) == ancestors.output)
+    };
+    if let Some(ancestors) =
+        inherited.and_then(|text| Options::parse(text).ok()).filter(is_output_of)
     {
         (options.output, options.run) = (ancestors.output, ancestors.run);
     }

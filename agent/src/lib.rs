@@ -7,12 +7,16 @@ mod environment;
 mod hooks;
 mod imports;
 mod jvm;
+mod launch;
 mod messages;
 mod probes;
+mod stand_ins;
 
+use std::ffi::CStr;
 use std::panic::{self, AssertUnwindSafe};
 
-use stacktick_collector::{self as collector, Options};
+use stacktick_collector::{self as collector, Options, StartError, StartUp};
+use stacktick_sys::symbols;
 use stacktick_unwind::modules;
 
 // Loading libgcc_s would add a third to our share of every process's start.
@@ -28,38 +32,65 @@ static CONSTRUCTOR: extern "C" fn() = on_load;
 static DESTRUCTOR: extern "C" fn() = on_exit;
 
 extern "C" fn on_load() {
+    let start_up = StartUp::now();
     panic::set_hook(Box::new(|_| {}));
     shield(|| {
         let is_supported = modules::initialize();
-        let own = modules::containing(on_load as *const () as usize);
-        let is_preloaded = own.is_none_or(|own| own.is_pinned);
-        hooks::find_real_functions(is_preloaded);
-        if is_preloaded {
-            probes::find_real_functions();
-            collector::native_probes::offer(probes::put_in_place);
-        }
-        if is_preloaded || !is_supported {
-            match Options::parse(environment::options().unwrap_or_default()) {
-                Ok(options) => _ = start(options),
-                Err(error) => {
-                    messages::say(&format!("not profiling: in {}, {error}", collector::VARIABLE))
+        let preloaded_as = preloaded_as();
+        hooks::find_real_functions(preloaded_as.is_some());
+        let Some(path) = preloaded_as else { return };
+        launch::note_preloaded_as(path);
+        match Options::parse(environment::options().unwrap_or_default()) {
+            Ok(options) => {
+                if is_supported {
+                    probes::find_real_functions();
+                    collector::native_probes::offer(probes::put_in_place);
                 }
+                start(options, start_up);
+            }
+            Err(error) => {
+                messages::say(&format!("not profiling: in {}, {error}", collector::VARIABLE))
             }
         }
     });
 }
 
-fn start(options: Options) -> bool {
+/// Our own path, if the process began with us. The loader then finds our symbols for everyone.
+fn preloaded_as() -> Option<&'static CStr> {
+    // SAFETY: null asks for the executable's scope, and loads nothing.
+    let everyone = unsafe { symbols::libc_dlopen()?(std::ptr::null(), libc::RTLD_LAZY) };
+    let global = symbols::find_with(symbols::libc_dlsym()?, everyone, c"stacktick_api_v1");
+    // SAFETY: all zeros is a valid `Dl_info`. The name is the loader's, and we are never unloaded.
+    unsafe {
+        let [mut own, mut found]: [libc::Dl_info; 2] = std::mem::zeroed();
+        libc::dladdr(on_load as *const _, &mut own);
+        libc::dladdr(global? as *const _, &mut found);
+        (own.dli_fbase == found.dli_fbase).then(|| CStr::from_ptr(own.dli_fname))
+    }
+}
+
+fn start(options: Options, start_up: StartUp) -> bool {
     messages::remember_standard_error();
-    let is_first = options.run.is_none() && options.starts;
-    let moved = match collector::start(options) {
-        Ok(moved) => moved,
+    let (is_first, wanted) = (options.run.is_none() && options.starts, options.output.clone());
+    let started = match collector::start(options.clone(), start_up) {
+        Ok(started) => started,
+        // The recording says so, and the program's output stays as it would be.
+        Err(error) if options.run.is_some() && !matches!(error, StartError::Thread(_)) => {
+            collector::report_escape(&options.output, &error.to_string());
+            return false;
+        }
         Err(error) => {
             messages::say(&format!("not profiling: {error}"));
             return false;
         }
     };
-    if let Some(old) = moved {
+    if let Some(options) = collector::options().filter(|_| started.is_renamed) {
+        let (wanted, taken) = (wanted.display(), options.output.display());
+        messages::say(&format!(
+            "{wanted} belongs to a run in progress, so this one goes to {taken}"
+        ));
+    }
+    if let Some(old) = started.moved {
         messages::say(&format!("the earlier recording is now {}", old.display()));
     }
     if let Some(options) = collector::options().filter(|_| is_first) {

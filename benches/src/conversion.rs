@@ -70,7 +70,8 @@ pub fn write_long_recording(lab: &Lab, profile: &Profile, samples: usize) {
     }
     let path = lab.path("long.tick");
     let _ = fs::remove_file(&path);
-    let start_us = RunFile::create(&path).expect("the folder is writable").0 / 1000;
+    let start_us = 1_700_000_000_000_000;
+    RunFile::create(&path, start_us * 1000, Default::default()).expect("the folder is writable");
     let mut seed = 1u64;
     let mut below = |limit: usize| {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -88,7 +89,10 @@ pub fn write_long_recording(lab: &Lab, profile: &Profile, samples: usize) {
         let thread = &profile.threads[sample.thread];
         let thread = writer.thread(thread.tid, &thread.name, ThreadRole::Application);
         let unix_us = start_us + index as u64 * 1000;
-        writer.set_clocks(unix_us, 0, 0);
+        writer.set_clocks(stacktick_profile::recording::Clocks {
+            now: std::time::Duration::from_micros(unix_us),
+            ..Default::default()
+        });
         let written =
             WrittenSample { unix_us, weight: 1, thread, stack, labels: None, state: sample.state };
         writer.sample(&profile.events[sample.event], written);

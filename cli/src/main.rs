@@ -54,6 +54,8 @@ enum Command {
     AgentPath(agent::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
+    #[command(hide = true)]
+    WakeListener(attach::WakeArgs),
 }
 
 fn main() -> ExitCode {
@@ -67,6 +69,7 @@ fn main() -> ExitCode {
         Command::Stacks(args) => stacks::run(args),
         Command::Push(args) => push::run(args),
         Command::Completions(args) => completions::run(args),
+        Command::WakeListener(args) => attach::wake_listener(args),
     };
     match result {
         Ok(status) => status,

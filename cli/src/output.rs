@@ -43,6 +43,11 @@ pub fn note(text: &str) {
 /// For output that has no place for the profile's warnings.
 pub fn note_warnings(profile: &Profile) {
     profile.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    let escapes = profile.audit.escapes.iter();
+    for escape in escapes.filter(|it| it.cpu_ns as f64 * 100.0 > profile.audit.charged_ns as f64) {
+        let (program, cost) = (&escape.program, crate::words::time(escape.cpu_ns as f64));
+        note(&format!("warning: {program} used {cost} and was not sampled, as {}", escape.cause));
+    }
 }
 
 pub fn refuse_to_replace_input(output: Option<&Path>, inputs: &[PathBuf]) -> Result<()> {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use regex::Regex;
 use stacktick_profile::query::{NameFilter, Selection, Spelling};
-use stacktick_profile::{Profile, ThreadState};
+use stacktick_profile::{Event, Profile, ThreadState};
 
 use crate::output::note_warnings;
 
@@ -86,13 +86,21 @@ impl SelectionArgs {
 
     /// `None` keeps every event unless `--event` names one.
     pub fn take_from(&self, mut profile: Profile, event: Option<&str>) -> Result<Profile> {
-        let chosen = self.selection(event)?.take_from(&mut profile);
+        let selection = self.selection(event)?;
+        // Only a profile that still has its samples can say why one of its events has none.
+        if let Some(error) = empty_event(&profile, selection.event.as_deref()) {
+            return Err(error);
+        }
         // A damaged file may be the reason why nothing is left.
-        Ok(chosen.inspect_err(|_| note_warnings(&profile))?)
+        Ok(selection.take_from(&mut profile).inspect_err(|_| note_warnings(&profile))?)
     }
 
     pub fn apply_to_event(&self, profile: &Profile, event: Option<&str>) -> Result<Profile> {
-        Ok(self.selection(event)?.apply(profile).inspect_err(|_| note_warnings(profile))?)
+        let selection = self.selection(event)?;
+        if let Some(error) = empty_event(profile, selection.event.as_deref()) {
+            return Err(error);
+        }
+        Ok(selection.apply(profile).inspect_err(|_| note_warnings(profile))?)
     }
 
     fn selection(&self, event: Option<&str>) -> Result<Selection> {
@@ -117,6 +125,21 @@ impl SelectionArgs {
             machine_stacks: self.no_awaiters,
         })
     }
+}
+
+/// The error for an event that stacktick recorded in vain. Without a name, all must be empty.
+fn empty_event(profile: &Profile, name: Option<&str>) -> Option<anyhow::Error> {
+    let is_meant = |event: &Event| name.is_none_or(|it| event.name.eq_ignore_ascii_case(it.trim()));
+    let has_samples = profile.samples.iter().any(|sample| is_meant(&profile.events[sample.event]));
+    if has_samples || profile.run == 0 {
+        return None;
+    }
+    let event = profile.events.rows().iter().find(|event| is_meant(event));
+    if event.is_none() && !profile.events.is_empty() {
+        return None;
+    }
+    let subject = event.map_or("the profile".into(), |event| format!("the event {}", event.name));
+    Some(anyhow!("{subject} has no samples{}", crate::report::why_empty(profile, event)))
 }
 
 pub fn first_event(profile: &Profile) -> Option<&str> {

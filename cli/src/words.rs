@@ -60,19 +60,6 @@ pub fn measure(weight: u64, event: &Event) -> String {
     amount(weight as f64 * event.period as f64, event.unit)
 }
 
-/// The likely cause and its cure, to follow "as".
-pub fn why_no_samples(event: Option<&Event>) -> &'static str {
-    match event.map(|event| event.name.as_str()) {
-        Some("alloc") => "no allocation was sampled; run longer, or lower --alloc-interval",
-        Some("live") => {
-            "no sampled allocation survived, or no collection ran to show it; see --event alloc"
-        }
-        Some("lock") => "no thread was seen to wait for a lock; -e wall shows other waits",
-        Some("wall") => "it was shorter than an interval; run longer, or lower --interval",
-        _ => "too little CPU time was used; run longer, or lower --interval",
-    }
-}
-
 /// Three significant digits, without trailing zeros.
 fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
     if value == 0.0 {

@@ -2,13 +2,33 @@
 
 use std::time::{Duration, SystemTime};
 
+use stacktick_profile::recording::Clocks;
 use stacktick_unwind::arch;
 
+use crate::Run;
+
+/// Not through the C library, where a preloaded library may fake the time.
 pub fn read(clock: libc::clockid_t) -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is writable.
-    unsafe { libc::clock_gettime(clock, &mut time) };
+    unsafe { libc::syscall(libc::SYS_clock_gettime, clock, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+pub fn since_boot() -> Duration {
+    read(libc::CLOCK_BOOTTIME)
+}
+
+/// What the children that have been reaped have used, with their descendants.
+pub fn children_cpu() -> Duration {
+    // SAFETY: all zeros is a valid `rusage`, and it is writable.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+    time(usage.ru_utime) + time(usage.ru_stime)
 }
 
 #[derive(Clone, Copy)]
@@ -17,7 +37,8 @@ struct Moment {
     unix: Duration,
 }
 
-/// Turns the handler's ticks into Unix time, which never jumps once the clock is made.
+/// Turns the handler's ticks into Unix time. All processes of a run count from its start, so setting
+/// the system's clock changes nothing.
 pub struct Clock {
     unix_at_boot: Duration,
     first: Moment,
@@ -25,15 +46,21 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn new() -> Self {
-        let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let first = Moment { ticks: arch::ticks(), unix };
-        Self { unix_at_boot: unix.saturating_sub(read(libc::CLOCK_BOOTTIME)), first, latest: first }
+    pub fn new(run: Option<Run>) -> Self {
+        let now = since_boot();
+        // Another time namespace has another boot.
+        let known = run.filter(|run| (1..=now.as_nanos() as u64).contains(&run.boot_ns));
+        let unix_at_boot = match known {
+            Some(run) => Duration::from_nanos(run.id.saturating_sub(run.boot_ns)),
+            None => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(now),
+        };
+        let first = Moment { ticks: arch::ticks(), unix: unix_at_boot + now };
+        Self { unix_at_boot, first, latest: first }
     }
 
     /// The time since 1970.
     pub fn now(&self) -> Duration {
-        self.unix_at_boot + read(libc::CLOCK_BOOTTIME)
+        self.unix_at_boot + since_boot()
     }
 
     pub fn calibrate(&mut self) -> Duration {
@@ -46,15 +73,41 @@ impl Clock {
         self.latest.unix
     }
 
+    fn micros_per_tick(&self) -> f64 {
+        let Self { first, latest, .. } = self;
+        let span_us = latest.unix.saturating_sub(first.unix).as_micros() as f64;
+        span_us / latest.ticks.wrapping_sub(first.ticks).max(1) as f64
+    }
+
+    pub fn length_of(&self, ticks: u64) -> Duration {
+        Duration::from_nanos((ticks as f64 * self.micros_per_tick() * 1e3) as u64)
+    }
+
     pub fn unix_us(&self, ticks: u64) -> u64 {
         /// No sample is this far from its drain, unless the CPUs' counters disagree.
         const FURTHEST_US: f64 = 5e6;
-        let Self { first, latest, .. } = self;
-        let span_us = latest.unix.saturating_sub(first.unix).as_micros() as f64;
-        let rate = span_us / latest.ticks.wrapping_sub(first.ticks).max(1) as f64;
-        let after = (ticks.wrapping_sub(latest.ticks) as i64 as f64 * rate)
-            .clamp(-FURTHEST_US, FURTHEST_US);
-        (latest.unix.as_micros() as u64).saturating_add_signed(after as i64)
+        let after = ticks.wrapping_sub(self.latest.ticks) as i64 as f64 * self.micros_per_tick();
+        let after = after.clamp(-FURTHEST_US, FURTHEST_US);
+        (self.latest.unix.as_micros() as u64).saturating_add_signed(after as i64)
+    }
+}
+
+/// The CPU clocks as the agent begins its work in a process.
+#[derive(Clone, Copy, Default)]
+pub struct StartUp {
+    pub(crate) process: Duration,
+    thread: Duration,
+}
+
+impl StartUp {
+    pub fn now() -> Self {
+        let thread = read(libc::CLOCK_THREAD_CPUTIME_ID);
+        Self { process: read(libc::CLOCK_PROCESS_CPUTIME_ID), thread }
+    }
+
+    /// On the same thread.
+    pub(crate) fn cost(self) -> Duration {
+        read(libc::CLOCK_THREAD_CPUTIME_ID).saturating_sub(self.thread)
     }
 }
 
@@ -62,33 +115,46 @@ impl Clock {
 #[derive(Default)]
 pub struct CpuTime {
     process_at_start: Option<Duration>,
-    agent_at_start: Duration,
-    earlier_threads: Duration,
-    /// What the thread had used before, as on earlier recordings.
-    thread_at_start: Duration,
-    pub agent: Duration,
-    pub host: Duration,
+    /// What the collector's thread had used when that was last read.
+    thread_clock: Duration,
+    agent: Duration,
+    host: Duration,
+    /// On the host's threads.
+    pub agent_inline: Duration,
+    /// The three totals as they were last written, and as they were when this file began.
+    written: [Duration; 3],
+    in_earlier_files: [Duration; 3],
 }
 
 impl CpuTime {
-    pub fn start(&mut self) {
-        self.process_at_start = Some(read(libc::CLOCK_PROCESS_CPUTIME_ID));
-        self.agent_at_start = self.agent;
+    /// `process_clock` is that of the moment from which the time counts.
+    pub fn start(&mut self, process_clock: Duration) {
+        self.process_at_start = Some(process_clock);
+        self.thread_clock = read(libc::CLOCK_THREAD_CPUTIME_ID);
     }
 
     /// On the collector's thread.
-    pub fn update(&mut self) {
-        self.agent =
-            self.earlier_threads + read(libc::CLOCK_THREAD_CPUTIME_ID) - self.thread_at_start;
+    pub fn clocks(&mut self, now: Duration, start_up: Duration) -> Clocks {
+        let thread = read(libc::CLOCK_THREAD_CPUTIME_ID);
+        let own = read(libc::CLOCK_PROCESS_CPUTIME_ID);
         if let Some(start) = self.process_at_start {
-            let ours = self.agent - self.agent_at_start;
-            self.host =
-                self.host.max(read(libc::CLOCK_PROCESS_CPUTIME_ID).saturating_sub(start + ours));
+            self.agent += thread.saturating_sub(std::mem::replace(&mut self.thread_clock, thread));
+            self.host = self.host.max(own.saturating_sub(start + self.agent));
         }
+        self.written = [self.host, self.agent, self.agent_inline + start_up];
+        let [cpu, agent_cpu, agent_inline_cpu] =
+            [0, 1, 2].map(|part| self.written[part] - self.in_earlier_files[part]);
+        Clocks { now, cpu, agent_cpu, agent_inline_cpu, own, children: children_cpu() }
     }
 
-    pub fn change_thread(&mut self) {
-        self.earlier_threads = self.agent;
-        self.thread_at_start = read(libc::CLOCK_THREAD_CPUTIME_ID);
+    pub fn begin_file(&mut self) {
+        self.in_earlier_files = self.written;
+    }
+
+    /// A new thread's clock starts at zero. One that has served other recordings goes on.
+    pub fn change_thread(&mut self, is_new: bool) {
+        if is_new {
+            self.thread_clock = Duration::ZERO;
+        }
     }
 }

@@ -11,9 +11,9 @@ use std::time::Duration;
 use stacktick_profile::recording::RunFile;
 use stacktick_sampler::{self as sampler, doorbell};
 
-use crate::Options;
 use crate::remote::Service;
 use crate::thread::{self, CollectorThread};
+use crate::{Begun, Options, StartUp};
 
 /// The longest that a host's thread waits for the collector, which may be stuck on a slow disk.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -34,6 +34,9 @@ pub(crate) struct Session {
     pub is_over: AtomicBool,
     /// No `record` will close the run, and no ancestor looks after it.
     pub began_run: bool,
+    /// For the agent's own recording, with what its start then cost the host's thread.
+    pub start_up: Option<StartUp>,
+    pub start_up_cost: OnceLock<Duration>,
     /// Opened by `record`, since we may have neither the path nor the right.
     handed_file: Mutex<Option<RunFile>>,
     thread: Mutex<Option<CollectorThread>>,
@@ -64,21 +67,35 @@ pub enum StartError {
     Output(PathBuf, io::Error),
     #[error(transparent)]
     Sampler(#[from] sampler::Error),
+    #[error("{}", stacktick_sys::program::Obstacle::MemoryLimit.cause())]
+    MemoryLimit,
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
 }
 
+/// What became of the output's name.
+#[derive(Default)]
+pub struct Started {
+    /// The new name of a file that was there.
+    pub moved: Option<PathBuf>,
+    /// Another run was using it.
+    pub is_renamed: bool,
+}
+
 /// Starts the collector of a process that has none. Unless it is idle or joins a run, the output is
-/// begun anew; the result is then the new name of a file that was there.
-pub fn start(mut options: Options) -> Result<Option<PathBuf>, StartError> {
+/// begun anew.
+pub fn start(mut options: Options, start_up: StartUp) -> Result<Started, StartError> {
     let given = options.output.clone();
     let output_error = |error| StartError::Output(given.clone(), error);
     options.output = path::absolute(&given).map_err(output_error)?;
-    let mut moved = None;
+    if !stacktick_sys::limits::has_room_for_agent() {
+        return Err(StartError::MemoryLimit);
+    }
+    let mut started = Started::default();
     let began_run = options.run.is_none() && options.starts;
     if began_run {
-        let (run, old) = crate::begin_run(&options).map_err(output_error)?;
-        (options.run, moved) = (Some(run), old);
+        let Begun { moved, .. } = crate::begin_run(&mut options).map_err(output_error)?;
+        started = Started { moved, is_renamed: options.run.is_some_and(|run| run.number > 1) };
     }
     if !sampler::is_installed() {
         sampler::install(options.signal)?;
@@ -89,14 +106,17 @@ pub fn start(mut options: Options) -> Result<Option<PathBuf>, StartError> {
         sampler::restart_after_fork();
     }
     stacktick_vm_shim::discover();
-    launch(options, began_run).map_err(StartError::Thread)?;
-    Ok(moved)
+    launch(options, began_run, start_up).map_err(StartError::Thread)?;
+    Ok(started)
 }
 
-fn launch(options: Options, began_run: bool) -> io::Result<()> {
-    let session = Arc::new(Session { options, began_run, ..Session::default() });
+fn launch(options: Options, began_run: bool, start_up: StartUp) -> io::Result<()> {
+    let session = Session { options, began_run, start_up: Some(start_up), ..Session::default() };
+    let session = Arc::new(session);
     SESSION.store(Arc::into_raw(session.clone()).cast_mut(), Release);
-    resume(&session, Box::new(Service::new(session.clone())))
+    let outcome = resume(&session, Box::new(Service::new(session.clone())));
+    session.start_up_cost.get_or_init(|| start_up.cost());
+    outcome
 }
 
 fn resume(session: &Session, service: Box<Service>) -> io::Result<()> {
@@ -165,7 +185,7 @@ pub(crate) fn note_lack_of_memory() {
 
 /// Has the collector open a library before the host can delete it.
 pub fn hold_library(path: &Path) {
-    if let Some(session) = session().filter(|_| is_running())
+    if let Some(session) = session().filter(|_| is_running() && !thread::is_out_of_memory())
         && let Ok(path) = path::absolute(path)
         && session.arriving.lock().map(|mut arriving| arriving.push(path)).is_ok()
     {
@@ -175,13 +195,15 @@ pub fn hold_library(path: &Path) {
 
 /// For the child of a `fork`, once the C library and the host's fork handlers are done.
 pub fn restart_after_fork() {
+    let start_up = StartUp::now();
+    crate::children::forget_after_fork();
     let was_running = thread::forget_after_fork();
     if let Some(options) = options() {
         sampler::restart_after_fork();
         // The child of a JVM that was attached to has not asked for an agent.
         if was_running && (options.starts || stacktick_vm_shim::java::is_absent()) {
             // A child that cannot have a thread goes unsampled, which is no reason to harm it.
-            let _ = launch(options.clone(), false);
+            let _ = launch(options.clone(), false, start_up);
         }
     }
 }

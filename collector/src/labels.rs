@@ -16,7 +16,7 @@ pub fn of(record: &Record, writer: &mut StreamWriter) -> Option<Id<LabelSet>> {
     }
     // An empty value hides the outer label of the same key.
     labels.retain(|_, value| !value.is_empty());
-    if record.header.has_dropped_labels != 0 {
+    if record.header.flags & stacktick_sampler::Header::HAS_DROPPED_LABELS != 0 {
         labels.insert(OVERFLOW.0.into(), OVERFLOW.1.into());
     }
     (!labels.is_empty()).then(|| writer.label_set(&LabelSet(labels.into_iter().collect())))

@@ -50,9 +50,31 @@ pub struct Options {
     /// Otherwise the agent is idle until `record --pid` asks for a recording.
     pub starts: bool,
     /// The run that an ancestor began, and that this process appends to.
-    pub run: Option<u64>,
+    pub run: Option<Run>,
     /// Without the agent, no hook announces new threads.
     pub has_hooks: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// Its start in Unix nanoseconds.
+    pub id: u64,
+    /// Its start on the clock that counts from the boot, and that nobody sets. 0 if unknown.
+    pub boot_ns: u64,
+    /// Above 1, the output has this in its name, as other runs had the name that was asked for.
+    pub number: u32,
+}
+
+impl Run {
+    fn parse(text: &str) -> Option<Self> {
+        let (id, rest) = text.split_once(':')?;
+        let (boot_ns, number) = rest.split_once(':')?;
+        Some(Self {
+            id: id.parse().ok()?,
+            boot_ns: boot_ns.parse().ok()?,
+            number: number.parse().ok()?,
+        })
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -139,7 +161,9 @@ impl Options {
                     _ => return Err(refuse("choose yes or no")),
                 }
             }
-            "run" => self.run = Some(text.parse().map_err(|_| refuse("leave it to stacktick"))?),
+            "run" => {
+                self.run = Some(Run::parse(&text).ok_or_else(|| refuse("leave it to stacktick"))?)
+            }
             _ => {
                 let names = [EventOptions::NAMES, NAMES].join(", ");
                 let unknown = OptionError(format!("there is no option {name:?}; they are {names}"));
@@ -166,7 +190,7 @@ impl Options {
             ("walker", walker.map(|walker| walker.0.to_owned())),
             ("signal", Some(self.signal.to_string())),
             ("start", (!self.starts).then(|| "no".to_owned())),
-            ("run", self.run.map(|run| run.to_string())),
+            ("run", self.run.map(|run| format!("{}:{}:{}", run.id, run.boot_ns, run.number))),
         ];
         let events = self.events.encode().into_iter().map(|(name, value)| (name, Some(value)));
         for (name, value) in others.into_iter().chain(events) {
@@ -216,8 +240,7 @@ mod tests {
 
     #[test]
     fn options_survive_the_environment() {
-        let text =
-            "output=/a,,b=c/x,,,interval=1500us,delay=90s,duration=2h,walker=asgct,signal=40,run=7";
+        let text = "output=/a,,b=c/x,,,interval=1500us,delay=90s,duration=2h,walker=asgct,signal=40,run=7:8:2";
         let options = parse(text).unwrap();
         assert_eq!(options.output, PathBuf::from("/a,b=c/x,"));
         assert_eq!(Options::parse(options.encode().as_bytes()).unwrap(), options);

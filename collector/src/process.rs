@@ -1,7 +1,7 @@
 //! What the kernel says of this process. `/proc/self` is empty once the main thread has ended.
 
 use std::fs;
-use std::io::{self, BufRead, BufReader};
+use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -38,11 +38,21 @@ pub fn file_mapped_at(address: usize) -> Option<PathBuf> {
     Some(without_deletion_mark(&line[line.iter().position(|&byte| byte == b'/')?..]))
 }
 
-/// A child opens the recording anew, and has nowhere to say that it cannot.
-pub fn obstacle_to_children() -> Option<io::Error> {
-    let error = fs::File::open(crate::control::own_output()?).err()?;
-    // A rotating recording is missing for a moment now and then.
-    (error.kind() != io::ErrorKind::NotFound).then_some(error)
+/// In hundredths of a second since the boot. `None` once the process has ended.
+pub fn start_time(pid: u32) -> Option<u64> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    fields.next().filter(|state| *state != "Z")?;
+    fields.nth(18)?.parse().ok()
+}
+
+/// Its resident memory that belongs to no file, in bytes.
+pub fn anonymous_memory() -> Option<u64> {
+    let text = fs::read_to_string("/proc/thread-self/statm").ok()?;
+    let mut pages = text.split(' ').skip(1).map(str::parse::<u64>);
+    let (resident, shared) = (pages.next()?.ok()?, pages.next()?.ok()?);
+    Some(resident.saturating_sub(shared) * 4096)
 }
 
 /// Whether the main thread has ended, and only one other is left.

@@ -12,7 +12,8 @@ use stacktick_profile::{Process, ThreadState};
 use stacktick_sampler::doorbell::{self, Ticket};
 use stacktick_sampler::{self as sampler, signals};
 
-use crate::clock::{Clock, CpuTime};
+use crate::children::Children;
+use crate::clock::{self, Clock, CpuTime};
 use crate::control::Session;
 use crate::events::Events;
 use crate::stacks::Stacks;
@@ -51,9 +52,7 @@ pub struct Recorder {
     rotates: Option<Duration>,
     /// It tells the files of a run apart.
     file_start: Option<Duration>,
-    /// The CPU time of the host and of the agent: as last written, and in earlier files.
-    written_cpu: [Duration; 2],
-    earlier_cpu: [Duration; 2],
+    children: Children,
     stacks: Stacks,
     finder: Finder,
     names: Names,
@@ -63,8 +62,8 @@ pub struct Recorder {
 impl Recorder {
     /// On the host's thread, so that sampling starts without waiting for the collector's.
     pub fn new(session: Arc<Session>) -> Self {
-        let (options, clock) = (&session.options, Clock::new());
-        let starts = Duration::from_nanos(options.run.unwrap_or_default()) + options.delay;
+        let (options, clock) = (&session.options, Clock::new(session.options.run));
+        let starts = Duration::from_nanos(options.run.map_or(0, |run| run.id)) + options.delay;
         // The child of a `fork` inherits the hasher's keys.
         let stream = RandomState::new().hash_one((std::process::id(), clock.now()));
         let mut writer = StreamWriter::new(stream);
@@ -85,28 +84,32 @@ impl Recorder {
             ends: options.duration.map(|duration| starts + duration),
             rotates: None,
             file_start: None,
-            written_cpu: Default::default(),
-            earlier_cpu: Default::default(),
+            children: Children::default(),
             stacks: Stacks::default(),
             finder: Finder::default(),
             names: Names::default(),
             has_drained: false,
         };
-        recorder.keep_schedule(recorder.clock.now());
+        recorder.keep_schedule(recorder.clock.now(), session.start_up.map(|it| it.process));
         recorder
     }
 
     /// Returns whether there is a run to append to.
-    pub fn open(&mut self, own_descriptors: io::Result<()>) -> bool {
-        match own_descriptors.and_then(|()| self.session.open_output()) {
+    pub fn open(&mut self, is_on_new_thread: bool) -> bool {
+        match self.session.open_output() {
             Ok(file) => self.write_to(file),
             Err(error) => self.fail(&error),
         }
         if self.process.pid == 0 {
             self.process = process::describe(self.process.parent_pid);
             self.writer.describe_process(&self.process);
+            // What the first process did before is no part of the run.
+            let is_whole = !self.session.began_run && self.starts.is_none();
+            if let Some(start_up) = self.session.start_up.filter(|_| is_whole) {
+                self.writer.set_start_clock(start_up.process);
+            }
         }
-        self.cpu.change_thread();
+        self.cpu.change_thread(is_on_new_thread);
         self.finder.open();
         self.follow_run() && self.finder.tend(self.clock.now(), &mut self.writer)
     }
@@ -128,7 +131,7 @@ impl Recorder {
             let until = self.events.look(now).map_or(end, |due| due.min(end));
             let ticket = doorbell::listen(until.saturating_sub(self.clock.now()));
             now = self.clock.now();
-            if now >= end || !ticket.is_answered() {
+            if now >= end || !ticket.is_answered() || self.events.wants_round() {
                 return ticket;
             }
         }
@@ -146,8 +149,18 @@ impl Recorder {
         let now = self.clock.calibrate();
         // Read before the drain, so that the file has all that came before the request.
         let is_exiting = self.session.must_rotate.swap(false, Acquire);
-        let mut next =
-            if self.follow_run() && self.keep_schedule(now) { Next::Round } else { Next::Finish };
+        let mut next = if self.follow_run() && self.keep_schedule(now, None) {
+            Next::Round
+        } else {
+            Next::Finish
+        };
+        if crate::thread::is_out_of_memory() {
+            self.writer.warning(&format!(
+                "sampling of {} stopped early, as it ran out of memory",
+                self.process.name
+            ));
+            next = Next::Finish;
+        }
         if !signals::is_in_front_of_faults() && !signals::regain_faults() {
             self.writer.warning(
                 "sampling stopped early, as the program keeps replacing its SIGSEGV handler",
@@ -163,8 +176,8 @@ impl Recorder {
         arriving.into_iter().flatten().for_each(|path| self.stacks.native.hold(path));
         self.notice_vm();
         self.stacks.perf_map.begin_round();
-        self.events.begin_round();
         self.drain(now);
+        self.children.write_notes(&self.process.name, self.starts.is_none(), &mut self.writer);
         if !self.finder.tend(now, &mut self.writer) {
             next = Next::Vanish;
         }
@@ -182,21 +195,27 @@ impl Recorder {
         next
     }
 
-    /// Returns false once the duration is over.
-    fn keep_schedule(&mut self, now: Duration) -> bool {
+    /// Returns false once the duration is over. If sampling starts now, CPU time counts from
+    /// `process_clock`, or else from now.
+    fn keep_schedule(&mut self, now: Duration, process_clock: Option<Duration>) -> bool {
         if self.ends.is_some_and(|end| now >= end) || self.session.is_over.load(Acquire) {
             return false;
         }
         if self.starts.take_if(|start| now >= *start).is_some() {
-            self.cpu.start();
+            self.cpu.start(
+                process_clock.unwrap_or_else(|| clock::read(libc::CLOCK_PROCESS_CPUTIME_ID)),
+            );
             self.events.start(now, &mut self.writer);
         }
         true
     }
 
     fn is_open(&self, file: &RunFile) -> bool {
-        file.header()
-            .is_some_and(|header| Some(header.run) == self.session.options.run && !header.closed)
+        self.is_of_run(file) && file.header().is_some_and(|header| !header.closed)
+    }
+
+    fn is_of_run(&self, file: &RunFile) -> bool {
+        file.header().map(|header| header.run) == self.session.options.run.map(|run| run.id)
     }
 
     /// Returns whether the run goes on. It comes before a drain, since samples refer to names
@@ -224,7 +243,7 @@ impl Recorder {
         };
         let is_open = self.is_open(&live);
         // A file that was closed a moment ago still takes the last samples of its run.
-        if live.header().map(|header| header.run) == options.run {
+        if self.is_of_run(&live) {
             self.write_to(live);
         }
         is_open
@@ -234,7 +253,7 @@ impl Recorder {
         let start = file.start();
         let rotates = start.and_then(|start| rotation::due(&self.session.options, start));
         if std::mem::replace(&mut self.file_start, start).is_some_and(|old| Some(old) != start) {
-            self.earlier_cpu = self.written_cpu;
+            self.cpu.begin_file();
             self.forget(true);
         }
         (self.file, self.rotates) = (Some(file), rotates);
@@ -247,7 +266,7 @@ impl Recorder {
         let is_overdue = self.rotates.zip(options.rotate).is_some_and(|(due, by)| now > due + by);
         match rotation::finish(file, options, now) {
             Err(error) if is_overdue => self.stop_rotating(&error),
-            _ => self.move_to_live_file(),
+            _held_meanwhile => self.move_to_live_file(),
         }
     }
 
@@ -270,7 +289,7 @@ impl Recorder {
     }
 
     fn drain(&mut self, now: Duration) {
-        let Self { writer, stacks, names, clock, events, .. } = self;
+        let Self { writer, stacks, names, clock, events, cpu, .. } = self;
         events.begin_round();
         if sampler::has_records() {
             if !std::mem::replace(&mut self.has_drained, true) {
@@ -280,6 +299,7 @@ impl Recorder {
             names.begin_drain(now);
             let reader = |record: sampler::Record| {
                 let header = record.header;
+                cpu.agent_inline += clock.length_of(header.walk_ticks.into());
                 let sample = WrittenSample {
                     unix_us: clock.unix_us(header.ticks),
                     weight: header.weight,
@@ -297,7 +317,7 @@ impl Recorder {
     }
 
     fn forget(&mut self, is_for_new_file: bool) {
-        self.events.forget(is_for_new_file, &mut self.writer);
+        self.events.forget(is_for_new_file.then(|| self.clock.now()), &mut self.writer);
         self.carried_bytes = self.writer.remembered_bytes();
         self.stacks.forget();
         self.names.forget();
@@ -309,11 +329,8 @@ impl Recorder {
             self.process.runtime = runtime;
             self.writer.describe_process(&self.process);
         }
-        self.cpu.update();
-        self.written_cpu = [self.cpu.host, self.cpu.agent];
-        let [host, agent] =
-            [0, 1].map(|who| (self.written_cpu[who] - self.earlier_cpu[who]).as_nanos() as u64);
-        self.writer.set_clocks(now.as_micros() as u64, host, agent);
+        let start_up = self.session.start_up_cost.get().copied().unwrap_or_default();
+        self.writer.set_clocks(self.cpu.clocks(now, start_up));
         let chunks = self.writer.take_chunks();
         self.append(&chunks)
     }

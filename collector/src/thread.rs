@@ -4,14 +4,16 @@
 use std::ffi::{c_int, c_void};
 use std::hash::{BuildHasher, RandomState};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
 use stacktick_profile::recording::{RunFile, StreamWriter};
 use stacktick_sampler::{self as sampler, doorbell};
+
+use stacktick_sys::symbols;
 
 use crate::protocol::THREAD_NAME;
 use crate::recorder::Next;
@@ -30,6 +32,9 @@ type Create = unsafe extern "C" fn(
     *mut c_void,
 ) -> c_int;
 
+/// Looked up once, so that the child of a `fork` need not.
+static LIBRARY: OnceLock<(Option<Create>, Option<&AtomicU32>)> = OnceLock::new();
+
 pub struct CollectorThread {
     handle: libc::pthread_t,
     shared: Arc<Shared>,
@@ -45,20 +50,18 @@ struct Shared {
 
 impl CollectorThread {
     pub fn spawn(service: Box<Service>) -> io::Result<Self> {
-        // SAFETY: the names are C strings. The first is a function of this type, past our own
-        // hook, and the second an `unsigned int` that glibc changes atomically.
-        let (create, thread_count) = unsafe {
-            let create = libc::dlsym(libc::RTLD_NEXT, c"pthread_create".as_ptr());
-            let count = libc::dlvsym(
-                libc::RTLD_DEFAULT,
-                c"__nptl_nthreads".as_ptr(),
-                c"GLIBC_PRIVATE".as_ptr(),
-            );
-            (
-                mem::transmute::<*mut c_void, Option<Create>>(create),
-                count.cast::<AtomicU32>().as_ref(),
-            )
-        };
+        let &(create, thread_count) = LIBRARY.get_or_init(|| {
+            let create = symbols::find_with(libc::dlsym, libc::RTLD_NEXT, c"pthread_create");
+            let count = symbols::find_private(c"__nptl_nthreads");
+            // SAFETY: the first is a function of this type, past our own hook, and the second an
+            // `unsigned int` that glibc changes atomically.
+            unsafe {
+                (
+                    mem::transmute::<usize, Option<Create>>(create.unwrap_or(0)),
+                    count.map(|count| AtomicU32::from_ptr(count as *mut u32)),
+                )
+            }
+        });
         let create = create.ok_or(io::ErrorKind::Unsupported)?;
         let shared = Arc::new(Shared { must_stop: false.into(), thread_count });
         let start = Box::into_raw(Box::new((service, shared.clone())));
@@ -81,7 +84,10 @@ impl CollectorThread {
         if status != 0 {
             IS_ALIVE.store(false, SeqCst);
             let error = io::Error::from_raw_os_error(status);
-            report_absence(&error);
+            report_absence(&format!(
+                "stacktick's thread could not start: {error}; a limit on memory or processes, or \
+                 a new PID namespace, may forbid it"
+            ));
             return Err(error);
         }
         thread_count.map(|count| count.fetch_sub(1, SeqCst));
@@ -122,13 +128,17 @@ pub(crate) fn forget_after_fork() -> bool {
 }
 
 /// Says in the recording what no collector can.
-fn report_absence(error: &io::Error) {
-    let Some(output) = crate::control::own_output() else { return };
-    let mut writer = StreamWriter::new(RandomState::new().hash_one(std::process::id()));
-    writer.warning(&format!(
-        "a process was not sampled to its end, as stacktick's thread could not start: {error}; \
-         a limit on memory or processes, or a new PID namespace, may forbid it"
-    ));
+fn report_absence(cause: &str) {
+    if let Some(output) = crate::control::own_output() {
+        report_escape(output, cause);
+    }
+}
+
+/// Says that the process goes on without a collector. `cause` follows "as".
+pub fn report_escape(output: &std::path::Path, cause: &str) {
+    let mut writer =
+        StreamWriter::outside_processes(RandomState::new().hash_one(std::process::id()));
+    writer.escape(std::process::id(), &crate::process::describe(0).name, cause);
     let _ = sampler::signals::without_write_signals(|| {
         RunFile::open(output)?.append(&writer.take_chunks())
     });
@@ -150,13 +160,19 @@ extern "C" fn run(start: *mut c_void) -> *mut c_void {
     // SAFETY: `spawn` leaked this box for us.
     let (mut service, shared) =
         *unsafe { Box::from_raw(start.cast::<(Box<Service>, Arc<Shared>)>()) };
-    // SAFETY: the name is a C string, and `gettid` has no preconditions.
-    unsafe {
-        libc::prctl(libc::PR_SET_NAME, THREAD_NAME.as_ptr());
-        TID.store(libc::gettid() as u32, SeqCst);
-    }
+    // SAFETY: the name is a C string.
+    unsafe { libc::prctl(libc::PR_SET_NAME, THREAD_NAME.as_ptr()) };
+    TID.store(own_tid(), SeqCst);
     sampler::threads::exclude_current();
-    let serve = || service.run(leave_descriptor_table(), &shared.must_stop);
+    let serve = || match leave_descriptor_table() {
+        Ok(()) => service.run(&shared.must_stop),
+        Err(error) => {
+            report_absence(&format!(
+                "the system refuses both close_range and unshare ({error}); allow either"
+            ));
+            Next::Finish
+        }
+    };
     let next = panic::catch_unwind(AssertUnwindSafe(serve));
     let next = next.unwrap_or_else(|cause| {
         let text =
@@ -177,11 +193,20 @@ extern "C" fn run(start: *mut c_void) -> *mut c_void {
     if next == Next::Round { Box::into_raw(service).cast() } else { ptr::null_mut() }
 }
 
-/// For an allocator that has run out of memory. On the collector's thread it stops sampling, and
-/// never returns.
-pub fn halt_if_collector() {
-    // SAFETY: `gettid` has no preconditions.
-    if unsafe { libc::gettid() } as u32 == TID.load(SeqCst) {
+fn own_tid() -> u32 {
+    rustix::thread::gettid().as_raw_pid() as u32
+}
+
+/// From here on the hooks and probes allocate nothing, and the collector ends after its round.
+pub fn is_out_of_memory() -> bool {
+    stacktick_sys::limits::has_run_out()
+}
+
+/// For an allocator that gets no more from the kernel. On the collector's thread it stops sampling
+/// and never returns, which is why nothing allocates under a lock that a host's thread waits for.
+pub fn on_failed_allocation() {
+    stacktick_sys::limits::note_running_out();
+    if own_tid() == TID.load(SeqCst) {
         IS_ALIVE.store(false, SeqCst);
         crate::control::give_up();
         crate::control::note_lack_of_memory();
@@ -198,8 +223,17 @@ fn leave_descriptor_table() -> io::Result<()> {
     if status == 0 {
         return Ok(());
     }
-    let error = io::Error::last_os_error();
-    Err(io::Error::other(format!(
-        "close_range is refused ({error}), and Linux 5.9 or later is needed"
-    )))
+    // SAFETY: as above. The copy holds the host's files open only until they are closed below.
+    if unsafe { libc::syscall(libc::SYS_unshare, libc::CLONE_FILES) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // It makes room for one descriptor, however full the table is.
+    // SAFETY: the table is this thread's alone, here and below.
+    unsafe { libc::close(0) };
+    let mut listing = std::fs::File::open(format!("/proc/self/task/{}/fd", own_tid()))?;
+    for descriptor in crate::threads::list(&mut listing).into_iter().filter(|&it| it != 0) {
+        // SAFETY: as above.
+        unsafe { libc::close(descriptor as c_int) };
+    }
+    Ok(())
 }

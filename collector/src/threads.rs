@@ -23,7 +23,7 @@ const RECHECK: Duration = Duration::from_secs(1);
 pub struct Finder {
     tasks: Option<File>,
     next_listing: Duration,
-    has_warned: [bool; 3],
+    has_warned: [bool; 2],
 }
 
 impl Finder {
@@ -43,11 +43,7 @@ impl Finder {
         let no_signal = census.contested_signal.map(|signal| {
             format!("sampling stopped early, as the program waits for signal {signal} too; try --signal {signal}")
         });
-        let no_file = process::obstacle_to_children().map(|cause| {
-            format!("a process can no longer open the recording, so any that it starts are not sampled: {cause}")
-        });
-        for (warning, has_warned) in [no_timer, no_signal, no_file].iter().zip(&mut self.has_warned)
-        {
+        for (warning, has_warned) in [no_timer, no_signal].iter().zip(&mut self.has_warned) {
             if let Some(warning) = warning.as_ref().filter(|_| !*has_warned) {
                 writer.warning(warning);
                 *has_warned = true;

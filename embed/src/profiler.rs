@@ -60,7 +60,7 @@ impl Profiler {
         options.output = folder.path().join(FILE);
         let profiler = Self { folder, process };
         stay_loaded();
-        collector::start(options).map_err(io::Error::other)?;
+        collector::start(options, collector::StartUp::now()).map_err(io::Error::other)?;
         Ok(profiler)
     }
 

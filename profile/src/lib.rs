@@ -2,6 +2,7 @@
 //!
 //! Internal to stacktick: any release may change it.
 
+mod audit;
 mod frame;
 mod merge;
 mod model;
@@ -10,6 +11,7 @@ pub mod recording;
 pub mod secrets;
 mod table;
 
+pub use audit::{Audit, CpuAccount, Escape};
 pub use frame::{Frame, FrameKind, Function, Line, Location, Marker, Module, NativeAddress};
 pub use merge::merge;
 pub use model::{Event, LabelSet, Loss, Process, Profile, Sample, StackNode};

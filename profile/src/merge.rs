@@ -91,7 +91,7 @@ fn greatest_common_divisor(mut a: u64, mut b: u64) -> u64 {
 }
 
 fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
-    let stacks = add_stacks(merged, &source);
+    let (stacks, used) = (add_stacks(merged, &source), source.cpu_account().used as u64);
     let threads = add_threads(merged, &source);
     let labels = map(source.label_sets.rows(), |labels| merged.labels(labels.0.clone()));
     let merged = &mut merged.profile;
@@ -132,6 +132,11 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
         }
     }
     merged.warnings.extend(source.warnings);
+    merged.warned_events.extend(source.warned_events);
+    let audit = &mut merged.audit;
+    audit.charged_ns = audit.charged_ns.saturating_add(used);
+    audit.start_and_exit_ns = audit.start_and_exit_ns.saturating_add(source.audit.start_and_exit_ns);
+    audit.add_escapes(source.audit.escapes);
 }
 
 /// The new id of each of the source's stack nodes.

@@ -1,6 +1,8 @@
 //! A profile in memory. Every reader produces one and every exporter takes one.
 
-use crate::{Function, Id, Location, Module, Table};
+use std::collections::BTreeMap;
+
+use crate::{Audit, Function, Id, Location, Module, Table};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
@@ -26,9 +28,19 @@ pub struct Profile {
     pub losses: Vec<Loss>,
     /// What a reader of the profile must be told, such as a damaged chunk or a fallback.
     pub warnings: Vec<String>,
+    /// The warnings that concern only some events, with the names of those.
+    pub warned_events: BTreeMap<String, Vec<String>>,
+    pub audit: Audit,
 }
 
 impl Profile {
+    /// The warnings that concern any of these events.
+    pub fn warnings_about<'a>(&'a self, events: &'a [Event]) -> impl Iterator<Item = &'a String> {
+        self.warnings.iter().filter(|&warning| {
+            let concerned = self.warned_events.get(warning);
+            concerned.is_none_or(|names| events.iter().any(|event| names.contains(&event.name)))
+        })
+    }
     /// The locations of a stack, innermost first.
     pub fn walk(&self, stack: Id<StackNode>) -> impl Iterator<Item = &Location> {
         std::iter::successors(Some(stack), |&node| self.stacks[node].caller)
@@ -100,6 +112,10 @@ pub struct Process {
     pub cpu_ns: u64,
     /// CPU time of the agent's own thread, which `cpu_ns` leaves out.
     pub agent_cpu_ns: u64,
+    /// The part of `cpu_ns` that went into the agent's start and its signal handler.
+    pub agent_inline_cpu_ns: u64,
+    /// By how many bytes its anonymous resident memory grew at most, if allocations were sampled.
+    pub memory_growth: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -3,6 +3,7 @@
 
 mod java;
 mod kotlin;
+mod libc;
 mod memory;
 
 use std::env;
@@ -12,6 +13,7 @@ use std::process::{Command, Output};
 
 pub use java::{JDKS, Jdk};
 pub use kotlin::{kotlin_libraries, kotlinc};
+pub use libc::Libc;
 pub use memory::Metered;
 
 pub fn repository() -> &'static Path {

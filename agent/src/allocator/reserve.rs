@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-const SIZE: usize = 256 << 10;
+const SIZE: usize = 1 << 20;
 const ONE_BLOCK: u64 = 1 << 32;
 
 static mut BYTES: [u8; SIZE] = [0; SIZE];

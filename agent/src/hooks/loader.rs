@@ -24,6 +24,7 @@ unsafe extern "C" fn dlopen() {
 
 /// Programs unpack a library, load it and delete it at once.
 unsafe extern "C" fn before_dlopen(path: *const c_char, flags: c_int) -> Opaque {
+    imports::close_deferred(really_close);
     if flags & libc::RTLD_DEEPBIND != 0 {
         probes::note_deep_binding();
     }
@@ -48,8 +49,12 @@ unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
     if stacktick_sampler::has_records() {
         shield(stacktick_collector::flush);
     }
-    // SAFETY: the hook's contract.
-    imports::around_close(|| unsafe { real::dlclose()(handle) })
+    imports::close_between_visits(handle as usize, really_close)
+}
+
+fn really_close(handle: usize) -> c_int {
+    // SAFETY: the host has passed this handle to `dlclose`.
+    unsafe { real::dlclose()(handle as *mut c_void) }
 }
 
 #[unsafe(naked)]
@@ -65,7 +70,9 @@ unsafe extern "C" fn before_dlsym(handle: *mut c_void, name: *const c_char) -> u
         return jvm::look_up_create as *const () as usize;
     }
     // Whoever loads a library looks up a function in it before calling any.
-    shield(imports::patch_new_objects);
-    shield(probes::patch_new_objects);
+    if !stacktick_collector::is_out_of_memory() {
+        shield(imports::patch_new_objects);
+        shield(probes::patch_new_objects);
+    }
     super::real_dlsym() as usize
 }

@@ -15,7 +15,7 @@ macro_rules! hooks {
                     crate::hooks::Real::new(concat!(stringify!($name), "\0"));)*
             }
             $(pub fn $name() -> $signature {
-                // SAFETY: every glibc that we load with has this function, with this signature.
+                // SAFETY: the function has this signature, and so has `Real`'s stand-in for none.
                 unsafe { std::mem::transmute::<usize, $signature>(address::$name.get()) }
             })*
         }
@@ -32,11 +32,14 @@ mod loader;
 mod processes;
 mod signals;
 mod threads;
+mod waits;
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, c_int};
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use stacktick_sys::symbols::{self, Dlsym};
 
 /// Hooks that run before the constructor can only have been preloaded.
 static IS_PRELOADED: AtomicBool = AtomicBool::new(true);
@@ -62,25 +65,29 @@ impl Real {
             // Either way, this finds what the host would have called without us.
             let scope =
                 if IS_PRELOADED.load(Relaxed) { libc::RTLD_NEXT } else { libc::RTLD_DEFAULT };
-            // SAFETY: the name is terminated.
-            self.address
-                .store(unsafe { real_dlsym()(scope, self.name.as_ptr().cast()) } as usize, Relaxed);
+            let name = CStr::from_bytes_with_nul(self.name.as_bytes()).unwrap_or_default();
+            let address = symbols::find_with(real_dlsym(), scope, name);
+            self.address.store(address.unwrap_or(missing as *const () as usize), Relaxed);
         }
         self.address.load(Relaxed)
     }
 }
 
-type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+/// For a program that finds our hook, though its C library has no such function.
+extern "C" fn missing() -> isize {
+    set_errno(libc::ENOSYS);
+    -1
+}
 
 pub fn real_dlsym() -> Dlsym {
     static ADDRESS: AtomicUsize = AtomicUsize::new(0);
     if ADDRESS.load(Relaxed) == 0 {
-        // SAFETY: the names are C strings.
-        let address =
-            unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) };
-        ADDRESS.store(address as usize, Relaxed);
+        let libcs = symbols::libc_dlsym().expect("the C library exports dlsym");
+        // Another preloaded library may hook it too.
+        let next = symbols::find_with(libcs, libc::RTLD_NEXT, c"dlsym");
+        ADDRESS.store(next.unwrap_or(libcs as usize), Relaxed);
     }
-    // SAFETY: every glibc has this version of `dlsym`.
+    // SAFETY: either is a `dlsym`.
     unsafe { mem::transmute::<usize, Dlsym>(ADDRESS.load(Relaxed)) }
 }
 
@@ -91,17 +98,16 @@ fn all() -> impl Iterator<Item = (&'static Real, usize)> {
         .chain(processes::list())
         .chain(signals::list())
         .chain(threads::list())
+        .chain(waits::list())
 }
 
 /// Looking a function up is not safe in a signal handler, and many of these are called there.
 pub fn find_real_functions(is_preloaded: bool) {
     IS_PRELOADED.store(is_preloaded, Relaxed);
-    let has_libjsig = || {
-        // SAFETY: the name is a C string.
-        !unsafe { real_dlsym()(libc::RTLD_DEFAULT, c"JVM_begin_signal_setting".as_ptr()) }.is_null()
-    };
+    let has_libjsig = || symbols::find(c"JVM_begin_signal_setting").is_some();
     IS_AHEAD_OF_LIBJSIG.store(!is_preloaded && has_libjsig(), Relaxed);
     all().for_each(|(real, _)| _ = real.get());
+    threads::find_mask_getter();
 }
 
 pub fn named(name: &[u8]) -> Option<usize> {

@@ -42,10 +42,17 @@ fn following(fork: impl FnOnce() -> c_int) -> c_int {
     result
 }
 
+fn noting_child(result: pid_t) -> pid_t {
+    if result > 0 {
+        shield(|| collector::children::note_fork(result as u32));
+    }
+    result
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn fork() -> pid_t {
     // SAFETY: the hook's contract.
-    following(|| unsafe { real::fork()() })
+    noting_child(following(|| unsafe { real::fork()() }))
 }
 
 #[unsafe(no_mangle)]
@@ -56,7 +63,7 @@ unsafe extern "C" fn forkpty(
     size: *const c_void,
 ) -> pid_t {
     // SAFETY: the hook's contract.
-    following(|| unsafe { real::forkpty()(master, name, modes, size) })
+    noting_child(following(|| unsafe { real::forkpty()(master, name, modes, size) }))
 }
 
 #[unsafe(no_mangle)]

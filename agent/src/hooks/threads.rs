@@ -2,6 +2,7 @@
 
 use std::alloc::{self, Layout};
 use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
 
 use libc::{pthread_attr_t, pthread_t};
 use stacktick_sampler::threads;
@@ -56,9 +57,10 @@ unsafe extern "C" fn thrd_create(
 fn create(call: Call, has_own_mask: bool, real: impl FnOnce(Call) -> c_int) -> c_int {
     // SAFETY: the layout has a size. Unlike `Box::new`, this may fail without an abort.
     let allocate = || unsafe { alloc::alloc(Layout::new::<Start>()) }.cast::<Start>();
-    let Some(start) =
-        stacktick_sampler::is_own_process().then(allocate).filter(|start| !start.is_null())
-    else {
+    let Some(start) = (stacktick_sampler::is_own_process()
+        && !stacktick_collector::is_out_of_memory())
+    .then(allocate)
+    .filter(|start| !start.is_null()) else {
         return real(call);
     };
     let inheritance = threads::inheritance().filter(|_| !has_own_mask);
@@ -72,18 +74,24 @@ fn create(call: Call, has_own_mask: bool, real: impl FnOnce(Call) -> c_int) -> c
     status
 }
 
+type MaskGetter = unsafe extern "C" fn(*const pthread_attr_t, *mut libc::sigset_t) -> c_int;
+
+/// From glibc 2.32.
+static MASK_GETTER: OnceLock<MaskGetter> = OnceLock::new();
+
+pub fn find_mask_getter() {
+    if let Some(address) = stacktick_sys::symbols::find(c"pthread_attr_getsigmask_np") {
+        // SAFETY: the function has this type.
+        MASK_GETTER.get_or_init(|| unsafe { std::mem::transmute::<usize, MaskGetter>(address) });
+    }
+}
+
 /// # Safety
 /// `attributes` must be null or initialized.
 unsafe fn has_own_mask(attributes: *const pthread_attr_t) -> bool {
-    unsafe extern "C" {
-        fn pthread_attr_getsigmask_np(
-            attributes: *const pthread_attr_t,
-            mask: *mut libc::sigset_t,
-        ) -> c_int;
-    }
+    let getter = MASK_GETTER.get().filter(|_| !attributes.is_null());
     // SAFETY: the caller's promise; the mask is writable.
-    !attributes.is_null()
-        && unsafe { pthread_attr_getsigmask_np(attributes, &mut std::mem::zeroed()) } == 0
+    getter.is_some_and(|get| unsafe { get(attributes, &mut std::mem::zeroed()) } == 0)
 }
 
 /// Leaves no frame, so the thread's stack is as deep, and looks the same, as without us.

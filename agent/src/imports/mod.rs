@@ -13,7 +13,7 @@ use stacktick_sampler::signals;
 use stacktick_unwind::arch::IMPORT_RELOCATIONS;
 use stacktick_unwind::memory::read;
 
-pub use self::closing::around_close;
+pub use self::closing::{close_between_visits, close_deferred};
 use self::objects::{Id, Object};
 use crate::hooks;
 

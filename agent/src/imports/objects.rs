@@ -29,7 +29,7 @@ pub struct Object {
 }
 
 /// Tells an object from an earlier one in its place. Each `dlclose` changes every id.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id {
     dynamic: usize,
     link_map: usize,

@@ -105,5 +105,7 @@ impl Probe {
 
 /// Not in a child that we do not follow, and not while a guarded read would be fatal.
 fn may_walk() -> bool {
-    stacktick_sampler::is_own_process() && stacktick_sampler::signals::is_in_front_of_faults()
+    stacktick_sampler::is_own_process()
+        && !stacktick_collector::is_out_of_memory()
+        && stacktick_sampler::signals::is_in_front_of_faults()
 }

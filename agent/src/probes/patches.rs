@@ -5,10 +5,11 @@
 
 use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
 
 use stacktick_collector::native_probes::{self, Gaps, Wanted};
 use stacktick_sampler::{self as sampler, signals};
@@ -37,6 +38,9 @@ const fn unpatched() -> Mutex<Patches> {
 
 static PATCHES: Shared = Shared(UnsafeCell::new(unpatched()));
 static MAY_BE_IN_PLACE: AtomicBool = AtomicBool::new(false);
+/// A hash of the objects and the probes of the last whole pass. The child of a `fork` inherits the
+/// probes along with it, and so need not read any import table until one of the two changes.
+static LAST_PASS: AtomicU64 = AtomicU64::new(0);
 static HAS_DEEP_BINDING: AtomicBool = AtomicBool::new(false);
 
 fn patches() -> &'static Mutex<Patches> {
@@ -59,8 +63,13 @@ pub unsafe fn restart_after_fork() {
 
 pub fn put_in_place(wanted: Wanted) -> Gaps {
     let wants_any = wanted != Wanted::default();
+    // The holder may be a collector that ran out of memory, and never lets go.
+    let start = Instant::now();
+    let attempts =
+        std::iter::repeat_with(|| patches().try_lock().inspect_err(|_| std::thread::yield_now()));
     if (wants_any || MAY_BE_IN_PLACE.load(SeqCst))
-        && let Ok(mut patches) = patches().lock()
+        && let Some(mut patches) =
+            attempts.take_while(|it| it.is_ok() || start.elapsed() < PATIENCE).flatten().next()
     {
         let patience = if patches.in_place == Some(wanted) { Duration::ZERO } else { PATIENCE };
         patches.pass(wanted, patience, false);
@@ -89,10 +98,14 @@ impl Patches {
     }
 
     fn visit(&mut self, objects: &[Object], wanted: Wanted, found: Found, only_after_change: bool) {
-        let is_as_before = self.in_place.replace(wanted) == Some(wanted)
-            && objects.iter().all(|object| self.imports.contains_key(&object.id));
-        if is_as_before && only_after_change {
-            return;
+        let mut hasher = DefaultHasher::new();
+        wanted.hash(&mut hasher);
+        objects.iter().for_each(|object| object.id.hash(&mut hasher));
+        self.in_place = Some(wanted);
+        // A slot that the loader was binding during the last pass needs another.
+        let has_slots_to_check = !only_after_change && !self.imports.is_empty();
+        if LAST_PASS.swap(0, SeqCst) == hasher.finish() && !has_slots_to_check {
+            return LAST_PASS.store(hasher.finish(), SeqCst);
         }
         let wants_any = wanted != Wanted::default();
         MAY_BE_IN_PLACE.store(true, SeqCst);
@@ -105,6 +118,7 @@ impl Patches {
             self.imports.extend(wants_any.then_some((object.id, imports)));
         }
         MAY_BE_IN_PLACE.store(wants_any, SeqCst);
+        LAST_PASS.store(hasher.finish(), SeqCst);
     }
 }
 

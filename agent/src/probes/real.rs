@@ -1,11 +1,12 @@
 //! Finds the functions that the host's calls go to without us.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
 use stacktick_collector::native_probes::Gaps;
+use stacktick_sys::symbols;
 use stacktick_unwind::modules;
 
 use super::{Role, all};
@@ -32,20 +33,25 @@ pub struct Found {
 }
 
 fn look_up(scope: *mut c_void, name: &CStr) -> usize {
-    // SAFETY: the name is a C string. A failure must not be left for the host's `dlerror`.
-    unsafe {
-        let address = real_dlsym()(scope, name.as_ptr());
-        if address.is_null() {
-            libc::dlerror();
-        }
-        address as usize
-    }
+    symbols::find_with(real_dlsym(), scope, name).unwrap_or(0)
 }
 
 fn describe(address: usize, what: c_int) -> *mut c_void {
+    type Describe =
+        unsafe extern "C" fn(usize, *mut libc::Dl_info, *mut *mut c_void, c_int) -> c_int;
     let mut result = ptr::null_mut();
-    // SAFETY: all zeros is a valid `Dl_info`, and both results are writable.
-    unsafe { libc::dladdr1(address as *const c_void, &mut mem::zeroed(), &mut result, what) };
+    if let Some(function) = symbols::find(c"dladdr1") {
+        // SAFETY: the function has this type, all zeros is a valid `Dl_info`, and both results are
+        // writable.
+        unsafe {
+            mem::transmute::<usize, Describe>(function)(
+                address,
+                &mut mem::zeroed(),
+                &mut result,
+                what,
+            )
+        };
+    }
     result
 }
 
@@ -76,8 +82,12 @@ pub fn found() -> Option<Found> {
 }
 
 fn has_sized_frees() -> bool {
-    // SAFETY: it gives a C string that lasts.
-    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
+    let Some(function) = symbols::find(c"gnu_get_libc_version") else { return false };
+    // SAFETY: the function has this type, and gives a C string that lasts.
+    let version = unsafe {
+        CStr::from_ptr(mem::transmute::<usize, extern "C" fn() -> *const c_char>(function)())
+    };
+    let version = version.to_string_lossy();
     version.split('.').map(|part| part.parse().unwrap_or(0)).ge([2, 43])
 }
 

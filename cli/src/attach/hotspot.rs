@@ -2,11 +2,13 @@
 //! a socket in its `/tmp`, where it can be told to load an agent.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -33,7 +35,7 @@ pub fn load_agent(target: &Target, libraries: &Libraries, options: &Options) -> 
     let tmp = target.folder("/tmp").context("it has no /tmp, where a JVM listens; mount one")?;
     let mut socket = match connect(target, &tmp)? {
         Some(socket) => socket,
-        None => start_listener(target, libraries, &tmp)?,
+        None => start_listener(target, &tmp)?,
     };
     let library = match libraries.agent() {
         Some(loaded) => loaded.into(),
@@ -86,7 +88,36 @@ fn connect(target: &Target, tmp: &Folder) -> Result<Option<UnixStream>> {
     Ok(socket)
 }
 
-fn start_listener(target: &Target, libraries: &Libraries, tmp: &Folder) -> Result<UnixStream> {
+/// Make a JVM listen for tools
+#[derive(clap::Args)]
+pub struct WakeArgs {
+    pid: u32,
+}
+
+/// A process of its own does the work, so that the file is removed even if we are killed.
+fn start_listener(target: &Target, tmp: &Folder) -> Result<UnixStream> {
+    let mut helper = Command::new("/proc/self/exe");
+    let outcome =
+        helper.args(["wake-listener", &target.pid.to_string()]).process_group(0).output()?;
+    let cause = String::from_utf8_lossy(&outcome.stdout);
+    ensure!(cause.is_empty(), "{}", cause.trim_end());
+    connect(target, tmp)?
+        .with_context(|| format!("it does not begin to listen; try again, or {INSTEAD}"))
+}
+
+/// Prints the cause of a failure.
+pub fn wake_listener(args: WakeArgs) -> Result<ExitCode> {
+    let wake = || {
+        let target = Target::find(args.pid)?;
+        signal_when_ready(&target, &target.libraries()?, &target.folder("/tmp")?)
+    };
+    if let Err(error) = wake() {
+        writeln!(io::stdout(), "{error:#}")?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn signal_when_ready(target: &Target, libraries: &Libraries, tmp: &Folder) -> Result<()> {
     let deadline = Instant::now() + PATIENCE;
     let wait = |cause: &str| {
         target.check_running()?;
@@ -97,8 +128,8 @@ fn start_listener(target: &Target, libraries: &Libraries, tmp: &Folder) -> Resul
     loop {
         let is_ready = readiness::takes_sigquit(target, libraries, tmp);
         // Under -Xrs a JVM listens by itself once it is up.
-        if let Some(socket) = connect(target, tmp)? {
-            return Ok(socket);
+        if connect(target, tmp)?.is_some() {
+            return Ok(());
         }
         if is_ready? {
             break;
@@ -118,19 +149,21 @@ fn start_listener(target: &Target, libraries: &Libraries, tmp: &Folder) -> Resul
     while trigger.try_lock().is_err() {
         wait("another program is attaching to it")?;
     }
-    let mut socket = connect(target, tmp)?;
-    if socket.is_none() {
-        target.signal(Signal::QUIT)?;
-    }
-    loop {
-        if let Some(socket) = socket {
-            // Not before, since a JVM that came late and found no file would print its threads.
-            let _ = target.user.act(|| fs::remove_file(&path))?;
-            return Ok(socket);
+    let signal = || {
+        if connect(target, tmp)?.is_none() {
+            target.signal(Signal::QUIT)?;
         }
-        wait("it does not begin to listen")?;
-        socket = connect(target, tmp)?;
+        while connect(target, tmp)?.is_none() {
+            wait("it does not begin to listen")?;
+        }
+        Ok(())
+    };
+    let outcome = signal();
+    // A JVM that comes to the signal late, and finds no file, prints its threads.
+    if outcome.is_ok() || target.has_ended() {
+        let _ = target.user.act(|| fs::remove_file(&path))?;
     }
+    outcome
 }
 
 /// Gives the path by which the target can load it.

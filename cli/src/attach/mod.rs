@@ -16,6 +16,7 @@ use anyhow::{Result, anyhow, bail};
 use stacktick_collector::Options;
 use stacktick_collector::protocol::{self, Reply, Request, SOCKET_NAME, THREAD_NAME};
 
+pub use self::hotspot::{WakeArgs, wake_listener};
 pub use self::target::{Target, ThreadIds};
 
 /// For a JVM at a long safepoint, or on a machine that is overloaded.

@@ -103,6 +103,10 @@ impl Target {
         if is_ending(&self.handle) { anyhow!("it has ended") } else { error }
     }
 
+    pub fn has_ended(&self) -> bool {
+        is_ending(&self.handle)
+    }
+
     /// A file of its folder in `/proc`.
     pub fn read(&self, name: &str) -> Result<String> {
         let bytes = fs::read(format!("/proc/{}/{name}", self.pid));

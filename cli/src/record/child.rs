@@ -1,14 +1,15 @@
 //! Runs the command as if nothing stood between it and whoever started us.
 
 use std::ffi::c_int;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, Signal};
 
+use super::audit::Audit;
 use super::status_line::StatusLine;
 
 pub const REDRAW: Duration = Duration::from_millis(250);
@@ -81,17 +82,28 @@ impl Child {
         Ok(Self { pid, awaited, inherited_mask })
     }
 
-    pub fn wait(&mut self, for_descendants: bool, line: &mut StatusLine) -> Ending {
+    pub fn pid(&self) -> u32 {
+        self.pid.as_raw_pid() as u32
+    }
+
+    pub fn wait(
+        &mut self,
+        for_descendants: bool,
+        line: &mut StatusLine,
+        audit: &mut Audit,
+    ) -> Ending {
         let (mut status, mut is_interrupted) = (None, false);
         loop {
-            let has_children = self.reap(&mut status);
+            let has_children = self.reap(&mut status, audit);
             if let Some(status) =
                 status.filter(|_| !has_children || !for_descendants || is_interrupted)
             {
                 return Ending { status, has_survivors: has_children };
             }
             line.draw();
-            let Some(info) = self.next_signal(REDRAW) else { continue };
+            let due =
+                audit.keep_schedule().map(|due| due.saturating_duration_since(Instant::now()));
+            let Some(info) = self.next_signal(due.unwrap_or(REDRAW).min(REDRAW)) else { continue };
             is_interrupted |= ENDINGS.contains(&info.si_signo);
             if status.is_none() {
                 self.relay(&info);
@@ -111,16 +123,24 @@ impl Child {
     }
 
     /// Returns whether any child is left.
-    fn reap(&self, status: &mut Option<u8>) -> bool {
+    fn reap(&self, status: &mut Option<u8>, audit: &mut Audit) -> bool {
         loop {
-            match process::wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, ending))) if pid == self.pid => {
-                    let by_signal = ending.terminating_signal().map(|signal| 128 + signal);
-                    *status = by_signal.or(ending.exit_status()).map(|status| status as u8);
-                }
-                Ok(Some(_)) => {}
-                Ok(None) => return true,
-                Err(_) => return false,
+            let mut raw = 0;
+            // SAFETY: all zeros is a valid `rusage`, and both results are writable.
+            let (pid, usage) = unsafe {
+                let mut usage: libc::rusage = mem::zeroed();
+                (libc::wait4(-1, &mut raw, libc::WNOHANG, &mut usage), usage)
+            };
+            if pid <= 0 {
+                return pid == 0;
+            }
+            let time =
+                |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+            audit.note_reaped(pid as u32, time(usage.ru_utime) + time(usage.ru_stime));
+            if pid == self.pid.as_raw_pid() {
+                let ending = std::process::ExitStatus::from_raw(raw);
+                *status =
+                    ending.signal().map(|signal| 128 + signal).or(ending.code()).map(|it| it as u8);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! `stacktick record`: runs a command with the agent preloaded, or attaches to a process.
 
+mod audit;
 mod child;
 mod events;
 mod program;
@@ -7,7 +8,7 @@ mod running;
 mod status_line;
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -15,12 +16,13 @@ use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
-use stacktick_collector::{Options, VARIABLE, begin_run};
+use stacktick_collector::{Begun, Options, VARIABLE, begin_run, numbered};
 use stacktick_profile::Profile;
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::recording::{self, RunFile};
 use stacktick_symbolizer::Symbolizer;
 
+use self::audit::Audit;
 use self::child::Child;
 use self::status_line::StatusLine;
 use crate::attach::parse_pid;
@@ -31,6 +33,9 @@ use crate::{agent, report};
 
 /// Two rounds of a collector, in which it sees that the run is over and writes its last samples.
 const LAST_WORDS: Duration = Duration::from_millis(200);
+
+const SURVIVORS: &str = "the command ended, and left descendants running, as a daemon does; \
+    --wait-for-children goes on sampling them";
 
 /// Record where a command and its descendants, or a running process, spend their time
 #[derive(clap::Args)]
@@ -118,49 +123,69 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return running::record(pid, options, &args.output).map(|()| ExitCode::SUCCESS);
     }
     let name = &args.command[0];
-    match program::find(name) {
-        Ok(path) => program::obstacle(&path).iter().for_each(|obstacle| say(obstacle)),
+    let path = match program::find(name) {
+        Ok(path) => path,
         Err(error) => return Ok(program::refuse(name, &error)),
-    }
-    let agent = agent::path()?;
-    let file = begin(&mut options, &args.output)?;
-
+    };
+    let (agent, obstacle) = (agent::path()?, program::obstacle(&path));
+    let (file, output) = begin(&mut options, &args.output)?;
+    let mut audit = Audit::new(&options);
     let mut command = Command::new(name);
-    command
-        .args(&args.command[1..])
-        .env(VARIABLE, options.encode())
-        .env("LD_PRELOAD", preload(&agent));
+    command.args(&args.command[1..]);
+    if let Some(obstacle) = obstacle {
+        say(&format!("{} cannot be profiled, as {}", path.display(), obstacle.cause()));
+    }
+    if obstacle.is_none_or(|obstacle| !obstacle.forbids_preloading()) {
+        command.env(VARIABLE, options.encode()).env("LD_PRELOAD", preload(&agent));
+    }
     let mut status_line = StatusLine::new(&options.output)?;
     let mut child = match Child::spawn(command) {
         Ok(child) => child,
         Err(error) => return Ok(program::refuse(name, &error)),
     };
-    let ending = child.wait(args.wait_for_children, &mut status_line);
+    if let Some(obstacle) = obstacle {
+        let program = path.file_name().unwrap_or_default().to_string_lossy();
+        audit.note_escape(child.pid(), &program, obstacle.cause());
+        // The reader must meet this before any chunk that a later program of that process writes.
+        let _ = file.append(&audit.take_chunks());
+    }
+    let ending = child.wait(args.wait_for_children, &mut status_line, &mut audit);
     drop(status_line);
+    if ending.has_survivors {
+        audit.warn(SURVIVORS);
+    }
+    audit.end(!file.is_at(&options.output));
     let file = close(file, &options);
     if ending.has_survivors {
-        say("descendants that still run are no longer sampled; --wait-for-children waits for them");
         thread::sleep(LAST_WORDS);
     }
+    let _ = file.as_ref().map(|file| file.append(&audit.take_chunks()));
     child.stop_relaying();
     // Whatever becomes of the recording, the status is the command's.
     let symbolize = |profile: &mut Profile| Symbolizer::new(Vec::new()).symbolize(profile);
-    if let Err(error) = finish(file, &args.output, &options, symbolize) {
+    if let Err(error) = finish(file, &output, &options, None, symbolize) {
         say(&format!("{error:#}"));
     }
     Ok(ExitCode::from(ending.status))
 }
 
-/// Creates the recording, and gives the options its run.
-fn begin(options: &mut Options, output: &Path) -> Result<RunFile> {
-    let cannot_write = || format!("cannot write {}; choose another file with -o", output.display());
-    let (run, moved) = begin_run(options).with_context(cannot_write)?;
+/// Creates the recording, and gives the options its run. Returns it with the name to call it by.
+fn begin(options: &mut Options, wanted: &Path) -> Result<(RunFile, PathBuf)> {
+    let Begun { file, moved } = begin_run(options).with_context(|| {
+        format!("cannot write {}; choose another file with -o", wanted.display())
+    })?;
+    let number = options.run.map_or(1, |run| run.number);
+    let is_link = wanted.is_symlink();
+    let output = if is_link { options.output.clone() } else { numbered(wanted, number) };
+    if number > 1 {
+        let (wanted, output) = (wanted.display(), output.display());
+        say(&format!("{wanted} belongs to a run in progress, so this one goes to {output}"));
+    }
     if let Some(old) = moved {
         let old = output.with_file_name(old.file_name().unwrap_or_default());
         say(&format!("the earlier recording is now {}", old.display()));
     }
-    options.run = Some(run);
-    RunFile::open(&options.output).with_context(cannot_write)
+    Ok((file, output))
 }
 
 /// Ends the run, and gives its last file.
@@ -183,16 +208,19 @@ fn preload(agent: &Path) -> OsString {
         .join(OsStr::new(":"))
 }
 
-/// Adds the native frames' inlines and lines, and prints the summary.
+/// Adds the native frames' inlines and lines, and prints the summary. `if_empty` is the cause of a
+/// lack of samples, if the caller knows it.
 fn finish(
     file: io::Result<RunFile>,
     output: &Path,
     options: &Options,
+    if_empty: Option<String>,
     symbolize: impl FnOnce(&mut Profile),
 ) -> Result<()> {
     let (name, delay) = (output.display(), options.delay);
     let file = file.with_context(|| format!("cannot finish {name}"))?;
-    if file.start() != options.run.map(Duration::from_nanos) {
+    let first_start = options.run.map(|run| Duration::from_nanos(run.id) + delay);
+    if file.start() > first_start {
         say("what follows is of the last file alone; the earlier ones are beside it");
     }
     if file.file().metadata()?.nlink() == 0 {
@@ -200,27 +228,24 @@ fn finish(
             "{name} was deleted during the run, and sampling stopped there; record it elsewhere with -o"
         );
     }
-    let mut profile =
-        recording::read(file.file()).with_context(|| format!("cannot read {name}"))?;
+    let whole =
+        file.file().rewind().map_err(Into::into).and_then(|()| recording::read(file.file()));
+    let mut profile = whole.with_context(|| format!("cannot read {name}"))?;
     if profile.samples.is_empty() {
-        profile.warnings.iter().for_each(|warning| say(warning));
-        match profile.processes.len() {
-            0 => bail!(
-                "{name} has no samples, as the agent did not run; `stacktick doctor` may say why"
-            ),
-            _ if u128::from(profile.duration_ns) <= delay.as_nanos() && !delay.is_zero() => {
-                bail!("{name} has no samples, as it ended within the delay; lower --delay")
-            }
-            _ if options.events.has_least_alloc_interval() => {
-                bail!("{name} has no samples, as no allocation was seen; run longer")
-            }
-            _ => bail!(
-                "{name} has no samples, as {}",
-                crate::words::why_no_samples(
-                    profile.events.rows().iter().find(|event| !event.is_snapshot())
-                )
-            ),
+        if profile.duration_ns == 0 && !delay.is_zero() && !profile.processes.is_empty() {
+            bail!("{name} has no samples, as it ended within the delay; lower --delay");
         }
+        if let Some(cause) = if_empty {
+            bail!("{name} has no samples, as {cause}");
+        }
+        let event = profile.events.rows().iter().find(|event| !event.is_snapshot());
+        let mut cause = report::why_empty(&profile, event);
+        if options.events.has_least_alloc_interval() {
+            cause = cause
+                .replace(", or lower --alloc-interval", "")
+                .replace(" or lower --alloc-interval", "");
+        }
+        bail!("{name} has no samples{cause}");
     }
     with_progress("Naming native frames", || symbolize(&mut profile));
     if let Err(error) = file.append(&recording::encode_symbols(&profile)) {

@@ -1,17 +1,20 @@
 //! `record --pid`: has the agent in a running process write to a file of ours.
 
+use std::collections::BTreeMap;
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
-use stacktick_collector::Options;
 use stacktick_collector::protocol::Request;
+use stacktick_collector::{Options, Run};
 use stacktick_profile::recording::RunFile;
 
+use super::audit::living_descendants;
 use super::child::{ENDINGS, REDRAW};
 use super::status_line::StatusLine;
 use crate::attach::{Agent, Target};
@@ -24,11 +27,15 @@ pub fn record(pid: u32, mut options: Options, output: &Path) -> Result<()> {
     let target = Target::find(pid).with_context(cannot_record)?;
     let agent = reach(&target, &options).map_err(|error| target.explain(error));
     let agent = agent.with_context(cannot_record)?;
-    let file = super::begin(&mut options, output)?;
+    let (file, output) = super::begin(&mut options, output)?;
+    // The process may have another time namespace, and so another time since the boot.
+    let theirs =
+        Options { run: options.run.map(|run| Run { boot_ns: 0, ..run }), ..options.clone() };
     let request =
-        Request { record: Some(options.encode().into_encoded_bytes()), ..Request::default() };
+        Request { record: Some(theirs.encode().into_encoded_bytes()), ..Request::default() };
+    let before = costs_of_descendants(pid);
     // With an offset of its own, since ours is for reading.
-    let handed = options.rotate.is_none().then(|| RunFile::open(&options.output)).transpose()?;
+    let handed = options.rotate.is_none().then(|| RunFile::join(&options.output)).transpose()?;
     stop_on_signals();
     agent.ask(request, handed.as_ref().map(|it| it.file().as_fd())).with_context(cannot_record)?;
     let until = if options.duration.is_some() { "" } else { " until Ctrl-C" };
@@ -45,12 +52,29 @@ pub fn record(pid: u32, mut options: Options, output: &Path) -> Result<()> {
         });
     }
     let file = super::close(file, &options);
-    match super::finish(file, output, &options, |profile| target.symbolize(profile)) {
+    let busy = busiest_descendant(pid, &before).map(|child| {
+        format!("process {pid} left the work to its children; record one of those, such as {child}")
+    });
+    match super::finish(file, &output, &options, busy, |profile| target.symbolize(profile)) {
         // The last of several files may well be empty.
         Err(error) if options.rotate.is_some() => say(&format!("{error:#}")),
         result => result?,
     }
     Ok(())
+}
+
+fn costs_of_descendants(pid: u32) -> BTreeMap<u32, Duration> {
+    let mut costs = BTreeMap::new();
+    living_descendants(pid, |child, cost| _ = costs.insert(child, cost));
+    costs
+}
+
+/// The one that has used the most CPU time since `before`, if any has used some.
+fn busiest_descendant(pid: u32, before: &BTreeMap<u32, Duration>) -> Option<u32> {
+    let gains = costs_of_descendants(pid).into_iter().map(|(child, cost)| {
+        (cost.saturating_sub(before.get(&child).copied().unwrap_or_default()), child)
+    });
+    gains.max().filter(|(gain, _)| !gain.is_zero()).map(|(_, child)| child)
 }
 
 /// Whatever can be refused is refused here, before an earlier recording is moved aside.

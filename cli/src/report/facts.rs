@@ -4,8 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use stacktick_profile::query::{Idleness, Tally, counts_failures, process_name};
-use stacktick_profile::{Event, FrameKind, Marker, Profile, Sample, ThreadRole, ThreadState, Unit};
+use stacktick_profile::{
+    CpuAccount, Event, FrameKind, Marker, Profile, Sample, ThreadRole, ThreadState, Unit,
+};
 
+use super::unsampled;
 use crate::words::{count, counted, measure, percent, shell_word, time};
 
 /// The achieved interval is stated if it is this many times the one that was asked for.
@@ -58,11 +61,13 @@ impl<'a> Facts<'a> {
             ("Processes", self.processes()),
             ("Labels", self.labels()),
             ("Failed", self.failures(&markers)),
-            ("Lost", self.losses(&markers)),
-            ("Also has", others),
-            ("Empty", empty),
+            ("Unnamed", unsampled::unnamed_code(self.profile, self.event)),
         ]);
-        facts.extend(self.profile.warnings.iter().map(|warning| ("Warning", warning.clone())));
+        let labels = std::iter::once("Lost").chain(std::iter::repeat(""));
+        facts.extend(labels.zip(self.losses(&markers)));
+        facts.extend(present([("Also has", others), ("Empty", empty)]));
+        let warnings = self.profile.warnings_about(std::slice::from_ref(self.event));
+        facts.extend(warnings.map(|warning| ("Warning", warning.clone())));
         facts
     }
 
@@ -94,17 +99,15 @@ impl<'a> Facts<'a> {
     }
 
     fn cpu_time(&self) -> Option<String> {
-        let processes = self.profile.processes.rows();
-        let real: f64 = processes.iter().map(|process| process.cpu_ns as f64).sum();
-        let agent: f64 = processes.iter().map(|process| process.agent_cpu_ns as f64).sum();
-        if self.event.name != "cpu" || real == 0.0 {
+        let CpuAccount { used, agent, .. } = self.profile.cpu_account();
+        if self.event.name != "cpu" || used == 0.0 {
             return None;
         }
         let sampled = self.total.weight as f64 * self.event.period as f64;
-        let share = percent(sampled / real);
-        let mut text = format!("{} sampled of {} used ({share})", time(sampled), time(real));
+        let share = percent(sampled / used);
+        let mut text = format!("{} sampled of {} used ({share})", time(sampled), time(used));
         if agent > 0.0 {
-            text += &format!("; stacktick's thread used {} more", time(agent));
+            text += &format!("; stacktick itself used {} of that", time(agent));
         }
         Some(text)
     }
@@ -208,7 +211,19 @@ impl<'a> Facts<'a> {
         Some(format!("{samples} ({share}) without a whole stack: {}", parts.join(", ")))
     }
 
-    fn losses(&self, markers: &[(Marker, Tally)]) -> Option<String> {
+    fn losses(&self, markers: &[(Marker, Tally)]) -> Vec<String> {
+        let mut lines = Vec::from_iter(self.lost_samples(markers));
+        lines.extend(unsampled::missing_time(self.profile, self.event, self.total.weight));
+        lines.extend(
+            unsampled::unseen_memory(self.profile).filter(|_| self.event.unit == Unit::Bytes),
+        );
+        if lines.is_empty() && counts_failures(self.profile) {
+            lines.push("none".into());
+        }
+        lines
+    }
+
+    fn lost_samples(&self, markers: &[(Marker, Tally)]) -> Option<String> {
         let lost = tally_of(markers, Marker::Lost);
         let causes = self.profile.losses.iter().filter(|loss| loss.event == self.event.name);
         let are_samples = self.event.period > 1 || self.event.unit == Unit::Count;
@@ -218,7 +233,7 @@ impl<'a> Facts<'a> {
             causes.map(|loss| format!("{} {}", loss.cause, size(loss.weight))).collect();
         let amount = format!("{} ({})", measure(lost.weight, self.event), self.share(&lost));
         match (lost.weight, causes.is_empty()) {
-            (0, true) => counts_failures(self.profile).then(|| "none".into()),
+            (0, true) => None,
             (_, true) => Some(amount),
             (_, false) => Some(format!("{amount}; {heading}: {}", causes.join(", "))),
         }

@@ -6,6 +6,7 @@ mod format;
 mod html;
 mod listing;
 mod text;
+mod unsampled;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -24,6 +25,7 @@ use crate::sources::SourceArgs;
 pub use format::Format;
 pub use html::write_page;
 pub use text::summary;
+pub use unsampled::why_empty;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -10,7 +10,7 @@ use stacktick_profile::{Event, Frame, FrameKind, Line, Profile, Sample};
 use super::by_label;
 use super::facts::{Fact, Facts};
 use crate::selection::first_event;
-use crate::words::{CAUTION, FAINT, HEADING, count, counted, measure, percent, why_no_samples};
+use crate::words::{CAUTION, FAINT, HEADING, count, counted, measure, percent};
 
 const SUMMARY_FUNCTIONS: usize = 5;
 
@@ -91,9 +91,12 @@ pub fn size(tally: &Tally, event: &Event) -> String {
 pub fn summary(profile: &Profile) -> String {
     let event = first_event(profile).map(str::to_owned);
     let Ok(chosen) = (Selection { event, ..Selection::default() }).apply(profile) else {
-        let warnings = profile.warnings.iter().map(|warning| ("Warning", warning.clone()));
-        let advice = format!("none, as {}", why_no_samples(profile.events.rows().first()));
-        return list(&[("Samples", advice)].into_iter().chain(warnings).collect::<Vec<_>>());
+        let reasons = super::why_empty(profile, profile.events.rows().first());
+        let mut lines = reasons.lines();
+        let first = ("Samples", format!("none{}", lines.next().unwrap_or_default()));
+        return list(&Vec::from_iter(
+            [first].into_iter().chain(lines.map(|it| ("", it.trim().into()))),
+        ));
     };
     let tree = CallTree::new(&chosen, Spelling::default());
     let mut facts = Facts::new(profile, &chosen.events.rows()[0]).measurements();

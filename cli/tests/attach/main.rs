@@ -5,6 +5,7 @@ mod common;
 mod host;
 mod java_stacks;
 mod native_stacks;
+mod overlaps;
 mod recording;
 mod refusals;
 mod strangers;

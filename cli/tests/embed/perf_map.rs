@@ -24,6 +24,13 @@ fn node_shows_javascript_and_native_frames_in_one_stack() {
 }
 
 #[test]
+fn node_without_its_flags_is_told_them() {
+    let recorded = Recorded::new(&[], Command::new("node").arg(program("compressing.js")));
+    let flags = "--perf-basic-prof --interpreted-frames-native-stack";
+    assert!(recorded.stderr().contains(flags), "{}", recorded.stderr());
+}
+
+#[test]
 fn replaced_code_keeps_the_name_that_it_had_when_it_was_sampled() {
     let built = Built::new(&program("replaced.c"), &[]);
     let all = record(&Command::new(&built.path));

@@ -10,4 +10,5 @@ mod probed;
 mod probed_hosts;
 #[path = "../hosts/programs.rs"]
 mod programs;
+mod unseen;
 mod wall;

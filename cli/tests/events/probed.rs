@@ -15,7 +15,8 @@ pub const MB: f64 = (1 << 20) as f64;
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("probed");
     let source = |name: &str| workload(&format!("events/{name}"));
-    Jdk::new(8).compile(&["Allocating.java", "Contending.java"].map(source), &folder);
+    Jdk::new(8)
+        .compile(&["Allocating.java", "Contending.java", "Nothing.java"].map(source), &folder);
     compile_c(&source("heap.c"), &folder.join("heap"), &["-Wl,-z,lazy"]);
     compile_c(&source("heap.c"), &folder.join("heap-sealed"), &["-fno-plt", "-Wl,-z,now,-z,relro"]);
     compile_c(&source("heap.c"), &folder.join("heap-fixed"), &["-fno-pie", "-no-pie"]);

@@ -3,6 +3,7 @@
 mod awkward;
 #[path = "../common/mod.rs"]
 mod common;
+mod escapes;
 mod libraries;
 mod limits;
 mod processes;

@@ -42,7 +42,7 @@ fn as_root(name: &str) -> Recorded {
 fn root_may_become_another_user_whose_children_are_reported_missing() {
     let recorded = as_root("setuid");
     assert_true_to_its_time(&recorded, "burn");
-    assert_says(&recorded, "can no longer open the recording");
+    assert_says(&recorded, "as it runs as another user");
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub fn built(source: &str, flags: &[&str]) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
         .join(env!("CARGO_CRATE_NAME"))
         .join(format!("{language}{:x}", crc32fast::hash(flags.concat().as_bytes())));
-    let program = folder.join(stem);
+    let program = folder.join(Path::new(stem).file_name().unwrap());
     let once = PROGRAMS.lock().unwrap().entry(program.clone()).or_default().clone();
     once.get_or_init(|| {
         fs::create_dir_all(folder).unwrap();

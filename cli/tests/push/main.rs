@@ -182,7 +182,10 @@ impl Recorder {
     }
 
     fn finish(&mut self) -> Vec<u8> {
-        self.writer.set_clocks(self.unix_us, 0, 0);
+        self.writer.set_clocks(stacktick_profile::recording::Clocks {
+            now: std::time::Duration::from_micros(self.unix_us),
+            ..Default::default()
+        });
         let header = Header { run: START_US * 1000, closed: self.closed, write_error: 0 };
         [&header.encode()[..], &self.writer.take_chunks()].concat()
     }

@@ -4,6 +4,7 @@ mod command;
 #[path = "../common/mod.rs"]
 mod common;
 mod installation;
+mod outputs;
 #[path = "../hosts/programs.rs"]
 mod programs;
 mod shares;

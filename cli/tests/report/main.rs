@@ -148,7 +148,11 @@ impl Recorder {
     }
 
     fn finish_with_cpu(&mut self, milliseconds: u64) -> Vec<u8> {
-        self.writer.set_clocks(self.unix_us, milliseconds * 1_000_000, 0);
+        self.writer.set_clocks(stacktick_profile::recording::Clocks {
+            now: std::time::Duration::from_micros(self.unix_us),
+            cpu: std::time::Duration::from_nanos(milliseconds * 1_000_000),
+            ..Default::default()
+        });
         let header = Header { run: self.start_us * 1000, closed: true, write_error: 0 };
         [&header.encode()[..], &self.writer.take_chunks()].concat()
     }

@@ -1,7 +1,7 @@
 //! Time spent waiting for locks. A long wait is written round by round, so that a deadlock shows
 //! even if the process is killed.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use stacktick_profile::recording::{StreamWriter, WrittenSample};
@@ -10,6 +10,7 @@ use stacktick_sampler::{self as sampler, Header};
 use stacktick_vm_shim::probes::java;
 use stacktick_vm_shim::probes::waits::{self, LongWait, Watcher};
 
+use super::virtual_threads::VirtualThreads;
 use super::{Source, native_probes};
 
 struct Watched {
@@ -26,6 +27,9 @@ pub struct Lock {
     watched: FxHashMap<u64, Watched>,
     stopped_us: Option<u64>,
     has_had_round: bool,
+    /// What turns the waits' clock into Unix time.
+    to_unix_us: u64,
+    virtual_threads: VirtualThreads,
 }
 
 impl Lock {
@@ -33,7 +37,15 @@ impl Lock {
         java::expect();
         let event = Event { name: "lock".into(), unit: Unit::Nanoseconds, period: 1 };
         let watched = FxHashMap::default();
-        Self { event, watcher: None, watched, stopped_us: None, has_had_round: false }
+        Self {
+            event,
+            watcher: None,
+            watched,
+            stopped_us: None,
+            has_had_round: false,
+            to_unix_us: 0,
+            virtual_threads: VirtualThreads::default(),
+        }
     }
 
     fn now_us(&self) -> u64 {
@@ -46,11 +58,10 @@ impl Source for Lock {
         (sampler::Event::LOCK, &self.event)
     }
 
-    fn start(&mut self, _: Duration, writer: &mut StreamWriter) {
+    fn start(&mut self, now: Duration, _: &mut StreamWriter) {
+        self.to_unix_us = (now.as_micros() as u64).wrapping_sub(waits::now_us());
         self.watcher = Some(Watcher::open());
-        if let Some(gap) = native_probes::want_locks(true) {
-            writer.warning(gap);
-        }
+        native_probes::want_locks(true);
         java::want_locks(true);
     }
 
@@ -63,7 +74,6 @@ impl Source for Lock {
     }
 
     fn begin_round(&mut self) {
-        native_probes::refresh();
         java::check_earlier_waits();
         let now = self.now_us();
         let Some(watcher) = &mut self.watcher else { return };
@@ -88,13 +98,19 @@ impl Source for Lock {
         }
     }
 
-    fn end_round(&mut self, _: Duration, writer: &mut StreamWriter) {
+    fn end_round(&mut self, time: Duration, writer: &mut StreamWriter) {
+        if self.virtual_threads.are_newly_seen(time) {
+            writer.warning_about(
+                &["lock"],
+                "the program has virtual threads, whose waits for java.util.concurrent locks are \
+                 not seen; only those for `synchronized` are",
+            );
+        }
         java::write_warnings(writer);
         if !std::mem::replace(&mut self.has_had_round, true) {
             native_probes::warn_if_absent("lock", writer);
         }
-        let unix_us = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-        let to_unix = unix_us.wrapping_sub(waits::now_us());
+        let to_unix = self.to_unix_us;
         // Read first, so that a wait that is then found to go on has lasted this long.
         let now = self.now_us();
         let Some(watcher) = &self.watcher else { return };

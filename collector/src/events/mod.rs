@@ -6,6 +6,7 @@ mod lock;
 pub mod native_probes;
 mod options;
 mod timers;
+mod virtual_threads;
 mod wall;
 
 use std::time::Duration;
@@ -50,6 +51,11 @@ pub(crate) trait Source: Send {
 
     fn look(&mut self, _now: Duration) {}
 
+    /// Whether its next looks have to wait for a drain.
+    fn wants_round(&self) -> bool {
+        false
+    }
+
     /// Comes before each drain, from the start until after the stop.
     fn begin_round(&mut self) {}
 
@@ -65,7 +71,7 @@ pub(crate) trait Source: Send {
     fn each_held(&mut self, _visit: &mut dyn FnMut(&mut WrittenSample)) {}
 
     /// What follows goes to another file, which must stand alone.
-    fn begin_file(&mut self, _writer: &mut StreamWriter) {}
+    fn begin_file(&mut self, _now: Duration, _writer: &mut StreamWriter) {}
 }
 
 pub(crate) struct Events {
@@ -92,13 +98,22 @@ impl Events {
 
     pub fn start(&mut self, now: Duration, writer: &mut StreamWriter) {
         self.has_started = true;
-        self.timers.iter_mut().for_each(Timers::start);
         self.sources.iter_mut().for_each(|source| source.start(now, writer));
+        let (wanted, gaps) = (native_probes::wanted(), native_probes::refresh());
+        if let Some(gap) = gaps.allocations.filter(|_| wanted.allocations) {
+            writer.warning_about(alloc::EVENTS, gap);
+        }
+        if let Some(gap) = gaps.locks.filter(|_| wanted.locks) {
+            writer.warning_about(&["lock"], gap);
+        }
+        // Last, so that no sample is of our own start.
+        self.timers.iter_mut().for_each(Timers::start);
     }
 
     pub fn stop(&mut self) {
         self.timers.iter_mut().for_each(Timers::stop);
         self.started().for_each(|source| source.stop());
+        native_probes::refresh();
     }
 
     /// Makes the looks that are due, and says when the next is.
@@ -106,6 +121,10 @@ impl Events {
         let is_due = |source: &&mut Box<dyn Source>| source.due().is_some_and(|due| due <= now);
         self.started().filter(is_due).for_each(|source| source.look(now));
         self.started().filter_map(|source| source.due()).min()
+    }
+
+    pub fn wants_round(&self) -> bool {
+        self.sources.iter().any(|source| source.wants_round())
     }
 
     fn started(&mut self) -> impl Iterator<Item = &mut Box<dyn Source>> {
@@ -117,6 +136,7 @@ impl Events {
     }
 
     pub fn begin_round(&mut self) {
+        native_probes::refresh();
         self.timers.iter_mut().for_each(Timers::begin_round);
         self.started().for_each(|source| source.begin_round());
     }
@@ -141,15 +161,15 @@ impl Events {
         }
     }
 
-    /// Has the writer forget all but the samples that are held.
-    pub fn forget(&mut self, is_for_new_file: bool, writer: &mut StreamWriter) {
-        let mut earlier = if is_for_new_file { writer.begin_file() } else { writer.forget() };
+    /// Has the writer forget all but the samples that are held. `new_file` is the start of one.
+    pub fn forget(&mut self, new_file: Option<Duration>, writer: &mut StreamWriter) {
+        let mut earlier = if new_file.is_some() { writer.begin_file() } else { writer.forget() };
         for source in &mut self.sources {
             source.each_held(&mut |sample| earlier.carry(sample, writer));
         }
-        if is_for_new_file {
+        if let Some(now) = new_file {
             self.sources.iter().for_each(|source| source.announce(writer));
-            self.started().for_each(|source| source.begin_file(writer));
+            self.started().for_each(|source| source.begin_file(now, writer));
         }
     }
 }

@@ -9,7 +9,7 @@ use stacktick_vm_shim::java;
 
 pub use super::alloc::blocks;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Wanted {
     pub allocations: bool,
     pub frees: bool,
@@ -59,15 +59,14 @@ pub fn forget_after_fork() {
     [&FREES, &LOCKS].iter().for_each(|flag| flag.store(false, Relaxed));
 }
 
-pub(super) fn want_allocations(interval: u64, frees: bool) -> Option<&'static str> {
+/// It takes effect with the next [`refresh`], as does [`want_locks`].
+pub(super) fn want_allocations(interval: u64, frees: bool) {
     INTERVAL.store(interval, Relaxed);
     FREES.store(frees, Relaxed);
-    refresh().allocations
 }
 
-pub(super) fn want_locks(is_wanted: bool) -> Option<&'static str> {
+pub(super) fn want_locks(is_wanted: bool) {
     LOCKS.store(is_wanted, Relaxed);
-    refresh().locks
 }
 
 pub(super) fn warn_if_absent(event: &str, writer: &mut StreamWriter) {

@@ -1,6 +1,5 @@
 //! The life of the collector's thread: rounds while there is a recording, and requests between.
 
-use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
@@ -44,12 +43,8 @@ impl Service {
     }
 
     /// Gives [`Next::Round`] if another thread may go on.
-    pub fn run(&mut self, own_descriptors: io::Result<()>, must_stop: &AtomicBool) -> Next {
-        let can_go_on = match &mut self.recorder {
-            Some(recorder) => recorder.open(own_descriptors),
-            None => own_descriptors.is_ok(),
-        };
-        if !can_go_on {
+    pub fn run(&mut self, must_stop: &AtomicBool) -> Next {
+        if self.recorder.as_mut().is_some_and(|recorder| !recorder.open(true)) {
             return Next::Finish;
         }
         let (mut door, mut answered) = (None, None);
@@ -91,6 +86,11 @@ impl Service {
         }
         match recorder.round(answered.replace(ticket.0) != Some(ticket.0)) {
             Next::Finish if self.client.is_some() => self.end_recording(),
+            // A dump that is under way needs this thread.
+            Next::Finish if self.dump.is_some() => {
+                self.finish_dump();
+                return Some(Next::Finish);
+            }
             Next::Round => {}
             next => return Some(next),
         }
@@ -135,6 +135,12 @@ impl Service {
         }
     }
 
+    fn finish_dump(&mut self) {
+        while self.dump.is_some() {
+            self.go_on_with_dump();
+        }
+    }
+
     fn check(&self, options: &[u8]) -> Result<Options, String> {
         if self.recorder.is_some() {
             let session = self.client.as_ref().map_or(&self.session, |client| &client.1);
@@ -166,7 +172,7 @@ impl Service {
         java::begin_recording(options.walker);
         let file = file.map(|file| RunFile::from_file(file.into()));
         let session = Arc::new(self.session.for_request(options, file));
-        let is_open = self.recorder.insert(Recorder::new(session.clone())).open(Ok(()));
+        let is_open = self.recorder.insert(Recorder::new(session.clone())).open(false);
         if !is_open {
             self.end_recording();
             return Err(session.failure.get().map_or("the run is over".into(), String::clone));
@@ -176,6 +182,8 @@ impl Service {
     }
 
     fn end_recording(&mut self) {
+        // The dump's stacks come from the recording's walker.
+        self.finish_dump();
         control::give_up();
         self.recorder = None;
         java::end_recording();

@@ -1,5 +1,6 @@
 //! The finished files of a recording, `NAME.20250131T235959.123Z.tick`, and how many are kept.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::mem::MaybeUninit;
@@ -9,6 +10,8 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::RawDir;
 use stacktick_profile::recording::RunFile;
+
+use crate::Options;
 
 /// What follows NAME, with a zero for each digit.
 const SUFFIX: &[u8] = b".00000000T000000.000Z.tick";
@@ -52,17 +55,39 @@ impl Keep {
     }
 }
 
+fn stem(live: &Path) -> &[u8] {
+    let name = live.file_name().unwrap_or_default().as_bytes();
+    name.strip_suffix(b".tick").unwrap_or(name)
+}
+
+/// The name of a run that finds `wanted` and the lower numbers in use: `app.2.tick`.
+pub fn numbered(wanted: &Path, number: u32) -> PathBuf {
+    if number < 2 {
+        return wanted.to_owned();
+    }
+    let extension = &wanted.file_name().unwrap_or_default().as_bytes()[stem(wanted).len()..];
+    let name = [stem(wanted), format!(".{number}").as_bytes(), extension].concat();
+    wanted.with_file_name(OsStr::from_bytes(&name))
+}
+
 pub struct Finished<'a> {
     folder: &'a Path,
     stem: &'a [u8],
+    /// The stem without the run's number. All runs that asked for it share one `keep`.
+    wanted_stem: &'a [u8],
 }
 
 impl<'a> Finished<'a> {
-    /// `live` is absolute.
-    pub fn beside(live: &'a Path) -> Self {
-        let name = live.file_name().unwrap_or_default().as_bytes();
-        let stem = name.strip_suffix(b".tick").unwrap_or(name);
-        Self { folder: live.parent().unwrap_or(live), stem }
+    /// The output must be absolute.
+    pub fn of(options: &'a Options) -> Self {
+        let (live, number) = (&options.output, options.run.map_or(1, |run| run.number));
+        let stem = stem(live);
+        let wanted_stem = stem.strip_suffix(format!(".{number}").as_bytes()).filter(|_| number > 1);
+        Self {
+            folder: live.parent().unwrap_or(live),
+            stem,
+            wanted_stem: wanted_stem.unwrap_or(stem),
+        }
     }
 
     /// A name that no other file has.
@@ -79,36 +104,61 @@ impl<'a> Finished<'a> {
         }
     }
 
-    /// Deletes the oldest. `newest` always stays, as other processes may still be appending to it.
+    /// Deletes the oldest files of whichever name has the most, so that a stream of short runs
+    /// cannot push out a service's files. `newest` stays, as others may still be appending to it.
     pub fn prune(&self, keep: Keep, newest: &Path) {
         let (Keep::Files(limit) | Keep::Bytes(limit)) = keep else { return };
         let cost = |path: &Path| match keep {
             Keep::Bytes(_) => fs::symlink_metadata(path).map_or(0, |file| file.len()),
             _ => 1,
         };
-        let mut total = cost(newest);
-        for path in self.list().iter().rev().filter(|&path| path != newest) {
-            total += cost(path);
-            if total > limit {
-                let _ = fs::remove_file(path);
-            }
+        let mut names = Vec::new();
+        for (number, mut paths) in self.list() {
+            let total: u64 = paths.iter().map(|path| cost(path)).sum();
+            paths.retain(|path| path != newest);
+            paths.sort_unstable_by(|a, b| b.cmp(a));
+            names.push((total, number, paths));
+        }
+        while names.iter().map(|(total, ..)| total).sum::<u64>() > limit {
+            let prunable = names.iter_mut().filter(|(.., paths)| !paths.is_empty());
+            let largest = prunable.max_by_key(|(total, number, _)| (*total, *number));
+            let Some((total, oldest)) = largest.and_then(|it| Some((&mut it.0, it.2.pop()?)))
+            else {
+                return;
+            };
+            *total = total.saturating_sub(cost(&oldest));
+            let _ = fs::remove_file(oldest);
         }
     }
 
-    /// Oldest first. `read_dir` would call the host's `malloc`.
-    fn list(&self) -> Vec<PathBuf> {
-        let (mut paths, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 4096]);
-        let Ok(folder) = File::open(self.folder) else { return paths };
+    /// By the number of their run's name. `read_dir` would call the host's `malloc`.
+    fn list(&self) -> BTreeMap<u32, Vec<PathBuf>> {
+        let (mut found, mut buffer) = (BTreeMap::<_, Vec<_>>::new(), [MaybeUninit::uninit(); 4096]);
+        let Ok(folder) = File::open(self.folder) else { return found };
         let mut entries = RawDir::new(&folder, &mut buffer);
         while let Some(Ok(entry)) = entries.next() {
             let name = entry.file_name().to_bytes();
-            let zeroed = |&byte: &u8| if byte.is_ascii_digit() { b'0' } else { byte };
-            let is_suffix = |rest: &[u8]| rest.iter().map(zeroed).eq(SUFFIX.iter().copied());
-            if name.strip_prefix(self.stem).is_some_and(is_suffix) {
-                paths.push(self.folder.join(OsStr::from_bytes(name)));
+            let Some(number) = self.number_in(name) else { continue };
+            let path = self.folder.join(OsStr::from_bytes(name));
+            // Somebody may have chosen such a name for a recording of their own.
+            let opening = || RunFile::open(&path).ok()?.opening();
+            if number == 1 || opening().is_some_and(|opening| opening.is_renamed) {
+                found.entry(number).or_default().push(path);
             }
         }
-        paths.sort_unstable();
-        paths
+        found
+    }
+
+    fn number_in(&self, name: &[u8]) -> Option<u32> {
+        let rest = name.strip_prefix(self.wanted_stem)?;
+        let (number, suffix) = rest.split_at(rest.len().checked_sub(SUFFIX.len())?);
+        let zeroed = |&byte: &u8| if byte.is_ascii_digit() { b'0' } else { byte };
+        if !suffix.iter().map(zeroed).eq(SUFFIX.iter().copied()) {
+            return None;
+        }
+        if number.is_empty() {
+            return Some(1);
+        }
+        str::from_utf8(number.strip_prefix(b".")?).ok()?.parse().ok().filter(|&number| number > 1)
     }
 }

@@ -15,6 +15,7 @@ mod awaiters;
 mod builder;
 mod escape;
 mod idle;
+mod programs;
 mod prune;
 mod selection;
 mod spelling;

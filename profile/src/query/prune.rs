@@ -47,7 +47,9 @@ pub(super) fn prune(
             .filter(|loss| events.rows().iter().any(|event| event.name == loss.event))
             .cloned()
             .collect(),
-        warnings: source.warnings.clone(),
+        warnings: source.warnings_about(events.rows()).cloned().collect(),
+        warned_events: source.warned_events.clone(),
+        audit: source.audit.clone(),
         events,
         processes,
         threads,

@@ -107,14 +107,16 @@ impl Selection {
             let events = profile.events.rows().iter();
             let wanted: Vec<_> = events.map(|e| e.name.eq_ignore_ascii_case(name.trim())).collect();
             let keep = |sample: &Sample| wanted[sample.event.index()];
+            
             chosen.narrow("--event", keep, |all| choices(all.iter().map(|s| event(s).clone())))?;
         }
         if self.processes.is_empty() && self.threads.is_empty() && self.labels.is_empty() {
             return Ok(());
         }
-        let keep = |sample: &Sample| {
-            is_named(&self.processes, process(sample).pid.into(), &process(sample).name)
-        };
+        let is_chosen = Vec::from_iter(profile.processes.rows().iter().map(|process| {
+            process.names().iter().any(|name| is_named(&self.processes, process.pid.into(), name))
+        }));
+        let keep = |sample: &Sample| is_chosen[thread(sample).process.index()];
         let hint = |all: &[Sample]| choices(all.iter().map(|s| process_name(process(s))));
         chosen.narrow("--process", keep, hint)?;
         let keep = |s: &Sample| is_named(&self.threads, thread(s).tid, &thread(s).name);

@@ -40,7 +40,7 @@ pub fn thread_name(thread: &Thread) -> String {
 }
 
 pub fn process_name(process: &Process) -> String {
-    root_name(&process.name, "pid", process.pid.into(), "process")
+    root_name(&process.title(), "pid", process.pid.into(), "process")
 }
 
 fn root_name(name: &str, key: &str, id: u64, noun: &str) -> String {

@@ -1,12 +1,15 @@
 //! The start of a recording, through which the processes of one run agree on its state.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::Duration;
 
-use super::VERSION;
+use prost::Message;
+
+use super::chunk::{self, Chunks};
+use super::{VERSION, wire};
 
 pub(super) const MAGIC: &[u8; 8] = b"\x89TICK\r\n\x1a";
 pub(super) const LEN: usize = 24;
@@ -51,31 +54,78 @@ impl Header {
     }
 }
 
-/// An open recording that a run's processes append to.
+/// What a file's first chunk says of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Opening {
+    /// The Unix time from which its samples count.
+    pub start: Duration,
+    /// The process that began the run, and that process's start as `/proc` gives it.
+    pub owner: (u32, u64),
+    /// The run took a numbered name, as another had the one that it asked for.
+    pub is_renamed: bool,
+}
+
+impl Opening {
+    /// With the header in front.
+    pub(super) fn encode(self, run: u64) -> Vec<u8> {
+        let mut bytes = Header { run, closed: false, write_error: 0 }.encode().to_vec();
+        let body = wire::Body {
+            // Such a chunk belongs to no process.
+            symbols: true,
+            file_start_us: self.start.as_micros() as u64,
+            owner_pid: self.owner.0,
+            owner_start: self.owner.1,
+            is_renamed: self.is_renamed,
+            ..Default::default()
+        };
+        chunk::seal(0, &body.encode_to_vec(), &mut bytes);
+        bytes
+    }
+}
+
+/// An open recording that a run's processes append to. Each holds a shared `flock` on it, which
+/// tells other runs that it is in progress.
 pub struct RunFile {
     pub(super) file: File,
     pub(super) path: PathBuf,
 }
 
 impl RunFile {
-    /// Starts a run at `path`, readable by its owner alone. Returns the run's id, and the new
-    /// name of a file that was there before.
-    pub fn create(path: &Path) -> io::Result<(u64, Option<PathBuf>)> {
-        let moved = match fs::symlink_metadata(path) {
-            Ok(old) if old.is_file() || old.is_symlink() && !path.is_dir() => {
-                let mut aside = path.as_os_str().to_owned();
-                aside.push(".old");
-                fs::rename(path, &aside)?;
-                Some(aside.into())
-            }
-            Ok(_) => return Err(io::Error::other("it is not a regular file")),
-            Err(_) => None,
-        };
-        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let header = Header { run: since_epoch.as_nanos() as u64, closed: false, write_error: 0 };
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
-        file.write_all(&header.encode())?;
-        Ok((header.run, moved))
+    /// Starts a run in a new file, readable by its owner alone. Another run may take the file for
+    /// an abandoned one before it is locked, and that too gives `AlreadyExists`.
+    pub fn create(path: &Path, run: u64, opening: Opening) -> io::Result<Self> {
+        let mut options = OpenOptions::new();
+        let file = options.read(true).append(true).create_new(true).mode(0o600).open(path)?;
+        let created = Self { file, path: path.to_owned() };
+        if !created.hold() || !created.is_at(path) {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        }
+        created.append(&opening.encode(run))?;
+        Ok(created)
+    }
+
+    /// As [`Self::open`], for a process of the run.
+    pub fn join(path: &Path) -> io::Result<Self> {
+        Self::open(path).inspect(|file| _ = file.hold())
+    }
+
+    /// A file system without locks leaves only the owner to tell that the run is in progress.
+    fn hold(&self) -> bool {
+        !matches!(self.file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock))
+    }
+
+    /// For a file without such a chunk, it gives the run's start alone.
+    pub fn opening(&self) -> Option<Opening> {
+        let mut bytes = [0; LEN + 128];
+        let length = self.file.read_at(&mut bytes, 0).ok()?;
+        let run = Duration::from_nanos(Header::decode(&bytes[..length])?.run);
+        let first = Chunks::new(&bytes[..length]).next().and_then(|chunk| chunk.message());
+        let body = first.and_then(|it| wire::Body::decode(&it[..]).ok()).unwrap_or_default();
+        Some(Opening {
+            start: if body.file_start_us > 0 { Duration::from_micros(body.file_start_us) } else { run },
+            owner: (body.owner_pid, body.owner_start),
+            is_renamed: body.is_renamed,
+        })
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {

@@ -1,5 +1,6 @@
 //! The recording: an append-only file of checksummed chunks. docs/recording.md is its reference.
 
+mod audit;
 mod chunk;
 mod header;
 mod reader;
@@ -9,11 +10,11 @@ mod symbols;
 mod wire;
 mod writer;
 
-pub use header::{Header, RunFile};
+pub use header::{Header, Opening, RunFile};
 pub use reader::{Error, Tally, is_recording, read};
 pub use symbols::encode_symbols;
 pub use wire::Ending;
-pub use writer::{Earlier, FunctionName, StreamWriter, WrittenSample};
+pub use writer::{Clocks, Earlier, FunctionName, StreamWriter, WrittenSample};
 
 /// The format version that this build writes, and the newest that it reads.
 pub const VERSION: u8 = 1;

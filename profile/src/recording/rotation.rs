@@ -1,52 +1,42 @@
 //! How one file of a run gives way to the next. Any of the run's processes may do it.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use prost::Message;
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::io::Errno;
 
-use super::chunk::{self, Chunks};
-use super::header::{CLOSED_AT, Header, LEN, RunFile};
-use super::wire;
-
-/// Room for the header and for the chunk that says when the file starts.
-const OPENING: usize = LEN + 64;
+use super::header::{CLOSED_AT, Opening, RunFile};
 
 impl RunFile {
-    /// The Unix time at which this file took over, or else that of the run's start.
+    /// The Unix time from which this file's samples count.
     pub fn start(&self) -> Option<Duration> {
-        let mut bytes = [0; OPENING];
-        let length = self.file.read_at(&mut bytes, 0).ok()?;
-        let run = Duration::from_nanos(Header::decode(&bytes[..length])?.run);
-        let first = Chunks::new(&bytes[..length]).next().and_then(|chunk| chunk.message());
-        let body = first.and_then(|message| wire::Body::decode(&message[..]).ok());
-        let stated = body.map(|body| body.file_start_us).filter(|&start| start > 0);
-        Some(stated.map_or(run, Duration::from_micros))
+        self.opening().map(|opening| opening.start)
     }
 
-    /// Whether this is a file that took over from another, and nothing was added to it.
+    /// Whether nothing was added to it after its opening.
     pub fn is_blank(&self) -> bool {
-        let blank = self.header().zip(self.start()).map(|(header, start)| opening(header, start));
+        let blank = self.opening().map(|opening| opening.encode(0));
         blank
             .zip(self.file.metadata().ok())
             .is_some_and(|(blank, file)| blank.len() as u64 == file.len())
     }
 
     /// Gives this file the name `finished`, and puts one that starts at `now` in its place.
-    /// Returns false if another process has done so, is doing so, or has ended the run.
-    pub fn rotate(&self, finished: &Path, now: Duration) -> io::Result<bool> {
-        let Some(live) = self.lock_live()? else { return Ok(false) };
-        let Some(header) = self.header().filter(|header| !header.closed) else { return Ok(false) };
+    /// Returns that one, unless another process has done so, is doing so, or has ended the run.
+    pub fn rotate(&self, finished: &Path, now: Duration) -> io::Result<Option<Self>> {
+        let Some(live) = self.lock_live()? else { return Ok(None) };
+        let open = self.header().filter(|header| !header.closed);
+        let Some((header, opening)) = open.zip(self.opening()) else { return Ok(None) };
         let (old, draft) = (live.metadata()?, self.draft_path());
         let _ = fs::remove_file(&draft);
-        let mut next = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
+        let next = Self::create(&draft, header.run, Opening { start: now, ..opening })?.file;
         // Whoever was let in to the old file needs the new one too.
         let _ = fchown(&next, Some(old.uid()), Some(old.gid()));
         let _ = next.set_permissions(old.permissions());
-        next.write_all(&opening(header, now))?;
         // With a link the live name is never missing. Some file systems have no links.
         fs::hard_link(&self.path, finished).or_else(|error| match error.kind() {
             io::ErrorKind::AlreadyExists if self.is_at(finished) => Ok(()),
@@ -55,7 +45,7 @@ impl RunFile {
         })?;
         fs::rename(draft, &self.path)?;
         live.write_all_at(&[1], CLOSED_AT as u64)?;
-        Ok(true)
+        Ok(Some(Self { file: next, path: self.path.clone() }))
     }
 
     /// Closes whichever file of this run is live now, and returns it.
@@ -64,7 +54,7 @@ impl RunFile {
         const ATTEMPTS: u32 = 100;
         let run = self.header().map(|header| header.run);
         for attempt in 1.. {
-            let live = Self::open(&self.path)?;
+            let live = Self::join(&self.path)?;
             if live.header().map(|header| header.run) != run {
                 break;
             }
@@ -83,13 +73,14 @@ impl RunFile {
         own.is_ok_and(|own| fs::metadata(path).map(identity).is_ok_and(|other| other == own))
     }
 
-    /// The lock lasts as long as the result. It never waits, since its holder may be stopped.
+    /// The lock lasts as long as the result. It never waits, since its holder may be stopped. It is
+    /// a POSIX lock, which has no bearing on the `flock` that every process of the run holds.
     fn lock_live(&self) -> io::Result<Option<File>> {
         let live = File::options().write(true).open(&self.path)?;
-        match live.try_lock() {
+        match fcntl_lock(&live, FlockOperation::NonBlockingLockExclusive) {
             Ok(()) => Ok(self.is_at(&self.path).then_some(live)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
+            Err(Errno::AGAIN | Errno::ACCESS) => Ok(None),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -100,11 +91,4 @@ impl RunFile {
     }
 }
 
-fn opening(header: Header, start: Duration) -> Vec<u8> {
-    let mut bytes = Header { closed: false, write_error: 0, ..header }.encode().to_vec();
-    let file_start_us = start.as_micros() as u64;
-    // A chunk of symbols belongs to no process.
-    let body = wire::Body { symbols: true, file_start_us, ..Default::default() };
-    chunk::seal(0, &body.encode_to_vec(), &mut bytes);
-    bytes
-}
+

@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::audit::Auditor;
 use super::{Ending, Error, wire};
 use crate::{Event, Frame, FrameKind, Function, Id, Interner, LabelSet, Line, Location, Loss};
 use crate::{Marker, Module, NativeAddress, Process, Profile, Sample, StackNode, Thread};
@@ -24,6 +25,7 @@ pub(super) struct Assembly {
     /// By event and cause.
     losses: FxHashMap<(String, String), u64>,
     warned: FxHashSet<String>,
+    auditor: Auditor,
     end_unix_ns: u64,
     /// The positions of samples that no longer count.
     withdrawn: FxHashSet<usize>,
@@ -54,7 +56,7 @@ impl Assembly {
         let addresses = self.profile.locations.rows().iter().filter_map(|row| row.address);
         let copies = addresses.filter_map(|address| self.symbols.get(&address));
         self.spend(copies.map(|frames| size_of_val(&frames[..])).sum())?;
-        let mut profile = self.profile;
+        let mut profile = Profile { audit: self.auditor.finish(), ..self.profile };
         for id in (0..profile.locations.len()).map(Id::from_index) {
             let location: &mut Location = &mut profile.locations[id];
             if let Some(frames) = location.address.and_then(|address| self.symbols.get(&address)) {
@@ -148,6 +150,8 @@ fn numbered<T>(first: u32, rows: impl IntoIterator<Item = T>) -> impl Iterator<I
 #[derive(Default)]
 pub(super) struct Stream {
     process: Option<Id<Process>>,
+    /// What the auditor knows its process by.
+    life: Option<usize>,
     generation: u32,
     /// The positions of samples, by their keys.
     keyed: FxHashMap<u64, usize>,
@@ -162,10 +166,20 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub fn add(&mut self, body: wire::Body, into: &mut Assembly) -> Result<(), Error> {
+    pub fn add(&mut self, mut body: wire::Body, into: &mut Assembly) -> Result<(), Error> {
         if body.generation != self.generation {
-            let (process, keyed) = (self.process, std::mem::take(&mut self.keyed));
-            *self = Self { process, keyed, generation: body.generation, ..Self::default() };
+            let (process, life, keyed) = (self.process, self.life, std::mem::take(&mut self.keyed));
+            *self = Self { process, life, keyed, generation: body.generation, ..Self::default() };
+        }
+        into.spend((body.escapes.len() + body.event_warnings.len()) * 16 * size_of::<String>())?;
+        if let Some(process) = body.process.as_ref().filter(|_| self.life.is_none()) {
+            self.life = Some(into.auditor.begin_stream(process));
+        }
+        into.auditor.add(self.life, &mut body);
+        for wire::EventWarning { text, events } in body.event_warnings {
+            into.spend(events.len() * size_of::<String>())?;
+            into.warn(text.clone());
+            into.profile.warned_events.insert(text, events);
         }
         let mut definitions = body.definitions.unwrap_or_default();
         self.define_names(&mut definitions, into)?;
@@ -181,7 +195,9 @@ impl Stream {
         let process = &mut processes[id];
         process.cpu_ns = body.cpu_us.saturating_mul(1000);
         process.agent_cpu_ns = body.agent_cpu_us.saturating_mul(1000);
-        if let Some(wire::Process { pid, parent_pid, name, command, runtime }) = body.process {
+        process.agent_inline_cpu_ns = body.agent_inline_cpu_us.saturating_mul(1000);
+        process.memory_growth = process.memory_growth.max(body.memory_growth);
+        if let Some(wire::Process { pid, parent_pid, name, command, runtime, .. }) = body.process {
             // The first release wrote secrets as they were.
             let command = crate::secrets::mask_command(&command);
             let words = command.len();

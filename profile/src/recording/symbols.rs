@@ -9,7 +9,7 @@ use crate::{Frame, NativeAddress, Profile};
 /// addresses the frames that they have in `profile`.
 pub fn encode_symbols(profile: &Profile) -> Vec<u8> {
     // A stream of its own each time, or a second set of symbols would inherit the first one's ids.
-    let mut writer = StreamWriter::for_symbols(RandomState::new().hash_one(()));
+    let mut writer = StreamWriter::outside_processes(RandomState::new().hash_one(()));
     for location in profile.locations.rows() {
         let Some(NativeAddress { module, offset }) = location.address else { continue };
         let copy = |frame: &Frame| {

@@ -31,7 +31,7 @@ pub struct Body {
     /// The locations of this chunk replace those at the same address in every stream.
     #[prost(bool, tag = "10")]
     pub symbols: bool,
-    /// In the first chunk of a file that took over from another of its run.
+    /// In a file's first chunk. Times count from here.
     #[prost(uint64, tag = "11")]
     pub file_start_us: u64,
     /// The keys of earlier samples that no longer count, such as allocations that were freed.
@@ -40,6 +40,53 @@ pub struct Body {
     /// Only that of a stream's last chunk counts.
     #[prost(enumeration = "Ending", tag = "13")]
     pub ending: i32,
+    /// The part of `cpu_us` that the agent used on the host's threads.
+    #[prost(uint64, tag = "14")]
+    pub agent_inline_cpu_us: u64,
+    /// The kernel's CPU clocks of the process, and of the children that it has reaped.
+    #[prost(uint64, tag = "15")]
+    pub own_clock_us: u64,
+    #[prost(uint64, tag = "16")]
+    pub children_clock_us: u64,
+    #[prost(message, repeated, tag = "17")]
+    pub escapes: Vec<Escape>,
+    /// Two numbers each: a child's pid, and the microseconds that it and its descendants used.
+    #[prost(uint64, repeated, tag = "18")]
+    pub reaped: Vec<u64>,
+    /// What the kernel charged to the whole tree, as `record` saw it.
+    #[prost(uint64, tag = "19")]
+    pub charged_us: u64,
+    #[prost(message, repeated, tag = "20")]
+    pub event_warnings: Vec<EventWarning>,
+    /// In a file's first chunk: the process that began the run, and when that process started.
+    #[prost(uint32, tag = "21")]
+    pub owner_pid: u32,
+    #[prost(uint64, tag = "22")]
+    pub owner_start: u64,
+    /// In a file's first chunk: the run took a numbered name, as another had the one it asked for.
+    #[prost(bool, tag = "23")]
+    pub is_renamed: bool,
+    #[prost(uint64, tag = "24")]
+    pub memory_growth: u64,
+}
+
+/// A program that runs without the agent. An empty cause takes an earlier note back.
+#[derive(Message)]
+pub struct Escape {
+    #[prost(uint32, tag = "1")]
+    pub pid: u32,
+    #[prost(string, tag = "2")]
+    pub program: String,
+    #[prost(string, tag = "3")]
+    pub cause: String,
+}
+
+#[derive(Message)]
+pub struct EventWarning {
+    #[prost(string, tag = "1")]
+    pub text: String,
+    #[prost(string, repeated, tag = "2")]
+    pub events: Vec<String>,
 }
 
 /// What is about to become of a process, and so of its heap.
@@ -63,6 +110,9 @@ pub struct Process {
     pub command: Vec<String>,
     #[prost(string, tag = "5")]
     pub runtime: String,
+    /// Its CPU clock as the agent began, if all before that belongs to the run and to this file.
+    #[prost(uint64, tag = "6")]
+    pub start_clock_us: u64,
 }
 
 #[derive(Message)]

@@ -1,30 +1,30 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use stacktick_profile::FrameKind;
-use stacktick_profile::recording::{RunFile, StreamWriter, read};
+use stacktick_profile::recording::{Opening, RunFile, StreamWriter, read};
 
 use crate::add_sample;
 
 #[test]
-fn a_new_run_is_private_and_moves_the_old_file_aside() {
+fn a_new_run_is_private_and_replaces_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.tick");
-    fs::write(&path, "older").unwrap();
-    let (run, moved) = RunFile::create(&path).unwrap();
-    assert_eq!(moved, Some(folder.path().join("a.tick.old")));
-    assert_eq!(fs::read(moved.unwrap()).unwrap(), b"older");
+    let opening = Opening { start: Duration::from_secs(9), owner: (4, 5), is_renamed: true };
+    RunFile::create(&path, 7, opening).unwrap();
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(RunFile::open(&path).unwrap().header().unwrap().run, run);
-    assert!(RunFile::create(folder.path()).is_err());
+    assert!(RunFile::create(&path, 8, opening).is_err());
+    let file = RunFile::open(&path).unwrap();
+    assert_eq!((file.header().unwrap().run, file.opening()), (7, Some(opening)));
 }
 
 #[test]
 fn writers_that_append_at_once_never_tear_each_others_chunks() {
     let folder = tempfile::tempdir().unwrap();
     let path = &folder.path().join("a.tick");
-    RunFile::create(path).unwrap();
+    RunFile::create(path, 1, Opening::default()).unwrap();
     std::thread::scope(|scope| {
         for stream in 0..8 {
             scope.spawn(move || {
@@ -46,7 +46,7 @@ fn writers_that_append_at_once_never_tear_each_others_chunks() {
 fn flags_reach_other_writers_and_the_reader_but_not_a_later_run() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.tick");
-    RunFile::create(&path).unwrap();
+    RunFile::create(&path, 1, Opening::default()).unwrap();
     let [one, other] = [(); 2].map(|()| RunFile::open(&path).unwrap());
     one.note_write_error(&io::Error::from_raw_os_error(28)).unwrap();
     one.close_run().unwrap();
@@ -54,7 +54,8 @@ fn flags_reach_other_writers_and_the_reader_but_not_a_later_run() {
     let warnings = read(File::open(&path).unwrap()).unwrap().warnings;
     assert!(matches!(&warnings[..], [only] if only.contains("No space left")), "{warnings:?}");
 
-    RunFile::create(&path).unwrap();
+    fs::remove_file(&path).unwrap();
+    RunFile::create(&path, 2, Opening::default()).unwrap();
     assert!(one.close_run().is_err());
     assert!(!RunFile::open(&path).unwrap().header().unwrap().closed);
 }

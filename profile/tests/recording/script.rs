@@ -138,7 +138,10 @@ pub fn record(steps: &[Step]) -> (Vec<u8>, Vec<WrittenChunk>) {
             }
             Step::Append { pid, then_forget } => {
                 let (writer, generation, pending) = &mut streams[pid as usize - 1];
-                writer.set_clocks(START_US + 1_000_000, 0, 0);
+                writer.set_clocks(stacktick_profile::recording::Clocks {
+                    now: std::time::Duration::from_micros(START_US + 1_000_000),
+                    ..Default::default()
+                });
                 let start = file.len();
                 file.extend(writer.take_chunks());
                 let (scope, samples) = ((pid, *generation), std::mem::take(pending));

@@ -34,16 +34,20 @@ pub struct Header {
     pub tid: u32,
     pub slot: u16,
     pub frames: u16,
+    /// What the handler spent on it, in the unit of `ticks`.
+    pub walk_ticks: u32,
     /// How long the labels are that follow the frames.
-    pub label_bytes: u32,
-    /// 1 if some of the thread's labels found no room.
-    pub has_dropped_labels: u8,
-    /// 1 if the outermost frame is a marker.
-    pub has_failed: u8,
+    pub label_bytes: u16,
+    /// The bits below.
+    pub flags: u8,
     pub event: Event,
 }
 
 impl Header {
+    /// Some of the thread's labels found no room.
+    pub const HAS_DROPPED_LABELS: u8 = 1;
+    /// The outermost frame is a marker.
+    pub const HAS_FAILED: u8 = 2;
     pub(super) const EMPTY: Self = Self {
         ticks: 0,
         weight: 0,
@@ -53,8 +57,8 @@ impl Header {
         slot: 0,
         frames: 0,
         label_bytes: 0,
-        has_dropped_labels: 0,
-        has_failed: 0,
+        walk_ticks: 0,
+        flags: 0,
         event: Event::CPU,
     };
 
@@ -148,12 +152,12 @@ impl Room {
     }
 
     pub fn append_labels(&mut self, labels: &Labels) {
-        self.header.has_dropped_labels = labels.has_dropped().into();
+        self.header.flags |= if labels.has_dropped() { Header::HAS_DROPPED_LABELS } else { 0 };
         self.append_label_bytes(labels.published());
     }
 
     fn append_label_bytes(&mut self, labels: &[u8]) {
-        self.header.label_bytes = labels.len() as u32;
+        self.header.label_bytes = labels.len() as u16;
         let frames = usize::from(self.header.frames).min(STACK_SLOTS);
         let end = ptr::from_mut(self).cast::<RawFrame>().wrapping_add(HEADER_UNITS + frames);
         // SAFETY: at least the overhang's size is left in the room, where any bytes are valid.

@@ -55,7 +55,9 @@ impl Occasion {
         room.header =
             Header { ticks, weight, vm_thread, token, tid, slot, frames, event, ..Header::EMPTY };
         let outermost = room.frames.get(usize::from(frames).wrapping_sub(1));
-        room.header.has_failed = outermost.is_some_and(|frame| frame.as_marker().is_some()).into();
+        if outermost.is_some_and(|frame| frame.as_marker().is_some()) {
+            room.header.flags = Header::HAS_FAILED;
+        }
         if let Some(labels) = labels {
             room.append_labels(labels);
         }

@@ -63,18 +63,30 @@ impl SharedAction {
     }
 }
 
-unsafe extern "C" {
-    /// glibc's other name for `sigaction`, which nobody hooks. It supplies the return trampoline
-    /// that debuggers and unwinders know.
-    fn __sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int;
+type Sigaction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+
+/// The C library's own, which supplies the return trampoline that debuggers and unwinders know.
+static SIGACTION: AtomicUsize = AtomicUsize::new(0);
+
+pub fn find_sigaction() {
+    // Nobody hooks glibc's other name for it.
+    let address = stacktick_sys::symbols::find(c"__sigaction");
+    SIGACTION.store(address.unwrap_or(0), Relaxed);
 }
 
 /// Returns what was installed before. The only possible error is an invalid signal.
 pub fn swap(signal: c_int, new: Option<&Action>) -> Result<Action, c_int> {
     let new = new.map(|&new| libc::sigaction::from(new));
     let mut old = libc::sigaction::from(Action::default());
-    // SAFETY: both pointers are null or valid, and the handler is ours or the host's own choice.
-    let status =
-        unsafe { __sigaction(signal, new.as_ref().map_or(ptr::null(), ptr::from_ref), &mut old) };
+    // SAFETY: the address is null or such a function. Both pointers are null or valid, and the
+    // handler is ours or the host's own choice.
+    let status = unsafe {
+        let sigaction = mem::transmute::<usize, Option<Sigaction>>(SIGACTION.load(Relaxed));
+        sigaction.ok_or(libc::ENOSYS)?(
+            signal,
+            new.as_ref().map_or(ptr::null(), ptr::from_ref),
+            &mut old,
+        )
+    };
     if status == 0 { Ok(Action::from(&old)) } else { Err(libc::EINVAL) }
 }

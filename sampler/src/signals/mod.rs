@@ -76,6 +76,7 @@ pub(crate) fn sampling() -> c_int {
 
 pub(crate) fn install(signal: c_int) -> Result<(), Error> {
     let spare = if signal == USUAL_SPARE { USUAL_SPARE - 1 } else { USUAL_SPARE };
+    action::find_sigaction();
     FIRST_CHOICE.store(signal, Relaxed);
     SPARE.store(spare, Relaxed);
     SAMPLING.store(signal, Relaxed);

@@ -126,6 +126,7 @@ unsafe extern "C" fn on_thread_exit(slot: *mut c_void) {
             // SAFETY: the kernel writes at most 16 bytes.
             unsafe { libc::prctl(libc::PR_GET_NAME, entry.name.as_mut_ptr()) };
             entry.state = State::Ended { rounds: 0 };
+            threads.count_living(-1);
         } else {
             threads.free(index);
         }
@@ -150,22 +151,36 @@ pub fn set_interval(interval: Option<Duration>) {
 }
 
 /// A living thread of the host.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Sampled {
     pub slot: u16,
     pub tid: u32,
 }
 
-/// Visits them in the order of their slots, under a lock that starting threads need.
-pub fn each_sampled(mut visit: impl FnMut(Sampled)) {
+/// Copies out as many as fit, in the order of their slots, each with the time of its arrival.
+/// Returns how many there are.
+pub fn list_sampled(into: &mut [(Sampled, Duration)]) -> usize {
     registry::with(|threads| {
+        let mut count = 0;
         for slot in threads.indexes() {
-            let is_living = |state| matches!(state, State::Entered | State::Found);
-            if let Some(entry) = threads.entry(slot).filter(|entry| is_living(entry.state)) {
-                visit(Sampled { slot, tid: entry.tid });
+            if let Some(entry) = threads.entry(slot).filter(|entry| entry.state.is_living()) {
+                if let Some(place) = into.get_mut(count) {
+                    *place = (Sampled { slot, tid: entry.tid }, entry.arrival);
+                }
+                count += 1;
             }
         }
-    });
+        count
+    })
+}
+
+/// The lifetimes so far of all threads that have been taken in, added up, and the time now. Times
+/// are of the monotonic clock.
+pub fn lifetimes() -> (Duration, Duration) {
+    registry::with(|threads| {
+        let now = threads.count_living(0);
+        (threads.lifetimes, now)
+    })
 }
 
 /// `None` if the thread has ended.

@@ -27,11 +27,9 @@ fn robust_list(tid: u32) -> Option<usize> {
 
 /// A size in bits, a count and an offset.
 fn field(name: &CStr) -> Option<[usize; 3]> {
-    // SAFETY: the names are C strings, and each symbol of this kind is three such numbers.
-    unsafe {
-        let symbol = libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), c"GLIBC_PRIVATE".as_ptr());
-        Some(symbol.cast::<[u32; 3]>().as_ref()?.map(|number| number as usize))
-    }
+    let symbol = stacktick_sys::symbols::find_private(name)? as *const [u32; 3];
+    // SAFETY: each symbol of this kind is three such numbers.
+    Some(unsafe { *symbol }.map(|number| number as usize))
 }
 
 /// At start-up, since it takes the loader's lock, for which the collector must never wait.
@@ -45,7 +43,7 @@ pub(super) fn learn_layout() -> Option<()> {
 }
 
 impl OtherThread {
-    pub(crate) fn new(tid: u32) -> Self {
+    pub fn new(tid: u32) -> Self {
         // SAFETY: it only reads the thread pointer.
         let own = unsafe { libc::pthread_self() } as usize;
         let descriptor = || robust_list(tid)?.checked_sub(robust_list(0)?.checked_sub(own)?);

@@ -25,7 +25,15 @@ pub enum State {
     },
 }
 
+impl State {
+    /// Whether it is a thread of the host's that has not ended.
+    pub fn is_living(self) -> bool {
+        matches!(self, Self::Entered | Self::Found)
+    }
+}
+
 pub struct Entry {
+    pub arrival: Duration,
     pub state: State,
     pub tid: u32,
     pub timer: Option<Timer>,
@@ -42,6 +50,10 @@ pub struct Registry {
     pub refused: usize,
     pub error: c_int,
     pub ledger: Ledger,
+    /// The sum of all threads' lifetimes, up to `counted_until`.
+    pub lifetimes: Duration,
+    counted_until: Duration,
+    living: u32,
     used: u16,
     found: usize,
     first_free: Option<u16>,
@@ -112,10 +124,22 @@ impl Registry {
         refused: 0,
         error: 0,
         ledger: Ledger::EMPTY,
+        lifetimes: Duration::ZERO,
+        counted_until: Duration::ZERO,
+        living: 0,
         used: 0,
         found: 0,
         first_free: None,
     };
+
+    /// Brings the lifetimes up to date, and changes the number of threads. Returns the time.
+    pub fn count_living(&mut self, change: i32) -> Duration {
+        let now = crate::sys::now();
+        let passed = now.saturating_sub(core::mem::replace(&mut self.counted_until, now));
+        self.lifetimes = self.lifetimes.saturating_add(passed.saturating_mul(self.living));
+        self.living = self.living.saturating_add_signed(change);
+        now
+    }
 
     pub fn indexes(&self) -> Range<u16> {
         0..self.used
@@ -136,11 +160,14 @@ impl Registry {
         let index = self.first_free.unwrap_or(self.used);
         let old = self.entry(index).map(|old| (old.signal_stack, old.next_free));
         let (signal_stack, next_free) = old.unwrap_or_default();
+        let arrival =
+            self.count_living((state.is_living() && usize::from(index) < MAX_THREADS).into());
         let Some(place) = self.place(index) else {
             (self.refused, self.error) = (self.refused + 1, libc::EAGAIN);
             return None;
         };
         place.write(Entry {
+            arrival,
             state,
             tid,
             timer: None,
@@ -169,9 +196,10 @@ impl Registry {
     pub fn free(&mut self, index: u16) {
         let next_free = self.first_free.replace(index);
         let Some(entry) = self.entry(index) else { return };
-        let was_found = entry.state == State::Found;
+        let (was_found, was_living) = (entry.state == State::Found, entry.state.is_living());
         (entry.state, entry.timer, entry.next_free) = (State::Free, None, next_free);
         self.found -= usize::from(was_found);
+        self.count_living(-i32::from(was_living));
     }
 
     /// Gives the thread the timer that it should have now. Returns false if it cannot.

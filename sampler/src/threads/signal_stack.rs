@@ -2,7 +2,7 @@
 
 use core::ffi::{c_int, c_void};
 use core::ptr;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use libc::{SS_DISABLE, stack_t};
 
@@ -19,14 +19,33 @@ const NONE: stack_t = stack_t { ss_sp: ptr::null_mut(), ss_flags: SS_DISABLE, ss
 
 static HAS_STOOD_IN: AtomicBool = AtomicBool::new(false);
 
+/// How many have been made. Each stays for the next thread.
+static COUNT: AtomicU64 = AtomicU64::new(0);
+static ADD_MAPPINGS: AtomicBool = AtomicBool::new(false);
+
+/// We take only a small part of what the host may map, in bytes and in mappings.
+fn is_affordable() -> bool {
+    const PART_OF_LIMIT: u64 = 64;
+    const MOST_WITH_MAPPINGS: u64 = 2048;
+    let count = COUNT.load(Relaxed);
+    let limit = stacktick_sys::limits::address_space().unwrap_or(u64::MAX);
+    count < limit / PART_OF_LIMIT / SIZE as u64
+        && (count < MOST_WITH_MAPPINGS || !ADD_MAPPINGS.load(Relaxed))
+}
+
 fn allocate() -> Option<usize> {
+    if !is_affordable() {
+        return None;
+    }
     let guard = sys::map((PAGE + SIZE).next_multiple_of(PAGE))?;
+    COUNT.fetch_add(1, Relaxed);
     // From Linux 6.13. It adds no mapping, of which a process may have only so many.
     const MADV_GUARD_INSTALL: c_int = 102;
     // SAFETY: the page is ours, and unused.
     unsafe {
         if libc::madvise(guard as *mut c_void, PAGE, MADV_GUARD_INSTALL) != 0 {
             libc::mprotect(guard as *mut c_void, PAGE, libc::PROT_NONE);
+            ADD_MAPPINGS.store(true, Relaxed);
         }
     }
     Some(guard + PAGE)

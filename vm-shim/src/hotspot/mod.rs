@@ -66,8 +66,19 @@ pub fn is_method(frame: stacktick_sampler::RawFrame) -> bool {
     JavaFrame::from_raw(frame).is_some_and(|frame| !matches!(frame, JavaFrame::Stub { .. }))
 }
 
+impl HotSpot {
+    pub fn own_resolver(&'static self) -> resolve::HotSpotResolver {
+        resolve::HotSpotResolver::new(&self.layout)
+    }
+
+    pub fn is_carrier(&'static self, thread: stacktick_sampler::threads::OtherThread) -> bool {
+        let class = thread::Thread::of(&self.layout, thread).and_then(|it| it.object()?.1.class());
+        class.is_some_and(|class| class.is_named("jdk/internal/misc/CarrierThread"))
+    }
+}
+
 impl Vm for HotSpot {
     fn resolver(&'static self) -> Box<dyn Resolver> {
-        Box::new(resolve::HotSpotResolver::new(&self.layout))
+        Box::new(crate::java::JavaResolver::new(false))
     }
 }

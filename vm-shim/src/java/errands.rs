@@ -67,7 +67,9 @@ pub fn repeat(work: Option<fn(*mut JNIEnv)>) {
 /// As [`run`], without waiting.
 pub(crate) fn send(errand: Errand) -> Option<()> {
     (!super::is_forked_copy()).then_some(())?;
-    SENDER.lock().ok()?.as_ref()?.send(errand).ok()
+    // To send allocates, which must not happen under a lock that the VM's threads take.
+    let sender = SENDER.lock().ok()?.clone().filter(|_| !stacktick_sys::limits::has_run_out())?;
+    sender.send(errand).ok()
 }
 
 /// The thread stays asleep, since to wake it in a VM that is ending would block it.
@@ -122,7 +124,8 @@ unsafe fn while_attached(vm: *mut JavaVM, first: Errand, errands: &Receiver<Erra
             ((**env).v1_2.PushLocalFrame)(env, 16);
             let _ = panic::catch_unwind(AssertUnwindSafe(|| errand(env)));
             ((**env).v1_2.PopLocalFrame)(env, ptr::null_mut());
-            next = match REPEATED.lock().ok().and_then(|repeated| *repeated) {
+            let repeated = REPEATED.lock().ok().and_then(|repeated| *repeated);
+            next = match repeated.filter(|_| !stacktick_sys::limits::has_run_out()) {
                 Some(work) => Some(errands.recv_timeout(REPETITION).unwrap_or(Box::new(work))),
                 None => errands.recv_timeout(LINGER).ok(),
             };

@@ -3,6 +3,7 @@
 mod choice;
 pub(crate) mod errands;
 pub(crate) mod names;
+mod resolver;
 
 use std::ffi::c_void;
 use std::mem;
@@ -18,14 +19,15 @@ use stacktick_unwind::modules::{self, Module};
 pub use self::choice::WalkerChoice;
 pub(crate) use self::choice::Way;
 use self::choice::{Offer, OpenJ9};
+pub(crate) use self::resolver::JavaResolver;
 use crate::Active;
 use crate::hotspot::{HotSpot, Tables};
 use crate::jvmti::portable::PORTABLE;
 use crate::jvmti::{self, asgct, events};
 
-const COARSE_LINES: &str = "code that was compiled before stacktick first attached has coarser \
-    lines, and its time may land on the wrong inlined method; to avoid that, start the JVM with \
-    -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints";
+const COARSE_LINES: &str = "in code that was compiled before the first attach, time may land on \
+    the wrong inlined method; start the JVM with -XX:+UnlockDiagnosticVMOptions \
+    -XX:+DebugNonSafepoints";
 
 /// What the agent was loaded with.
 #[derive(Clone, Copy)]
@@ -50,7 +52,7 @@ pub(crate) struct Jvm {
 }
 
 static JVM: OnceLock<Jvm> = OnceLock::new();
-static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static WARNINGS: Mutex<Vec<(&[&str], String)>> = Mutex::new(Vec::new());
 /// The walker of the recording that an idle agent has been asked for.
 static REQUESTED: Mutex<Option<WalkerChoice>> = Mutex::new(None);
 
@@ -172,10 +174,11 @@ impl Jvm {
         unsafe { events::choose(env, is_recording.then_some(way)) };
         self.activate();
         if is_recording {
-            warning
-                .into_iter()
-                .chain(self.has_coarse_code.then(|| COARSE_LINES.into()))
-                .for_each(warn);
+            warning.into_iter().for_each(warn);
+            // Only a sample that interrupts running code can be misplaced.
+            if self.has_coarse_code {
+                warn_about(&["cpu"], COARSE_LINES.into());
+            }
             if let Some(Err(cause)) = self.hotspot.as_ref().ok().map(HotSpot::validate) {
                 warn(format!("Java stacks may be broken, as {cause}; try --walker asgct"));
             }
@@ -280,12 +283,21 @@ pub fn hides_addresses() -> bool {
     jvm().is_some_and(|jvm| jvm.choose().0 != Way::Vm)
 }
 
+/// Whether virtual threads run on it.
+pub fn is_carrier(thread: stacktick_sampler::threads::OtherThread) -> bool {
+    hotspot().is_some_and(|vm| vm.is_carrier(thread))
+}
+
 fn hotspot() -> Option<&'static HotSpot> {
     jvm()?.hotspot.as_ref().ok()
 }
 
 pub(crate) fn warn(text: String) {
-    let _ = WARNINGS.lock().map(|mut warnings| warnings.push(text));
+    warn_about(&[], text);
+}
+
+pub(crate) fn warn_about(events: &'static [&'static str], text: String) {
+    let _ = WARNINGS.lock().map(|mut warnings| warnings.push((events, text)));
 }
 
 pub(crate) fn write_warnings(writer: &mut StreamWriter) {
@@ -293,7 +305,7 @@ pub(crate) fn write_warnings(writer: &mut StreamWriter) {
         return;
     }
     let warnings = WARNINGS.lock().map(|mut warnings| mem::take(&mut *warnings));
-    warnings.iter().flatten().for_each(|warning| writer.warning(warning));
+    warnings.iter().flatten().for_each(|(events, text)| writer.warning_about(events, text));
 }
 
 pub(crate) fn runtime(walker: &str) -> String {

@@ -15,7 +15,7 @@ use stacktick_unwind::memory::{follow, read};
 use super::threads::specific;
 
 /// The subject is a method id, and the detail its bytecode index.
-const JAVA_FRAME: u8 = RawFrame::FIRST_VM_KIND;
+const JAVA_FRAME: u8 = super::KINDS[0];
 const NO_CLASS_LOAD: i32 = -1;
 const THREAD_EXIT: i32 = -8;
 const ERROR_CODES: std::ops::RangeInclusive<i32> = -10..=0;

@@ -131,7 +131,9 @@ fn answer_requests(env: *mut JNIEnv) {
 }
 
 fn shield(work: impl FnOnce()) {
-    let _ = panic::catch_unwind(AssertUnwindSafe(work));
+    if !stacktick_sys::limits::has_run_out() {
+        let _ = panic::catch_unwind(AssertUnwindSafe(work));
+    }
 }
 
 fn with_hotspot(work: impl FnOnce(&'static HotSpot)) {

@@ -15,6 +15,8 @@ use jni_sys::{JNI_OK, JavaVM, jclass, jint, jmethodID, jobject};
 pub(crate) use self::resolve::PortableResolver;
 
 const VERSION_1_0: jint = 0x3001_0000;
+/// The kinds of raw frame that AsyncGetCallTrace and `GetStackTrace` give. No other walker has them.
+pub const KINDS: [u8; 2] = [0x40, 0x41];
 
 /// Bit numbers in `jvmtiCapabilities`.
 #[derive(Clone, Copy)]

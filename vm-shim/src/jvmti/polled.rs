@@ -13,7 +13,7 @@ use super::{Env, FrameInfo, threads};
 use crate::java::{self, errands};
 
 /// It stands for a whole stack. The detail is the number of its request.
-pub const REQUEST: u8 = RawFrame::FIRST_VM_KIND + 1;
+pub const REQUEST: u8 = super::KINDS[1];
 const SLOTS: usize = 1 << 14;
 
 /// Innermost first.

@@ -8,7 +8,6 @@ use stacktick_sampler::{Marker, Stack, Walker, walk_native};
 use stacktick_unwind::arch::Context;
 use stacktick_unwind::{Cursor, Step, modules};
 
-use super::resolve::PortableResolver;
 use super::{asgct, polled, threads};
 use crate::{Resolver, Vm, java};
 
@@ -51,6 +50,6 @@ impl Walker for Portable {
 
 impl Vm for Portable {
     fn resolver(&'static self) -> Box<dyn Resolver> {
-        Box::<PortableResolver>::default()
+        Box::new(java::JavaResolver::new(true))
     }
 }

@@ -14,7 +14,7 @@ pub fn expect(ending: Ending) {
     }
 }
 
-pub(super) fn expected() -> Ending {
+pub(crate) fn expected() -> Ending {
     ENDING.load(SeqCst).try_into().unwrap_or_default()
 }
 

@@ -1,7 +1,7 @@
 //! The allocations that survive. Each is written once it is known to have outlasted a round or a
 //! collection, and withdrawn when it is freed, so the recording is right whenever it ends.
 
-use std::time::SystemTime;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use stacktick_profile::Event;
@@ -66,7 +66,10 @@ impl Live {
         }
         if !self.has_warned && (survivors::has_overflowed() || blocks::has_overflowed()) {
             self.has_warned = true;
-            writer.warning("live is too low, as too many samples survive; raise --alloc-interval");
+            writer.warning_about(
+                &["live"],
+                "live is too low, as too many samples survive; raise --alloc-interval",
+            );
         }
     }
 
@@ -75,8 +78,8 @@ impl Live {
     }
 
     /// For a new file, at whose start they are shown.
-    pub fn write_all(&mut self, writer: &mut StreamWriter) {
-        let unix_us = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+    pub fn write_all(&mut self, now: Duration, writer: &mut StreamWriter) {
+        let unix_us = now.as_micros() as u64;
         for followed in self.followed.values_mut() {
             followed.sample.unix_us = unix_us;
             if followed.key != 0 {

@@ -17,12 +17,16 @@ pub use self::options::AllocOptions;
 use super::{Source, native_probes};
 use crate::Options;
 
+pub const EVENTS: &[&str] = &["alloc", "live"];
+
 pub struct Alloc {
     event: Event,
     interval: u64,
     live: Option<Live>,
     is_on: bool,
     has_had_round: bool,
+    /// Anonymous resident memory as the file began.
+    memory_at_start: Option<u64>,
 }
 
 fn in_bytes(name: &str) -> Event {
@@ -34,7 +38,14 @@ impl Alloc {
         java::expect();
         let options = &options.events.alloc;
         let (interval, live) = (options.interval(), options.is_live.then(Live::new));
-        Self { event: in_bytes("alloc"), interval, live, is_on: false, has_had_round: false }
+        Self {
+            event: in_bytes("alloc"),
+            interval,
+            live,
+            is_on: false,
+            has_had_round: false,
+            memory_at_start: None,
+        }
     }
 }
 
@@ -54,11 +65,13 @@ impl Source for Alloc {
         if follows_survivors {
             blocks::clear();
         }
-        if let Some(gap) = native_probes::want_allocations(interval, follows_survivors) {
-            writer.warning(gap);
-        }
+        native_probes::want_allocations(interval, follows_survivors);
+        self.memory_at_start = crate::process::anonymous_memory();
         if stacktick_vm_shim::is_dart() {
-            writer.warning("alloc has only the Dart VM's calls to malloc, and no Dart objects");
+            writer.warning_about(
+                EVENTS,
+                "alloc has only the Dart VM's calls to malloc, and no Dart objects",
+            );
         }
         java::want_allocations(Some(Allocations { interval, follows_survivors }));
     }
@@ -72,7 +85,6 @@ impl Source for Alloc {
     }
 
     fn begin_round(&mut self) {
-        native_probes::refresh();
         self.live.iter_mut().filter(|_| self.is_on).for_each(|live| live.learn_fates(false));
     }
 
@@ -87,13 +99,19 @@ impl Source for Alloc {
             native_probes::warn_if_absent("alloc", writer);
         }
         self.live.iter_mut().for_each(|live| live.write_changes(writer));
+        if let Some(memory) = crate::process::anonymous_memory() {
+            writer.set_memory_growth(
+                memory.saturating_sub(*self.memory_at_start.get_or_insert(memory)),
+            );
+        }
     }
 
     fn each_held(&mut self, visit: &mut dyn FnMut(&mut WrittenSample)) {
         self.live.iter_mut().flat_map(Live::samples).for_each(visit);
     }
 
-    fn begin_file(&mut self, writer: &mut StreamWriter) {
-        self.live.iter_mut().for_each(|live| live.write_all(writer));
+    fn begin_file(&mut self, now: Duration, writer: &mut StreamWriter) {
+        self.memory_at_start = None;
+        self.live.iter_mut().for_each(|live| live.write_all(now, writer));
     }
 }

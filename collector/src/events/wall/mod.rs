@@ -15,6 +15,8 @@ use stacktick_sampler::{self as sampler, Header, random_below};
 
 use self::look::{Looker, Seen};
 use self::watched::Watched;
+use super::ending::{self, Ending};
+use super::virtual_threads::VirtualThreads;
 use super::{Source, write_loss};
 use crate::Options;
 
@@ -42,7 +44,15 @@ pub struct Wall {
     origin: Duration,
     /// When to look next, or `None` unless it has started.
     due: Option<Duration>,
-    threads: Vec<Sampled>,
+    /// The monotonic clock at the origin, and the threads' lifetimes up to then.
+    clock_at_origin: Duration,
+    earlier_lifetimes: Duration,
+    /// The intervals that have been written, as samples or as lost.
+    written: u64,
+
+    virtual_threads: VirtualThreads,
+    /// With the monotonic time of each one's arrival.
+    threads: Vec<(Sampled, Duration)>,
     by_slot: Vec<Option<Watched>>,
     findings: Vec<Finding>,
     /// The samples of the waits that go on, by token.
@@ -61,6 +71,11 @@ impl Wall {
             looker: Looker::default(),
             origin: Duration::ZERO,
             due: None,
+            clock_at_origin: Duration::ZERO,
+            earlier_lifetimes: Duration::ZERO,
+            written: 0,
+
+            virtual_threads: VirtualThreads::default(),
             threads: Vec::new(),
             by_slot: Vec::new(),
             findings: Vec::new(),
@@ -84,21 +99,49 @@ impl Wall {
 
     /// Brings the watched threads up to date, and counts those that have run lately.
     fn take_census(&mut self, now: u64) -> u32 {
-        self.threads.clear();
-        threads::each_sampled(|thread| self.threads.push(thread));
-        let slots = self.threads.last().map_or(0, |last| usize::from(last.slot) + 1);
+        // The list grows outside the lock, which starting threads need.
+        loop {
+            let room = self.threads.len();
+            let count = threads::list_sampled(&mut self.threads);
+            self.threads.resize(count, Default::default());
+            if count <= room {
+                break;
+            }
+        }
+        let slots = self.threads.last().map_or(0, |last| usize::from(last.0.slot) + 1);
         self.by_slot.resize_with(self.by_slot.len().max(slots), || None);
         let (mut living, mut wakeful) = (self.threads.iter().peekable(), 0);
         for (slot, watched) in self.by_slot.iter_mut().enumerate() {
-            let thread = living.next_if(|thread| usize::from(thread.slot) == slot).copied();
-            if watched.as_ref().map(|watched| watched.thread) != thread {
-                let ended =
-                    std::mem::replace(watched, thread.map(|thread| Watched::new(thread, now)));
+            let thread = living.next_if(|thread| usize::from(thread.0.slot) == slot);
+            if watched.as_ref().map(|watched| watched.thread) != thread.map(|thread| thread.0) {
+                let new = thread.map(|&(thread, arrival)| {
+                    let age = arrival.saturating_sub(self.clock_at_origin).as_nanos() as u64;
+                    // Unless the look is late, the interval of its arrival has had its chance.
+                    Watched::new(thread, now.min(age / self.event.period + 1))
+                });
+                let ended = std::mem::replace(watched, new);
                 self.ended_waits.extend(ended.and_then(|ended| ended.token()));
             }
             wakeful += u32::from(watched.as_ref().is_some_and(|watched| watched.is_wakeful));
         }
         wakeful
+    }
+}
+
+impl Wall {
+    /// The intervals of the threads' lives that nothing has been written for, if that is beyond chance.
+    fn missing(&self, is_last: bool) -> u64 {
+        let (lifetimes, clock) = threads::lifetimes();
+        let lived = self.intervals(lifetimes.saturating_sub(self.earlier_lifetimes));
+        let now = self.intervals(clock.saturating_sub(self.clock_at_origin));
+        let missing = lived.saturating_sub(self.written);
+        let longest_span = self.intervals(LONGEST_SPAN).min(now / 16).max(1);
+        let chance =
+            lived / 100 + 3 * lived.isqrt() + longest_span * (self.by_slot.len() as u64).isqrt();
+        // A look that comes late still makes up for the time before it.
+        let pending =
+            if is_last { 0 } else { self.intervals(4 * LONGEST_SPAN) * self.threads.len() as u64 };
+        if missing > chance + pending { missing - pending } else { 0 }
     }
 }
 
@@ -113,6 +156,7 @@ impl Source for Wall {
 
     fn start(&mut self, now: Duration, _: &mut StreamWriter) {
         self.origin = now;
+        (self.earlier_lifetimes, self.clock_at_origin) = threads::lifetimes();
         self.plan_look(0);
     }
 
@@ -122,6 +166,10 @@ impl Source for Wall {
 
     fn due(&self) -> Option<Duration> {
         self.due
+    }
+
+    fn wants_round(&self) -> bool {
+        self.walks >= MOST_WALKS_PER_ROUND
     }
 
     fn look(&mut self, time: Duration) {
@@ -163,22 +211,30 @@ impl Source for Wall {
         if header.event == sampler::Event::WALL {
             let token = header.token as u32;
             watched
-                .filter(|_| header.has_failed != 0)
+                .filter(|_| header.flags & Header::HAS_FAILED != 0)
                 .into_iter()
                 .for_each(|w| w.plan_retry(token));
             self.waits.insert(token, WrittenSample { state: ThreadState::Sleeping, ..sample });
         } else {
             sample.weight += watched.map_or(0, |watched| watched.take_queued(self.interval));
+            self.written += sample.weight;
             writer.sample(&self.event, sample);
         }
     }
 
     fn end_round(&mut self, now: Duration, writer: &mut StreamWriter) {
-        let Self { event, findings, waits, losses, due, .. } = self;
+        if self.virtual_threads.are_newly_seen(now) {
+            writer.warning_about(
+                &["wall"],
+                "the program has virtual threads, which are seen only while they run or are pinned",
+            );
+        }
+        let Self { event, findings, waits, losses, due, written, .. } = self;
         findings.retain_mut(|Finding { token, weight, time, is_old }| {
             if let Some(&wait) = waits.get(token) {
                 let unix_us = time.as_micros() as u64;
                 writer.sample(event, WrittenSample { unix_us, weight: *weight, ..wait });
+                *written += *weight;
             } else if due.is_some() && !std::mem::replace(is_old, true) {
                 // A thread that was signalled may not have had a CPU yet.
                 return true;
@@ -190,6 +246,13 @@ impl Source for Wall {
         self.ended_waits.retain(|token| {
             waits.remove(token).is_none() && findings.iter().any(|finding| finding.token == *token)
         });
+        *written += losses.values().sum::<u64>();
+        let is_last = self.due.is_none() || ending::expected() != Ending::None;
+        let missing = self.missing(is_last);
+        self.written += missing;
+        self.losses
+            .insert("threads were not looked at in time, or were waiting for a CPU", missing);
+        let Self { event, losses, .. } = self;
         losses.retain(|_, weight| *weight > 0);
         losses.drain().for_each(|(cause, weight)| write_loss(event, cause, weight, now, writer));
         self.walks = 0;

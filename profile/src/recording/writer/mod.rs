@@ -5,6 +5,7 @@ mod earlier;
 use std::borrow::Borrow;
 use std::hash::Hash;
 use std::mem;
+use std::time::Duration;
 
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -41,14 +42,29 @@ pub struct WrittenSample {
     pub state: ThreadState,
 }
 
+/// What each chunk says of the time.
+#[derive(Clone, Copy, Default)]
+pub struct Clocks {
+    /// Since 1970.
+    pub now: Duration,
+    /// Running totals in this file: see [`Process`].
+    pub cpu: Duration,
+    pub agent_cpu: Duration,
+    pub agent_inline_cpu: Duration,
+    /// The kernel's CPU clocks of the process, and of the children that it has reaped.
+    pub own: Duration,
+    pub children: Duration,
+}
+
 /// Ids belong to one generation: [`StreamWriter::forget`] makes all earlier ones meaningless.
 #[derive(Default)]
 pub struct StreamWriter {
     stream: u64,
     process: Option<wire::Process>,
     /// The first few, which each file of a rotating run repeats.
-    warnings: Vec<String>,
+    warnings: Vec<(String, &'static [&'static str])>,
     ending: wire::Ending,
+    clocks: Clocks,
     known: Known,
     body: wire::Body,
     definitions: wire::Definitions,
@@ -76,7 +92,8 @@ impl StreamWriter {
         Self { stream, ..Self::default() }
     }
 
-    pub(super) fn for_symbols(stream: u64) -> Self {
+    /// For chunks that belong to no process.
+    pub fn outside_processes(stream: u64) -> Self {
         let mut writer = Self::new(stream);
         writer.body.symbols = true;
         writer
@@ -97,16 +114,42 @@ impl StreamWriter {
             command: command.collect(),
             name: cut(&crate::secrets::mask_text(&process.name), MAX_TEXT).to_owned(),
             runtime: cut(&process.runtime, MAX_TEXT).to_owned(),
+            start_clock_us: 0,
         });
         self.body.process = self.process.clone();
         self.pending += 1;
     }
 
-    /// Sets the time and the running CPU totals that the next chunks carry.
-    pub fn set_clocks(&mut self, unix_us: u64, cpu_ns: u64, agent_cpu_ns: u64) {
-        self.body.time_us = unix_us;
-        self.body.cpu_us = cpu_ns / 1000;
-        self.body.agent_cpu_us = agent_cpu_ns / 1000;
+    /// The CPU time that the process had used when the agent began. It follows the first
+    /// [`Self::describe_process`].
+    pub fn set_start_clock(&mut self, clock: Duration) {
+        self.body.process.iter_mut().for_each(|it| it.start_clock_us = clock.as_micros() as u64);
+    }
+
+    /// For the next chunks.
+    pub fn set_clocks(&mut self, clocks: Clocks) {
+        self.clocks = clocks;
+    }
+
+    /// Says that the process `pid` runs `program` without the agent. An empty cause takes that back.
+    pub fn escape(&mut self, pid: u32, program: &str, cause: &str) {
+        self.body.escapes.push(wire::Escape { pid, program: program.into(), cause: cause.into() });
+        self.grew(program.len() + cause.len() + 16);
+    }
+
+    /// What a child and its descendants have used in all.
+    pub fn reaped(&mut self, pid: u32, cost: Duration) {
+        self.body.reaped.extend([pid.into(), cost.as_micros() as u64]);
+        self.grew(16);
+    }
+
+    /// What the kernel has charged to the whole run.
+    pub fn set_charged(&mut self, cost: Duration) {
+        self.body.charged_us = cost.as_micros() as u64;
+    }
+
+    pub fn set_memory_growth(&mut self, bytes: u64) {
+        self.body.memory_growth = bytes;
     }
 
     pub fn module(&mut self, module: &Module, bias: u64) -> Id<Module> {
@@ -265,11 +308,21 @@ impl StreamWriter {
     }
 
     pub fn warning(&mut self, text: &str) {
+        self.warning_about(&[], text);
+    }
+
+    /// Only reports of these events show it. None stands for all.
+    pub fn warning_about(&mut self, events: &'static [&'static str], text: &str) {
+        let text = cut(text, MAX_TEXT).to_owned();
         if self.warnings.len() < REPEATED_WARNINGS {
-            self.warnings.push(text.to_owned());
+            self.warnings.push((text.clone(), events));
         }
-        self.body.warnings.push(cut(text, MAX_TEXT).to_owned());
-        self.grew(text.len() + 4);
+        let size = text.len() + 16 * (1 + events.len());
+        match Vec::from_iter(events.iter().map(|&event| event.to_owned())) {
+            events if events.is_empty() => self.body.warnings.push(text),
+            events => self.body.event_warnings.push(wire::EventWarning { text, events }),
+        }
+        self.grew(size);
     }
 
     /// Whether anything but the clocks has changed since the last [`Self::take_chunks`].
@@ -295,7 +348,9 @@ impl StreamWriter {
     /// As [`Self::forget`], for chunks that go to another file.
     pub fn begin_file(&mut self) -> Earlier {
         let earlier = self.forget();
-        mem::take(&mut self.warnings).iter().for_each(|warning| self.warning(warning));
+        for (text, events) in mem::take(&mut self.warnings) {
+            self.warning_about(events, &text);
+        }
         earlier
     }
 
@@ -332,11 +387,20 @@ impl StreamWriter {
     }
 
     fn seal(&mut self) {
-        self.body.ending = self.ending as i32;
-        let wire::Body { generation, time_us, cpu_us, agent_cpu_us, symbols, .. } = self.body;
-        let next =
-            wire::Body { generation, time_us, cpu_us, agent_cpu_us, symbols, ..Default::default() };
-        let mut body = mem::replace(&mut self.body, next);
+        let wire::Body { generation, symbols, .. } = self.body;
+        let next = wire::Body { generation, symbols, ..Default::default() };
+        let micros = |time: Duration| time.as_micros() as u64;
+        let time_us = micros(self.clocks.now);
+        let mut body = wire::Body {
+            ending: self.ending as i32,
+            time_us,
+            cpu_us: micros(self.clocks.cpu),
+            agent_cpu_us: micros(self.clocks.agent_cpu),
+            agent_inline_cpu_us: micros(self.clocks.agent_inline_cpu),
+            own_clock_us: micros(self.clocks.own),
+            children_clock_us: micros(self.clocks.children),
+            ..mem::replace(&mut self.body, next)
+        };
         body.definitions = Some(mem::take(&mut self.definitions));
         for block in &mut body.samples {
             let mut previous = time_us as i64;

@@ -30,12 +30,14 @@ thread_local! {
 
 pub fn start(jvmti: Env, settings: Allocations) {
     if jvmti.major_version() < FIRST_RELEASE {
-        return java::warn(
+        return java::warn_about(
+            &["alloc", "live"],
             "Java allocations are not sampled, as a JVM reports them only from JDK 11 on".into(),
         );
     }
     if jvmti.obtain(Right::SampledAllocations).is_none() {
-        return java::warn(
+        return java::warn_about(
+            &["alloc", "live"],
             "Java allocations are not sampled, as the JVM refuses; only one agent at a time can \
              sample them, so stop any other profiler"
                 .into(),

@@ -30,7 +30,10 @@ pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) {
     let has_parks = unsafe { parks::switch(jvmti, env, is_on) }.is_some();
     for (works, locks) in [(has_monitors, "monitors"), (has_parks, "java.util.concurrent locks")] {
         if is_on && !works {
-            java::warn(format!("waits for {locks} are not recorded, as this JVM hides them"));
+            java::warn_about(
+                &["lock"],
+                format!("waits for {locks} are not recorded, as this JVM hides them"),
+            );
         }
     }
 }

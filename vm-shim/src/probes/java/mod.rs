@@ -150,6 +150,9 @@ fn environment() -> Option<Env> {
 }
 
 fn shield<T>(work: impl FnOnce() -> T) -> Option<T> {
+    if stacktick_sys::limits::has_run_out() {
+        return None;
+    }
     panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
 

@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::{mem, ptr};
 
-use jni_sys::{JNI_OK, JNIEnv, JNINativeMethod, jclass, jfieldID, jint, jlong, jmethodID, jobject};
+use jni_sys::{
+    JNI_OK, JNIEnv, JNINativeMethod, jclass, jfieldID, jint, jlong, jmethodID, jobject, jvalue,
+};
 
 use super::calls::Right;
 use super::{earlier, environment, locks, shield};
@@ -17,6 +19,8 @@ use crate::probes::waits;
 
 pub const BOUND: jint = 67;
 
+/// A hidden class must be in the package of the class that it is defined beside.
+const BINDER: &CStr = c"java/lang/StacktickBinder";
 const PARK: [&CStr; 2] = [c"park", c"(ZJ)V"];
 
 type Park = unsafe extern "C" fn(*mut JNIEnv, jobject, u8, jlong);
@@ -64,12 +68,7 @@ pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) -> Option<()> {
     unsafe {
         let handles = handles()?;
         let jni = &(**env).v1_2;
-        (jni.CallStaticVoidMethodA)(
-            env,
-            handles.binder,
-            handles.bind,
-            &jni_sys::jvalue { z: is_on },
-        );
+        (jni.CallStaticVoidMethodA)(env, handles.binder, handles.bind, &jvalue { z: is_on });
         (jni.ExceptionClear)(env);
     }
     (IS_BOUND.load(SeqCst) == is_on).then_some(())
@@ -77,11 +76,10 @@ pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) -> Option<()> {
 
 /// HotSpot warns on the program's standard output when a method of the JDK is bound anew, unless
 /// the caller's caller is of the boot loader too. So this is the class file of
-/// `final class stacktick.Binder { static void bind(boolean on) { run(on); } static native void run(boolean on); }`.
+/// `final class StacktickBinder { static void bind(boolean on) { run(on); } static native void run(boolean on); }`.
 fn binder_class() -> Vec<u8> {
     const HEAD: &[u8] = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x0b";
-    const TEXTS: [&str; 6] =
-        ["stacktick/Binder", "java/lang/Object", "bind", "run", "(Z)V", "Code"];
+    const TEXTS: [&CStr; 6] = [BINDER, c"java/lang/Object", c"bind", c"run", c"(Z)V", c"Code"];
     // Constants 7 and 8 are the classes, 9 is `run`'s name and type, and 10 refers to it.
     const REFERENCES: &[u8] = b"\x07\0\x01\x07\0\x02\x0c\0\x04\0\x05\x0a\0\x07\0\x09";
     // Its flags, itself, its parent, no interfaces, no fields and two methods.
@@ -91,8 +89,47 @@ fn binder_class() -> Vec<u8> {
         b"\0\x08\0\x03\0\x05\0\x01\0\x06\0\0\0\x11\0\x01\0\x01\0\0\0\x05\x1a\xb8\0\x0a\xb1\0\0\0\0";
     const RUN: &[u8] = b"\x01\x08\0\x04\0\x05\0\0";
     const NO_ATTRIBUTES: &[u8] = b"\0\0";
-    let texts = TEXTS.map(|text| [&[1, 0, text.len() as u8], text.as_bytes()].concat()).concat();
+    let texts =
+        TEXTS.map(|text| [&[1, 0, text.count_bytes() as u8], text.to_bytes()].concat()).concat();
     [HEAD, &texts, REFERENCES, CLASS, BIND, RUN, NO_ATTRIBUTES].concat()
+}
+
+/// From JDK 15 on it is a hidden class, which no CDS or AOT archive takes in. Earlier archives hold
+/// only the boot classes that came from a file.
+///
+/// # Safety
+/// `env` must be the calling thread's, in a VM that is up.
+unsafe fn define_in_boot_loader(env: *mut JNIEnv, file: &[u8]) -> Option<jclass> {
+    const SIGNATURE: &CStr = c"(Ljava/lang/ClassLoader;Ljava/lang/Class;Ljava/lang/String;[BIILjava/security/ProtectionDomain;ZILjava/lang/Object;)Ljava/lang/Class;";
+    const HIDDEN_AND_STRONG: jint = 2 | 4;
+    let (null, bytes, length) = (ptr::null_mut(), file.as_ptr().cast(), file.len() as jint);
+    // SAFETY: the caller's promise. Each result is checked, and the arguments fit the signature.
+    unsafe {
+        let jni = &(**env).v1_2;
+        let loader = found(env, (jni.FindClass)(env, c"java/lang/ClassLoader".as_ptr()))?;
+        let define =
+            (jni.GetStaticMethodID)(env, loader, c"defineClass0".as_ptr(), SIGNATURE.as_ptr());
+        let Some(define) = found(env, define) else {
+            return found(env, (jni.DefineClass)(env, ptr::null(), null, bytes, length));
+        };
+        let name = found(env, (jni.NewStringUTF)(env, BINDER.as_ptr()))?;
+        let array = found(env, (jni.NewByteArray)(env, length))?;
+        (jni.SetByteArrayRegion)(env, array, 0, length, bytes);
+        let (object, number) = (|l| jvalue { l }, |i| jvalue { i });
+        let arguments = [
+            object(null),
+            object(loader),
+            object(name),
+            object(array),
+            number(0),
+            number(length),
+            object(null),
+            jvalue { z: true },
+            number(HIDDEN_AND_STRONG),
+            object(null),
+        ];
+        found(env, (jni.CallStaticObjectMethodA)(env, loader, define, arguments.as_ptr()))
+    }
 }
 
 /// Clears the exception that comes with a null result.
@@ -128,14 +165,7 @@ impl Handles {
             let unsafe_class =
                 class(c"jdk/internal/misc/Unsafe").or_else(|| class(c"sun/misc/Unsafe"))?;
             let (thread, file) = (class(c"java/lang/Thread")?, binder_class());
-            let (boot_loader, length) = (ptr::null_mut(), file.len() as jint);
-            let binder = lasting((jni.DefineClass)(
-                env,
-                ptr::null(),
-                boot_loader,
-                file.as_ptr().cast(),
-                length,
-            ))?;
+            let binder = lasting(define_in_boot_loader(env, &file)?)?;
             register(env, binder, [c"run", c"(Z)V"], rebind as *mut c_void).then_some(())?;
             let (blocker, object) = (c"parkBlocker".as_ptr(), c"Ljava/lang/Object;".as_ptr());
             Some(Self {
@@ -158,7 +188,7 @@ impl Handles {
     }
 }
 
-/// `stacktick.Binder.run`.
+/// `StacktickBinder.run`.
 unsafe extern "C" fn rebind(env: *mut JNIEnv, _: jclass, is_on: bool) {
     let Some((jvmti, handles)) = environment().zip(handles()) else { return };
     // SAFETY: the VM passes the calling thread's environment, and both functions are a `Park`.

@@ -1,0 +1,154 @@
+//! A program that the agent cannot follow runs as usual, and the header owns up to its time.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use regex::Regex;
+use stacktick_testkit::{Libc, run, text, workload};
+use tempfile::TempDir;
+
+use crate::common::{Recorded, stacktick};
+use crate::programs::{built, case};
+use crate::{EVERY_MS, assert_says, assert_true_to_its_time};
+
+fn shell(script: &str, programs: &[PathBuf]) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, "sh"]).args(programs);
+    shell
+}
+
+/// The time, in milliseconds, that stands at `TIME` in the pattern.
+#[track_caller]
+fn stated_ms(recorded: &Recorded, pattern: &str) -> f64 {
+    let pattern = Regex::new(&pattern.replace("TIME", r"([\d.]+) (m?s)")).unwrap();
+    let report = stacktick().arg("report").arg(recorded.path()).output().unwrap();
+    let said = text(&report.stdout) + &text(&report.stderr);
+    let found = pattern.captures(&said).unwrap_or_else(|| panic!("no {pattern} in:\n{said}"));
+    found[1].parse::<f64>().unwrap() * if &found[2] == "s" { 1000.0 } else { 1.0 }
+}
+
+#[track_caller]
+fn assert_about(stated: f64, truth: f64) {
+    assert!((truth - 10.0..truth * 1.1 + 40.0).contains(&stated), "{stated} ms for {truth}");
+}
+
+#[track_caller]
+fn assert_quiet(recorded: &Recorded) {
+    assert!(!recorded.stderr().contains("ld.so"), "{}", recorded.stderr());
+    assert!(!recorded.stderr().contains("not profiling"), "{}", recorded.stderr());
+    assert!(!recorded.stderr().contains("run longer"), "{}", recorded.stderr());
+}
+
+#[test]
+fn each_program_that_escapes_is_named_with_its_time_and_cause() {
+    let programs = [&["-static"][..], &[], &["-m32"]].map(|flags| built("burner.c", flags));
+    let script = r#"$1 burn 400; env -i $2 burn 300; $3 burn 200; $2 burn 100; (ulimit -v 99000; $2 burn 150)"#;
+    let recorded = Recorded::new(&[], &shell(script, &programs));
+    assert_eq!(recorded.stdout(), "ok\n".repeat(5));
+    assert_quiet(&recorded);
+    assert_about(stated_ms(&recorded, "sampled of TIME used"), 1150.0);
+    for (cause, truth) in
+        [("statically", 400.0), ("LD_PRELOAD", 300.0), ("32-bit", 200.0), ("ulimit -v", 150.0)]
+    {
+        assert_about(stated_ms(&recorded, &format!("TIME .* in burner, as .*{cause}")), truth);
+    }
+}
+
+#[test]
+fn the_sampled_child_of_an_escaped_program_is_not_charged_to_it() {
+    let mut parent = Command::new(built("burner.c", &["-static"]));
+    parent.arg("around").arg(format!("{} burn 400", built("burner.c", &[]).display()));
+    let recorded = Recorded::new(EVERY_MS, &parent);
+    assert_about(stated_ms(&recorded, "TIME .* in burner, as it is statically"), 200.0);
+    assert_about(stated_ms(&recorded, "sampled of TIME used"), 600.0);
+}
+
+#[test]
+fn a_recording_of_nothing_but_an_escape_gives_its_cause() {
+    let recorded =
+        Recorded::new(&[], Command::new(built("burner.c", &["-static"])).args(["burn", "200"]));
+    assert_quiet(&recorded);
+    assert!(!recorded.stderr().contains("doctor"), "{}", recorded.stderr());
+    assert_about(stated_ms(&recorded, "TIME of CPU time in burner, as it is statically"), 200.0);
+}
+
+#[test]
+fn many_short_processes_are_charged_as_the_kernel_charges_them() {
+    let script = "for i in $(seq 300); do /bin/true; done; times >&2";
+    let recorded = Recorded::new(&[], Command::new("bash").args(["-c", script]));
+    let (times, said) = (Regex::new(r"0m([\d.]+)s").unwrap(), recorded.stderr());
+    let truth: f64 = times.captures_iter(&said).map(|it| it[1].parse::<f64>().unwrap() * 1e3).sum();
+    assert_about(stated_ms(&recorded, "sampled of TIME used"), truth);
+    assert!(stated_ms(&recorded, "stacktick itself used TIME") > 30.0, "{said}");
+    assert!(!said.contains("Lost       none"), "{said}");
+}
+
+#[test]
+fn only_the_time_between_the_delay_and_the_end_counts() {
+    let script = "$1 burn 100; sleep 1.5; $1 burn 200; sleep 9 & sleep 2.2; $1 burn 100; kill $!";
+    let options = ["--delay", "1s", "--duration", "2.5s"];
+    let recorded = Recorded::new(&options, &shell(script, &[built("burner.c", &[])]));
+    assert_about(stated_ms(&recorded, "Duration +TIME"), 2500.0);
+    assert_about(stated_ms(&recorded, "sampled of TIME used"), 200.0);
+}
+
+#[test]
+fn a_daemon_is_told_apart_from_a_program_that_does_too_little() {
+    let recorded = Recorded::new(&["-i", "1s"], &shell("sleep 1 >/dev/null 2>&1 &", &[]));
+    assert_says(&recorded, "--wait-for-children");
+    assert_quiet(&recorded);
+}
+
+#[test]
+fn another_users_program_runs_quietly_and_is_counted() {
+    assert!(rustix::process::geteuid().is_root(), "this test changes user, so it must run as root");
+    let script = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done; echo ok";
+    let recorded = Recorded::new(
+        &[],
+        Command::new("runuser").args(["-u", "nobody", "--", "sh", "-c", script]),
+    );
+    assert_eq!(recorded.stdout(), "ok\n");
+    assert_quiet(&recorded);
+    assert!(stated_ms(&recorded, "TIME .*in sh, as it runs as another user") > 20.0);
+}
+
+#[test]
+fn programs_for_other_c_libraries_run() {
+    let folder = TempDir::new().unwrap();
+    for libc in Libc::ALL {
+        let program = folder.path().join("burner");
+        run(libc.compiler().arg(workload("burner.c")).arg("-o").arg(&program));
+        let recorded = Recorded::new(&[], &shell("$1 burn 100; true", &[program]));
+        assert_eq!(recorded.stdout(), "ok\n", "{libc:?}: {}", recorded.stderr());
+        assert_quiet(&recorded);
+    }
+}
+
+#[test]
+fn a_kernel_without_close_range_is_no_obstacle() {
+    let mut refusing = Command::new(built("refusing.c", &[]));
+    refusing.args(["38", "334", "--"]).arg(built("processes.c", &[])).arg("all_descriptors_used");
+    assert_true_to_its_time(&Recorded::new(EVERY_MS, &refusing), "burn");
+}
+
+#[test]
+fn a_host_that_uses_up_its_address_space_and_then_starts_threads_goes_on() {
+    let rounds = std::env::var("STACKTICK_ROUNDS").map_or(1, |it| it.parse().unwrap());
+    for _ in 0..rounds {
+        let mut host = Command::new("prlimit");
+        host.arg("--as=1000000000")
+            .arg(case("burner.c", "").get_program())
+            .arg("threads_without_memory");
+        let recorded = Recorded::new(&["-e", "wall", "-i", "1s"], &host);
+        assert_eq!(recorded.stdout(), "ok\n", "{}", recorded.stderr());
+    }
+}
+
+#[test]
+fn a_library_is_not_unloaded_while_its_imports_are_being_written() {
+    let library =
+        built("events/heap_plugin.cc", &["-shared", "-fPIC", "-Wl,-z,now,-z,relro", "-lstdc++"]);
+    let mut host = Command::new(built("slow_patch.c", &["-rdynamic"]));
+    let recorded = Recorded::new(&["-e", "alloc"], host.arg("close").arg(library));
+    assert_eq!(recorded.stdout(), "ok\n", "{}", recorded.stderr());
+}

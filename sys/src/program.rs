@@ -1,0 +1,189 @@
+//! What can be told of a program before it runs: whether the agent can follow it.
+
+use core::ffi::{CStr, c_int};
+use core::mem;
+
+use libc::{Elf64_Ehdr, Elf64_Phdr};
+
+const LONGEST_PATH: usize = 4096;
+const USUAL_PATH: &[u8] = b"/bin:/usr/bin";
+/// The kernel follows so many `#!` lines.
+const DEEPEST_SCRIPT: usize = 4;
+
+/// Why a program runs without the agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Static,
+    OtherCpu,
+    SetId,
+    ClearedEnvironment,
+    UnreadableAgent,
+    UnwritableRecording,
+    MemoryLimit,
+}
+
+impl Obstacle {
+    /// The cause and, where there is one, the cure. It follows "as".
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Static => {
+                "it is statically linked; link it dynamically (for Go, -ldflags=-linkmode=external)"
+            }
+            Self::OtherCpu => "it is a 32-bit program, or one for another CPU",
+            Self::SetId => "it is set-user-ID or set-group-ID; run stacktick as its owner",
+            Self::ClearedEnvironment => {
+                "LD_PRELOAD or STACKTICK was removed from its environment; pass both on"
+            }
+            Self::UnreadableAgent | Self::UnwritableRecording => {
+                "it runs as another user or in another root folder; start stacktick there"
+            }
+            Self::MemoryLimit => {
+                "its `ulimit -v` or `ulimit -d` is under 256 MB, which leaves no room for stacktick"
+            }
+        }
+    }
+
+    /// Whether the agent must be taken out of `LD_PRELOAD`, lest the loader complain or the program
+    /// suffer. Otherwise it stays there for the program's own children.
+    pub fn forbids_preloading(self) -> bool {
+        !matches!(self, Self::Static | Self::SetId | Self::ClearedEnvironment)
+    }
+}
+
+/// Room for a path and its terminator.
+pub struct PathBuffer([u8; LONGEST_PATH]);
+
+impl Default for PathBuffer {
+    fn default() -> Self {
+        Self([0; LONGEST_PATH])
+    }
+}
+
+impl PathBuffer {
+    pub fn join(&mut self, parts: &[&[u8]]) -> Option<&CStr> {
+        let mut free = &mut self.0[..];
+        for part in parts.iter().chain([&&b"\0"[..]]) {
+            let (taken, rest) = free.split_at_mut_checked(part.len())?;
+            taken.copy_from_slice(part);
+            free = rest;
+        }
+        CStr::from_bytes_until_nul(&self.0).ok()
+    }
+
+    /// The file that `execvp` would run, given the value of `PATH`.
+    pub fn search(&mut self, name: &[u8], folders: Option<&[u8]>) -> Option<&CStr> {
+        if name.contains(&b'/') {
+            return self.join(&[name]);
+        }
+        let mut folders = folders.unwrap_or(USUAL_PATH).split(|&byte| byte == b':');
+        folders.find(|folder| {
+            let separator: &[u8] = if folder.is_empty() { b"" } else { b"/" };
+            self.join(&[folder, separator, name]).is_some_and(is_executable)
+        })?;
+        CStr::from_bytes_until_nul(&self.0).ok()
+    }
+}
+
+fn status(path: &CStr) -> Option<libc::stat> {
+    // SAFETY: all zeros is a valid `stat`, and the path is a C string.
+    unsafe {
+        let mut status = mem::zeroed();
+        (libc::stat(path.as_ptr(), &mut status) == 0).then_some(status)
+    }
+}
+
+/// `mode` is as for `access`.
+pub fn may_access(path: &CStr, mode: c_int) -> bool {
+    // SAFETY: the path is a C string.
+    unsafe { libc::access(path.as_ptr(), mode) == 0 }
+}
+
+pub fn is_executable(path: &CStr) -> bool {
+    let is_file = status(path).is_some_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG);
+    is_file && may_access(path, libc::X_OK)
+}
+
+/// What the executable file at `path` has against the agent. For a script, its interpreter counts.
+pub fn obstacle_in(path: &CStr) -> Option<Obstacle> {
+    examine(path, DEEPEST_SCRIPT)
+}
+
+fn examine(path: &CStr, scripts_left: usize) -> Option<Obstacle> {
+    let mut start = [0; 256];
+    let Some(file) = File::open(path) else { return changes_id(path).then_some(Obstacle::SetId) };
+    file.read_at(0, &mut start)?;
+    if let Some(line) = start.strip_prefix(b"#!") {
+        let name = line.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
+        let mut interpreter = [0; 256];
+        interpreter.get_mut(..name.len())?.copy_from_slice(name);
+        let interpreter = CStr::from_bytes_until_nul(&interpreter).ok()?;
+        return is_executable(interpreter)
+            .then(|| examine(interpreter, scripts_left.checked_sub(1)?))?;
+    }
+    if !start.starts_with(b"\x7fELF") {
+        return None;
+    }
+    // SAFETY: the bytes are longer than the header, in which any are valid.
+    let header = unsafe { start.as_ptr().cast::<Elf64_Ehdr>().read_unaligned() };
+    if header.e_ident[libc::EI_CLASS] != libc::ELFCLASS64 || header.e_machine != libc::EM_X86_64 {
+        return Some(Obstacle::OtherCpu);
+    }
+    if changes_id(path) {
+        return Some(Obstacle::SetId);
+    }
+    (!file.names_loader(&header) && !is_loader(path)).then_some(Obstacle::Static)
+}
+
+/// The loader then ignores `LD_PRELOAD`.
+fn changes_id(path: &CStr) -> bool {
+    let Some(file) = status(path) else { return false };
+    // SAFETY: these have no preconditions.
+    let [uid, euid, gid, egid] =
+        unsafe { [libc::getuid(), libc::geteuid(), libc::getgid(), libc::getegid()] };
+    let euid = if file.st_mode & libc::S_ISUID != 0 { file.st_uid } else { euid };
+    let egid = if file.st_mode & libc::S_ISGID != 0 { file.st_gid } else { egid };
+    (euid, egid) != (uid, gid)
+}
+
+/// It can be run as a command, and then preloads as usual.
+fn is_loader(path: &CStr) -> bool {
+    let name = file_name(path.to_bytes());
+    name.starts_with(b"ld-") || name.starts_with(b"ld.so")
+}
+
+pub fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+struct File(c_int);
+
+impl File {
+    fn open(path: &CStr) -> Option<Self> {
+        let flags = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK;
+        // SAFETY: the path is a C string. Unlike `open`, this is no cancellation point.
+        let file = unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags) };
+        (file >= 0).then(|| Self(file as c_int))
+    }
+
+    fn read_at(&self, position: u64, into: &mut [u8]) -> Option<()> {
+        let (start, size) = (into.as_mut_ptr(), into.len());
+        // SAFETY: the buffer has that size.
+        (unsafe { libc::syscall(libc::SYS_pread64, self.0, start, size, position) } > 0)
+            .then_some(())
+    }
+
+    fn names_loader(&self, header: &Elf64_Ehdr) -> bool {
+        (0..u64::from(header.e_phnum)).any(|index| {
+            let (mut kind, size) = ([0; 4], size_of::<Elf64_Phdr>() as u64);
+            self.read_at(header.e_phoff.wrapping_add(index * size), &mut kind);
+            u32::from_ne_bytes(kind) == libc::PT_INTERP
+        })
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        unsafe { libc::syscall(libc::SYS_close, self.0) };
+    }
+}
