@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 
 static const char path[] = "./plugin.so";
@@ -27,4 +28,27 @@ static void run_all(int deletes_at_once) {
 static void case_deleted(void) { run_all(1); }
 static void case_overwritten(void) { run_all(0); }
 
-MAIN(CASE(deleted), CASE(overwritten))
+static void enter_once(void *handle) {
+    CHECK(handle);
+    void (*enter)(void (*)(long), long) = dlsym(handle, "enter");
+    enter(burn, 200);
+}
+
+static void case_in_memory(void) {
+    char name[64];
+    int memory = memfd_create("plugin", 0);
+    CHECK(sendfile(memory, open(*arguments, O_RDONLY), NULL, 1 << 30) > 0);
+    sprintf(name, "/proc/self/fd/%d", memory);
+    void *handle = dlopen(name, RTLD_NOW);
+    close(memory);
+    enter_once(handle);
+}
+
+// The agent has no hook in `dlmopen`, so it is as late as one that attaches.
+static void case_unseen(void) {
+    void *handle = dlmopen(LM_ID_BASE, *arguments, RTLD_NOW);
+    CHECK(unlink(*arguments) == 0);
+    enter_once(handle);
+}
+
+MAIN(CASE(deleted), CASE(overwritten), CASE(in_memory), CASE(unseen))

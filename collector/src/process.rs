@@ -29,13 +29,25 @@ pub fn describe(parent_pid: u32) -> Process {
     }
 }
 
-/// The file whose mapping starts at `address`.
-pub fn file_mapped_at(address: usize) -> Option<PathBuf> {
+pub struct Mapping {
+    pub path: PathBuf,
+    pub is_deleted: bool,
+    /// It leads to the file even then, but only a privileged process may follow it.
+    pub link: PathBuf,
+}
+
+/// The mapping of a file that starts at `address`.
+pub fn mapping_at(address: usize) -> Option<Mapping> {
     let prefix = format!("{address:08x}-");
     let maps = BufReader::new(fs::File::open("/proc/thread-self/maps").ok()?);
     let line =
         maps.split(b'\n').map_while(Result::ok).find(|line| line.starts_with(prefix.as_bytes()))?;
-    Some(without_deletion_mark(&line[line.iter().position(|&byte| byte == b'/')?..]))
+    let end = line[prefix.len()..].split(|&byte| byte == b' ').next()?;
+    let end = usize::from_str_radix(str::from_utf8(end).ok()?, 16).ok()?;
+    let name = &line[line.iter().position(|&byte| byte == b'/')?..];
+    let path = without_deletion_mark(name);
+    let link = format!("/proc/self/map_files/{address:x}-{end:x}").into();
+    Some(Mapping { is_deleted: path.as_os_str().len() < name.len(), path, link })
 }
 
 /// In hundredths of a second since the boot. `None` once the process has ended.

@@ -110,6 +110,7 @@ impl Recorder {
             }
         }
         self.cpu.change_thread(is_on_new_thread);
+        self.stacks.native.prepare_executable();
         self.finder.open();
         self.follow_run() && self.finder.tend(self.clock.now(), &mut self.writer)
     }

@@ -2,7 +2,7 @@
 
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Id, Location, Marker, StackNode};
-use stacktick_sampler::{Header, RawFrame, Record};
+use stacktick_sampler::{Event, Header, RawFrame, Record};
 use stacktick_vm_shim::Resolver;
 use stacktick_vm_shim::probes::ProbeFrames;
 
@@ -52,7 +52,8 @@ impl Stacks {
     fn path_of_code(&mut self, record: &Record, writer: &mut StreamWriter) -> Id<StackNode> {
         let index = usize::from(record.header.slot) % REMEMBERED_THREADS;
         let mut last = std::mem::take(&mut self.last[index]);
-        let outermost_first = record.frames.iter().rev();
+        let (top, callers) = self.blame(record);
+        let outermost_first = callers.iter().rev().chain(&top);
         let shared = last
             .iter()
             .zip(outermost_first.clone())
@@ -68,6 +69,22 @@ impl Stacks {
         }
         self.last[index] = last;
         path.unwrap_or_else(|| marker_path(Marker::Broken, writer))
+    }
+
+    /// The innermost frame, at the instruction that was running, and its callers.
+    fn blame<'a>(&mut self, record: &Record<'a>) -> (Option<RawFrame>, &'a [RawFrame]) {
+        let Some((&top, callers)) = record.frames.split_first() else { return (None, &[]) };
+        let skid = record.header.skid;
+        let top = match (top.as_native(), &mut self.vm) {
+            _ if record.header.event != Event::CPU => Some(top),
+            (Some(top), _) => {
+                let caller = callers.first().and_then(|caller| caller.as_native());
+                self.native.blame(top, caller, skid).map(RawFrame::from)
+            }
+            (None, Some(vm)) => Some(vm.blame(top, skid)),
+            (None, None) => Some(top),
+        };
+        (top, callers)
     }
 
     pub fn location(

@@ -45,9 +45,14 @@ impl Module {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    /// The name of a frame that no symbol covers.
+    /// The name of a function that no symbol covers, and that starts at `offset`.
     pub fn unnamed_frame(&self, offset: u64) -> String {
         format!("{}+{offset:#x}", self.file_name())
+    }
+
+    /// The offset in a name that [`Self::unnamed_frame`] made.
+    pub fn unnamed_start(&self, name: &str) -> Option<u64> {
+        u64::from_str_radix(name.strip_prefix(self.file_name())?.strip_prefix("+0x")?, 16).ok()
     }
 }
 

@@ -1,6 +1,6 @@
 //! A profile in memory. Every reader produces one and every exporter takes one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Audit, Function, Id, Location, Module, Table};
 
@@ -17,6 +17,8 @@ pub struct Profile {
     pub processes: Table<Process>,
     pub threads: Table<Thread>,
     pub modules: Table<Module>,
+    /// The modules whose symbols came with the recording, which so does not need their binaries.
+    pub symbolized: BTreeSet<Id<Module>>,
     pub functions: Table<Function>,
     pub locations: Table<Location>,
     /// A tree of call paths. A node's caller always comes before it.

@@ -47,9 +47,7 @@ impl Elf {
         let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
         let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
         let metadata = regular(file.metadata()?)?;
-        let modified = (metadata.mtime() as u64)
-            .wrapping_mul(1_000_000_000)
-            .wrapping_add(metadata.mtime_nsec() as u64);
+        let modified = modified_ns(&metadata);
         // SAFETY: the mapping is read-only and lives while one module is looked up. Like the
         // loader, we rely on nobody rewriting a binary in place meanwhile; linkers and package
         // managers replace the file instead.
@@ -142,6 +140,10 @@ impl Elf {
         let path = String::from_utf8_lossy(&contents[..end]).into_owned();
         Some((path.into(), contents[end + 1..].to_vec()))
     }
+}
+
+pub fn modified_ns(file: &Metadata) -> u64 {
+    (file.mtime() as u64).wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec() as u64)
 }
 
 fn build_id_in<'a>(notes: NoteIterator<'a, Header>) -> Option<&'a [u8]> {

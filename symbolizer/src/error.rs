@@ -22,6 +22,8 @@ pub enum Error {
     Bomb(u64),
     #[error("needs the shared debug file {0}, which is missing")]
     NoSupplement(String),
+    #[error("keeps its inlined functions in {0}, which is missing or of another build")]
+    NoSplitUnit(String),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

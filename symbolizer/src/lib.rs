@@ -12,12 +12,15 @@ mod dwarf;
 mod elf;
 mod error;
 mod expand;
+mod go;
 mod kernel;
 mod locate;
 mod metered;
 mod module;
 mod names;
 mod plt;
+mod rust;
+mod split;
 mod symbols;
 mod vdso;
 
@@ -27,7 +30,7 @@ use std::path::PathBuf;
 use stacktick_profile::{Frame, Function, Id, Interner, Location, Module, Profile};
 
 use crate::dwarf::SourceFrame;
-use crate::module::Resolved;
+use crate::module::{Questions, Resolved};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 
@@ -59,14 +62,21 @@ impl Symbolizer {
         let mut functions = Interner::of(&profile.functions);
         // A compiled Dart program is two modules with one path.
         let mut problems: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (module, mut locations) in pending {
-            let module = profile.modules[module].clone();
+        for (id, mut locations) in pending {
+            let module = &profile.modules[id].clone();
             locations.sort_unstable();
-            let offsets: Vec<u64> = locations.iter().map(|&(offset, _)| offset).collect();
-            let problems = problems.entry(module.path.clone()).or_default();
-            let resolved = module::resolve(&module, &offsets, &self.debug_dirs, problems);
-            for ((offset, location), resolved) in locations.into_iter().zip(resolved) {
-                rewrite(profile, &mut functions, location, &module.unnamed_frame(offset), resolved);
+            let (offsets, locations): (Vec<u64>, Vec<Id<Location>>) = locations.into_iter().unzip();
+            let start = |&at: &Id<Location>| module.unnamed_start(recorded_name(profile, at));
+            let starts: Vec<_> = locations.iter().map(start).collect();
+            let is_repeat = profile.symbolized.contains(&id);
+            let questions = Questions { module, offsets: &offsets, starts: &starts, is_repeat };
+            let mut found = Vec::new();
+            let Some(resolved) = module::resolve(questions, &self.debug_dirs, &mut found) else {
+                continue;
+            };
+            problems.entry(module.path.clone()).or_default().extend(found);
+            for ((location, start), resolved) in locations.into_iter().zip(starts).zip(resolved) {
+                rewrite(profile, &mut functions, location, start.is_some(), resolved);
             }
         }
         for (path, mut problems) in problems {
@@ -76,15 +86,19 @@ impl Symbolizer {
     }
 }
 
+fn recorded_name(profile: &Profile, location: Id<Location>) -> &str {
+    &profile.functions[profile.locations[location].frames[0].function].name
+}
+
 fn rewrite(
     profile: &mut Profile,
     functions: &mut Interner<Function>,
     location: Id<Location>,
-    unnamed: &str,
+    is_unnamed: bool,
     Resolved { symbol, mut source }: Resolved,
 ) {
     let recorded = profile.locations[location].frames[0];
-    let recorded_name = &profile.functions[recorded.function].name;
+    let recorded_name = recorded_name(profile, location);
     let has_lines = !source.is_empty();
     if !has_lines {
         source.push(SourceFrame::default());
@@ -93,7 +107,7 @@ fn rewrite(
     // The symbol table outranks DWARF for the outermost frame: it knows the public alias, and
     // the function then has one name whether debug information is installed or not.
     source[0].name = symbol.or(source[0].name.take()).or_else(|| {
-        Some(if recorded_name == unnamed { unnamed.into() } else { names::readable(recorded_name) })
+        Some(if is_unnamed { recorded_name.into() } else { names::readable(recorded_name) })
     });
     let frames = source.into_iter().enumerate().filter_map(|(depth, frame)| {
         let file = frame.file.strip_prefix("file://").map_or(frame.file.clone(), str::to_owned);

@@ -10,13 +10,19 @@ use crate::{dart, vdso};
 
 /// The files of one build: the binary first if it still exists, and last the one with DWARF if
 /// there is one. `problems` gets a note of each file that was in the right place but unusable.
-pub fn files(module: &Module, debug_dirs: &[PathBuf], problems: &mut Vec<String>) -> Vec<Elf> {
+pub fn files(
+    module: &Module,
+    needs_binary: bool,
+    debug_dirs: &[PathBuf],
+    problems: &mut Vec<String>,
+) -> Vec<Elf> {
     let mut files = Vec::new();
     let mut refused = Vec::new();
     match binary(module) {
         Ok(binary) if binary.has_dwarf() => return vec![binary],
         Ok(binary) => files.push(binary),
-        Err(error) => refused.push(format!("the file {error}")),
+        Err(error) if needs_binary => refused.push(format!("the file {error}")),
+        Err(_) => {}
     }
 
     let link = files.first().and_then(debug_link);

@@ -10,6 +10,11 @@ use addr2line::gimli::{
     self, EndianSlice, LittleEndian, Reader, ReaderOffsetId, Result, SectionId,
 };
 
+/// To look up every address of a real file takes about half a step for each byte of its sections.
+const STEPS_PER_BYTE: usize = 4;
+/// The limit for a file that is packed better than any real one.
+const STEPS_PER_STORED_BYTE: usize = 32;
+const BASE_STEPS: usize = 1 << 20;
 /// A step reads one number, or this much of a string.
 const TEXT_BYTES_PER_STEP: usize = 16;
 /// Half of a Rust thread's stack, and enough for calls that are inlined a thousand deep.
@@ -24,9 +29,15 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(steps: usize) -> Self {
+    pub fn new() -> Self {
         let past_units = Cell::new(false);
-        Self { steps_left: Cell::new(Some(steps)), stack_start: stack_position(), past_units }
+        Self { steps_left: Cell::new(Some(BASE_STEPS)), stack_start: stack_position(), past_units }
+    }
+
+    /// Adds the budget for sections of `size` bytes, from files of `stored` bytes.
+    pub fn allow_for(&self, size: usize, stored: usize) {
+        let steps = (STEPS_PER_BYTE * size).min(STEPS_PER_STORED_BYTE * stored);
+        self.steps_left.set(self.steps_left.get().map(|left| left.saturating_add(steps)));
     }
 
     pub fn is_overdrawn(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Symbol tables: the function that covers an address, under its best name.
 
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 
 use object::LittleEndian as LE;
 use object::elf::{self, Sym64, Versym};
@@ -88,6 +89,20 @@ struct Obscurity {
     underscores: usize,
     obsolete: bool,
     length: usize,
+}
+
+/// The name of a symbol without a size, for each of `starts` that has one.
+pub fn sizeless<'a>(tables: &[Table<'a>], starts: &HashSet<u64>) -> HashMap<u64, &'a [u8]> {
+    let named = |table: &Table<'a>, index: usize| {
+        let symbol = &table.symbols[index];
+        let is_label = matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_NOTYPE)
+            && symbol.st_size(LE) == 0
+            && !symbol.is_undefined(LE);
+        let start = starts.get(&symbol.st_value(LE)).filter(|_| is_label)?;
+        Some((*start, table.name(index)?))
+    };
+    let all = tables.iter().flat_map(|table| (0..table.symbols.len()).map(move |at| (table, at)));
+    all.filter_map(|(table, index)| named(table, index)).collect()
 }
 
 /// For each of the sorted `offsets`, the raw name of the innermost symbol that covers it.

@@ -23,16 +23,30 @@ pub(crate) fn build_id(start: usize, bias: usize) -> Option<Range<usize>> {
     })
 }
 
+pub(crate) struct Segment {
+    pub memory: Range<usize>,
+    pub is_code: bool,
+}
+
+/// The loaded segments of the object whose ELF header is at `start`.
+pub(crate) fn segments(start: usize, bias: usize) -> impl Iterator<Item = Segment> {
+    let is_elf = read(start) == Some(MAGIC);
+    let count = read::<u16>(start + PROGRAM_HEADER_COUNT_AT).filter(|_| is_elf).unwrap_or(0);
+    (0..usize::from(count)).filter_map(move |index| {
+        let headers = start.wrapping_add(read(start + PROGRAM_HEADERS_AT)?);
+        let header = headers.wrapping_add(index * PROGRAM_HEADER_SIZE);
+        if read::<u32>(header)? != libc::PT_LOAD {
+            return None;
+        }
+        let first = bias.wrapping_add(read(header + 16)?);
+        let is_code = read::<u32>(header + 4)? & libc::PF_X != 0;
+        Some(Segment { memory: first..first.wrapping_add(read(header + 40)?), is_code })
+    })
+}
+
 /// Where the last segment ends in the object whose ELF header is at `start`.
 pub(crate) fn end(start: usize, bias: usize) -> Option<usize> {
-    (read::<u32>(start)? == MAGIC).then_some(())?;
-    let headers = start.wrapping_add(read(start + PROGRAM_HEADERS_AT)?);
-    let end_of = |index: usize| {
-        let header = headers.wrapping_add(index * PROGRAM_HEADER_SIZE);
-        (read::<u32>(header)? == libc::PT_LOAD).then_some(())?;
-        Some(bias.wrapping_add(read(header + 16)?).wrapping_add(read(header + 40)?))
-    };
-    (0..usize::from(read::<u16>(start + PROGRAM_HEADER_COUNT_AT)?)).filter_map(end_of).max()
+    segments(start, bias).map(|segment| segment.memory.end).max()
 }
 
 fn find_build_id(mut notes: Range<usize>) -> Option<Range<usize>> {

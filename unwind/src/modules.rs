@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::memory::{copy, follow, read};
-use crate::{PcCache, elf};
+use crate::{PcCache, eh_frame, elf};
 
 pub const MAX_MODULES: usize = 1 << 14;
 const MAX_PINNED: usize = 64;
@@ -38,6 +38,8 @@ pub struct Module {
     /// The address of the dynamic section.
     pub dynamic: usize,
     pub(crate) eh_frame_header: usize,
+    /// The address of a copy of its other unwind rules, or 0.
+    debug_frame: AtomicUsize,
     /// It was seen to be gone, so whatever is in its place now is another.
     is_retired: AtomicBool,
     build_id_length: usize,
@@ -157,7 +159,7 @@ fn find_object(address: usize) -> Option<Object> {
 
 pub fn get(id: ModuleId) -> Option<&'static Module> {
     let slot = SLOTS.get(usize::from(id.0)).filter(|slot| slot.is_ready.load(Acquire))?;
-    // SAFETY: a ready module is never written again.
+    // SAFETY: a ready module is never written again, but for its atomic fields.
     Some(unsafe { &*slot.module.get() })
 }
 
@@ -258,6 +260,28 @@ impl Module {
 
     pub fn build_id(&self) -> &[u8] {
         self.build_id.get(..self.build_id_length).unwrap_or_default()
+    }
+
+    /// The last function with unwind rules that starts at or before `address`.
+    pub fn function_before(&self, address: usize) -> Option<Range<usize>> {
+        let near = eh_frame::function_near(self.eh_frame_header, self.range(), address);
+        near.filter(|function| function.start <= address)
+    }
+
+    /// The executable segment that holds `address`.
+    pub fn code_around(&self, address: usize) -> Option<Range<usize>> {
+        let code = elf::segments(self.start, self.bias).filter(|segment| segment.is_code);
+        code.map(|segment| segment.memory).find(|memory| memory.contains(&address))
+    }
+
+    /// Adds rules in the form of an `.eh_frame_hdr` and its entries, whose addresses are as if
+    /// the module had been loaded at their first byte.
+    pub fn set_debug_frame(&self, rules: &'static [u8]) {
+        self.debug_frame.store(rules.as_ptr() as usize, Release);
+    }
+
+    pub fn debug_frame(&self) -> Option<usize> {
+        Some(self.debug_frame.load(Acquire)).filter(|&rules| rules != 0)
     }
 
     pub fn is_loader(&self) -> bool {

@@ -1,6 +1,6 @@
 //! How to leave the frame at one pc, packed into a word for the cache.
 
-use crate::arch::{self, Register, WORD};
+use crate::arch::{self, Inference, Register, WORD};
 use crate::eh_frame::{self, FrameAddress, Row, Saved};
 use crate::modules::{self, Module, ModuleId};
 
@@ -16,15 +16,24 @@ pub enum Way {
     Root,
     /// A root whose address was planted as a return address, as `makecontext` does.
     PlantedRoot,
+    /// There are no unwind rules, and the code proves nothing.
     Uncovered,
+    /// The rest are for such code too, by what [`arch::infer`] made of it.
+    InferredFromSp,
+    InferredFromFp,
+    InferredEachTime,
+    Preemption,
 }
 
-/// From the low end: the way (3 bits), a flag, the module (16), the two saved registers as words
+/// From the low end: the way (4 bits), a flag, the module (15), the two saved registers as words
 /// below the frame address or 0 if unchanged (8 each), and the offset (28).
 #[derive(Clone, Copy)]
 pub struct Rule(pub u64);
 
-const MAY_BE_UNLOADED: u64 = 8;
+const WAY: u64 = 15;
+const MAY_BE_UNLOADED: u64 = 16;
+const MODULE_SHIFT: u32 = 5;
+const MODULE: u64 = 0x7fff << MODULE_SHIFT;
 /// About the size of the code that reads `.eh_frame`, in cache lines.
 const PARSER_LINES: usize = 32;
 const OFFSET_LIMIT: i32 = 1 << 28;
@@ -50,18 +59,39 @@ impl Rule {
             }
             None => Way::Uncovered as u64,
         };
-        Some(Self(bits | if is_pinned { 0 } else { MAY_BE_UNLOADED } | u64::from(id.0) << 4))
+        Some(Self(
+            bits | if is_pinned { 0 } else { MAY_BE_UNLOADED } | u64::from(id.0) << MODULE_SHIFT,
+        ))
+    }
+
+    /// In place of this one, which is [`Way::Uncovered`].
+    pub fn inferred(self, inference: &Inference) -> Self {
+        let packed = match inference {
+            Inference::Row(row) | Inference::Preemption(row) => pack(row).map(Self),
+            _ => None,
+        };
+        let way = match (inference, packed.map(Self::way)) {
+            (Inference::Preemption(_), Some(Way::FromSp)) => Way::Preemption,
+            (_, Some(Way::FromSp)) => Way::InferredFromSp,
+            (_, Some(Way::FromFp)) => Way::InferredFromFp,
+            _ => Way::InferredEachTime,
+        };
+        Self((self.0 | packed.map_or(0, |packed| packed.0)) & !WAY | way as u64)
     }
 
     #[inline(always)]
     pub fn way(self) -> Way {
-        match self.0 & 7 {
+        match self.0 & WAY {
             0 => Way::FromSp,
             1 => Way::FromFp,
             2 => Way::Complex,
             3 => Way::SignalReturn,
             4 => Way::Root,
             5 => Way::PlantedRoot,
+            7 => Way::InferredFromSp,
+            8 => Way::InferredFromFp,
+            9 => Way::InferredEachTime,
+            10 => Way::Preemption,
             _ => Way::Uncovered,
         }
     }
@@ -71,7 +101,7 @@ impl Rule {
     }
 
     pub fn module(self) -> ModuleId {
-        ModuleId((self.0 >> 4) as u16)
+        ModuleId(((self.0 & MODULE) >> MODULE_SHIFT) as u16)
     }
 
     pub fn fp_below(self) -> usize {
@@ -116,7 +146,7 @@ impl Shape {
         let (shape, frame) = (u64::from(self.0), self.0 & 3);
         let way = if frame == 3 { Way::FromFp } else { Way::FromSp };
         let bits = bits(way, if frame == 1 { 8 } else { 16 }, shape >> 1 & 2, shape >> 3);
-        (frame != 0).then_some(Rule(bits | u64::from(module.0) << 4))
+        (frame != 0).then_some(Rule(bits | u64::from(module.0) << MODULE_SHIFT))
     }
 }
 
@@ -135,6 +165,14 @@ fn is_in_entry_point(address: usize) -> bool {
 #[inline(never)]
 pub fn row_in(module: &Module, address: usize) -> Option<eh_frame::Found> {
     eh_frame::find_row(module.eh_frame_header, module.range(), address)
+        .or_else(|| row_in_debug_frame(module, address))
+}
+
+pub fn row_in_debug_frame(module: &Module, address: usize) -> Option<eh_frame::Found> {
+    let rules = module.debug_frame()?;
+    let shift = rules.wrapping_sub(module.bias);
+    let found = eh_frame::find_row(rules, rules..usize::MAX, address.wrapping_add(shift))?;
+    Some(eh_frame::Found { function_start: found.function_start.wrapping_sub(shift), ..found })
 }
 
 fn pack(row: &Row) -> Option<u64> {

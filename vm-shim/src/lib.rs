@@ -8,10 +8,12 @@
 pub mod awaiters;
 pub mod custom;
 mod dart;
+pub mod extents;
 mod hotspot;
 pub mod java;
 mod jvmti;
 pub mod probes;
+pub mod skid;
 
 use std::ptr;
 use std::sync::OnceLock;
@@ -21,6 +23,7 @@ pub use dart::is_dart;
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Id, Location, ThreadRole};
 use stacktick_sampler::{Header, RawFrame, Walker};
+use stacktick_unwind::arch::Skid;
 use stacktick_unwind::modules::Module;
 
 pub trait Vm: Walker {
@@ -54,6 +57,11 @@ pub trait Resolver: Send {
         sample: &Header,
         writer: &mut StreamWriter,
     ) -> Option<Id<Location>>;
+
+    /// Moves the innermost frame of a timer's sample to the instruction that was running.
+    fn blame(&mut self, top: RawFrame, _skid: Skid) -> RawFrame {
+        top
+    }
 
     /// Improves on what the kernel knows of a sample's thread.
     fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription);

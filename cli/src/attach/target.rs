@@ -193,15 +193,27 @@ impl Target {
 
     /// Adds inlines and lines, from the binaries as the target sees them.
     pub fn symbolize(&self, profile: &mut Profile) {
-        let modules = profile.modules.clone();
+        let (modules, maps) = (profile.modules.clone(), self.read("maps").unwrap_or_default());
         for (id, module) in modules.iter() {
             let (path, theirs) = (Path::new(&module.path), format!("/proc/{}/root", self.pid));
-            if path.is_absolute() && !self.shares(path) && Path::new(&theirs).exists() {
+            if let Some(link) = self.deleted_file(&maps, &module.path) {
+                profile.modules[id].path = link;
+            } else if path.is_absolute() && !self.shares(path) && Path::new(&theirs).exists() {
                 profile.modules[id].path.insert_str(0, &theirs);
             }
         }
         Symbolizer::new(Vec::new()).symbolize(profile);
         profile.modules = modules;
+    }
+
+    /// The way to a file that is deleted but still mapped, if we have the privilege to take it.
+    fn deleted_file(&self, maps: &str, path: &str) -> Option<String> {
+        let ending = format!(" {path} (deleted)");
+        let range = maps.lines().find(|line| line.ends_with(&ending))?.split(' ').next()?;
+        let (start, end) = range.split_once('-')?;
+        let [start, end] = [start, end].map(|address| address.trim_start_matches('0'));
+        Some(format!("/proc/{}/map_files/{start}-{end}", self.pid))
+            .filter(|link| fs::metadata(link).is_ok())
     }
 }
 

@@ -36,7 +36,10 @@ fn a_stripped_executable_is_named_from_its_debug_file() {
     run(compile(LATEST, "exe", "hazards", &executable).arg("-S").arg(debug_file));
     let recorded = record(Command::new(executable).args(["shares", "400"]));
     assert!(recorded.stderr().contains("--debug-dir"), "{}", recorded.stderr());
-    assert_eq!(recorded.stacks(&[]).through(&["spin"]).weight(), 0);
+    let unnamed = recorded.stacks(&[]);
+    assert_eq!(unnamed.through(&["spin"]).weight(), 0);
+    let heaviest = &unnamed.0.iter().max_by_key(|stack| stack.1).unwrap().0;
+    unnamed.assert_most(0.8, |frames| frames.last() == heaviest.last());
 
     let folder = symbols.path().to_str().unwrap();
     let hot = recorded.stacks(&["--debug-dir", folder, "--lines", "--include", "^spin$"]);

@@ -50,3 +50,16 @@ fn the_map_of_an_earlier_process_with_the_same_id_is_ignored() {
     let stacks = record(Command::new(&built.path).arg("stale"));
     stacks.assert_most(0.9, |frames| frames.last().unwrap() == "[unknown]");
 }
+
+#[test]
+fn a_map_that_is_written_anew_is_read_anew() {
+    let built = Built::new(&program("replaced.c"), &[]);
+    let all = record(Command::new(&built.path).arg("anew"));
+    for (caller, right, wrong) in
+        [("run_first", "first", "second"), ("run_second", "second", "first")]
+    {
+        let stacks = all.through(&[caller]);
+        assert_eq!(stacks.through(&[wrong]).weight(), 0, "{stacks}");
+        assert!(stacks.through(&[right]).share_of(&stacks) > 0.4, "{stacks}");
+    }
+}

@@ -1,10 +1,12 @@
 //! Real JVMs, recorded with the built command.
 
 mod awaiters;
+mod blame;
 mod call_graph;
 #[path = "../common/mod.rs"]
 mod common;
 mod hosts;
+mod intrinsics;
 mod launching;
 mod oracles;
 mod programs;
@@ -27,7 +29,10 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let sources = [
         (8, "jvm/Shapes"),
         (8, "jvm/Churn"),
+        (8, "jvm/Blame"),
+        (8, "jvm/Intrinsics"),
         (17, "Hosts"),
+        (21, "jvm/Yields"),
         (21, "jvm/Parked"),
         (25, "jvm/Foreign"),
     ];

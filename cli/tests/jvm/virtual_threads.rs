@@ -53,3 +53,14 @@ fn a_stack_is_whole_or_marked_while_its_chunks_move(version: u32) {
         });
     }
 }
+
+on_jdks!(a_stack_is_whole_while_its_frames_are_copied: jdk_21 = 21, jdk_25 = 25);
+fn a_stack_is_whole_while_its_frames_are_copied(version: u32) {
+    let run = Recorded::new(&FAST, &java(version, &format!("Yields {}", stress_ms(1000))));
+    let is_copying = |frame: &String| frame.starts_with("thaw<") || frame.starts_with("freeze<");
+    let copying = run.stacks(&[]).matching(|frames| frames.iter().any(is_copying));
+    copying.assert_most(0.97, |frames| {
+        let is_carriers = frames.contains(&"java.lang.VirtualThread.runContinuation".into());
+        is_whole(frames) && (is_carriers || frames[0] == "java.lang.VirtualThread.run")
+    });
+}

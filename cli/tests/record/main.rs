@@ -1,9 +1,12 @@
 //! `record`, the agent by itself, `agent-path` and `doctor`, on native programs.
 
+mod bare;
+mod blame;
 mod command;
 #[path = "../common/mod.rs"]
 mod common;
 mod installation;
+mod names;
 mod outputs;
 #[path = "../hosts/programs.rs"]
 mod programs;

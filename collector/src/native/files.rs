@@ -56,7 +56,7 @@ impl Files {
 
     pub fn find(&self, loaded: &modules::Module) -> (Module, Option<File>) {
         let path = path_of(loaded);
-        let held = self.0.iter().filter(|held| held.path == path);
+        let held = self.0.iter().filter(|held| [&*path, given_path(loaded)].contains(&&*held.path));
         // Without a build id, the file is the one that was there when the module was first met.
         let position = modules::all().position(|(_, module)| std::ptr::eq(module, loaded));
         let at_the_time = held.clone().find(|held| Some(held.modules_before) <= position);
@@ -64,7 +64,15 @@ impl Files {
             at_the_time.and_then(|held| held.stamp).filter(|_| loaded.build_id().is_empty());
         let held = held.filter_map(|held| held.file.try_clone().ok());
         let executable = loaded.path().is_empty().then(|| open(process::EXECUTABLE.as_ref()));
-        let mut candidates = executable.flatten().into_iter().chain(held).chain(open(&path));
+        // Without a build id, a file that has taken the path would pass for the one that is gone.
+        let is_replaced = || {
+            loaded.build_id().is_empty()
+                && mapping(loaded).is_some_and(|mapping| mapping.is_deleted)
+        };
+        let at_path = std::iter::once_with(|| open(&path).filter(|_| !is_replaced()));
+        let mapped = std::iter::once_with(|| open(&mapping(loaded)?.link));
+        let mut candidates =
+            executable.flatten().into_iter().chain(held).chain(at_path.chain(mapped).flatten());
         let file = candidates.find(|file| {
             build_id(file).unwrap_or_default() == loaded.build_id()
                 && expected.is_none_or(|expected| stamp(file) == Some(expected))
@@ -80,17 +88,34 @@ impl Files {
     }
 }
 
-fn path_of(loaded: &modules::Module) -> PathBuf {
-    let given = Path::new(OsStr::from_bytes(loaded.path()));
+/// An address in the program itself.
+pub fn in_executable() -> usize {
+    auxiliary_value(libc::AT_PHDR)
+}
+
+fn auxiliary_value(key: libc::c_ulong) -> usize {
     // SAFETY: `getauxval` has no preconditions.
-    if loaded.range().start as u64 == unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } {
+    unsafe { libc::getauxval(key) as usize }
+}
+
+fn given_path(loaded: &modules::Module) -> &Path {
+    Path::new(OsStr::from_bytes(loaded.path()))
+}
+
+fn mapping(loaded: &modules::Module) -> Option<process::Mapping> {
+    if loaded.is_current() { process::mapping_at(loaded.range().start) } else { None }
+}
+
+fn path_of(loaded: &modules::Module) -> PathBuf {
+    let given = given_path(loaded);
+    if loaded.range().start == auxiliary_value(libc::AT_SYSINFO_EHDR) {
         return "[vdso]".into();
     }
     // Code that was loaded from memory has a path that means nothing to other processes.
-    let is_usable = given.is_absolute() && !given.starts_with("/proc");
-    let mapped =
-        (!is_usable && loaded.is_current()).then(|| process::file_mapped_at(loaded.range().start));
-    mapped.flatten().or_else(|| path::absolute(given).ok()).unwrap_or_else(process::executable)
+    let is_usable =
+        given.is_absolute() && !given.starts_with("/proc") && !given.starts_with("/dev/fd");
+    let mapped = if is_usable { None } else { mapping(loaded).map(|mapping| mapping.path) };
+    mapped.or_else(|| path::absolute(given).ok()).unwrap_or_else(process::executable)
 }
 
 fn build_id(file: &File) -> Option<Vec<u8>> {

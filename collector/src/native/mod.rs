@@ -1,26 +1,35 @@
 //! Native frames: their module, and a name from its symbol table, so that a library which is
 //! deleted or replaced before the report keeps its names. DWARF is left to the symbolizer.
 
+mod debug_frame;
 mod files;
+mod functions;
 mod loaded;
 mod symbols;
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 use stacktick_profile::recording::{FunctionName, StreamWriter};
 use stacktick_profile::{Frame, FrameKind, Id, Location, Module, NativeAddress};
 use stacktick_unwind::NativeFrame;
+use stacktick_unwind::arch::{self, Skid};
 use stacktick_unwind::modules::{self, ModuleId};
 use stacktick_vm_shim::Resolver;
+use stacktick_vm_shim::skid::{Running, Skids};
 
 use self::files::Files;
+use self::functions::Functions;
 use self::symbols::Symbols;
+use crate::process;
 
 const UNKNOWN_CODE: &str = "[unknown]";
 /// Symbol tables are dropped, to be read again on demand, past either of these.
 const MOST_OPEN_TABLES: usize = 128;
 const MOST_SYMBOLS: usize = 1 << 20;
+/// Copies of `.debug_frame` are never freed, as a handler may be reading them.
+const MOST_COPIED_RULES: usize = 16 << 20;
 /// A VM that has been met at this many addresses runs long enough to repay a digest of its rules.
 const WORTH_A_DIGEST: usize = 256;
 
@@ -28,7 +37,9 @@ const WORTH_A_DIGEST: usize = 256;
 pub struct NativeFrames {
     files: Files,
     descriptions: FxHashMap<ModuleId, Module>,
-    tables: FxHashMap<ModuleId, Option<Symbols>>,
+    tables: FxHashMap<ModuleId, Functions>,
+    skids: Skids,
+    copied_rules: usize,
     locations: FxHashMap<(ModuleId, usize), Id<Location>>,
     has_warned: bool,
     vm_locations: usize,
@@ -45,6 +56,38 @@ impl NativeFrames {
 
     pub fn forget(&mut self) {
         self.locations.clear();
+    }
+
+    /// Comes before the first sample, since a walk cannot wait for the rules that it needs.
+    pub fn prepare_executable(&mut self) {
+        let found = modules::containing(files::in_executable());
+        if let Some((found, file)) = found.zip(File::open(process::EXECUTABLE).ok()) {
+            self.copy_rules(found.module, &file);
+        }
+    }
+
+    /// Moves the innermost frame of a timer's sample to the instruction that was running. `None`
+    /// if that was the call in `caller`.
+    pub fn blame(
+        &mut self,
+        top: NativeFrame,
+        caller: Option<NativeFrame>,
+        skid: Skid,
+    ) -> Option<NativeFrame> {
+        match self.running(top, skid) {
+            Some(Running::At(address)) => Some(NativeFrame { address, ..top }),
+            Some(Running::Entry) if caller.is_some_and(|caller| may_call(caller, top)) => None,
+            _ => Some(top),
+        }
+    }
+
+    fn running(&mut self, top: NativeFrame, skid: Skid) -> Option<Running> {
+        let id = top.module?;
+        let loaded = modules::get(id).filter(|loaded| loaded.is_current())?;
+        let offset = top.address.wrapping_sub(loaded.bias) as u64;
+        let code = self.open(id, loaded).stated_bounds(offset)?;
+        let [start, end] = [code.start, code.end].map(|at| loaded.bias.wrapping_add(at as usize));
+        Some(self.skids.running(start..end, id.0.into(), top.address, skid))
     }
 
     pub fn location(
@@ -65,11 +108,10 @@ impl NativeFrames {
             }
             return writer.named_location(UNKNOWN_CODE, FrameKind::Stub);
         };
-        self.open(id, loaded);
-        let (module, offset) =
-            (&self.descriptions[&id], frame.address.wrapping_sub(loaded.bias) as u64);
-        let name = self.tables[&id].as_ref().and_then(|table| table.name_at(offset));
-        let name = name.unwrap_or_else(|| module.unnamed_frame(offset));
+        let offset = frame.address.wrapping_sub(loaded.bias) as u64;
+        let (start, name) = self.open(id, loaded).describe(offset);
+        let module = &self.descriptions[&id];
+        let name = name.unwrap_or_else(|| module.unnamed_frame(start));
         let function = writer.function(FunctionName { name: &name, ..FunctionName::default() });
         let kind =
             if vm.is_some_and(|vm| vm.owns(loaded)) { FrameKind::Vm } else { FrameKind::Native };
@@ -85,17 +127,35 @@ impl NativeFrames {
         location
     }
 
-    fn open(&mut self, id: ModuleId, loaded: &'static modules::Module) {
-        if self.tables.contains_key(&id) {
-            return;
+    fn open(&mut self, id: ModuleId, loaded: &'static modules::Module) -> &mut Functions {
+        if !self.tables.contains_key(&id) {
+            let symbols: usize = self.tables.values().map(Functions::len).sum();
+            if self.tables.len() >= MOST_OPEN_TABLES || symbols > MOST_SYMBOLS {
+                self.tables.clear();
+            }
+            let (description, file) = self.files.find(loaded);
+            self.descriptions.entry(id).or_insert(description);
+            file.iter().for_each(|file| self.copy_rules(loaded, file));
+            let symbols = file.and_then(Symbols::of_file).or_else(|| Symbols::of_memory(loaded));
+            self.tables.insert(id, Functions::new(loaded, symbols.unwrap_or_default()));
         }
-        let symbols: usize = self.tables.values().flatten().map(Symbols::len).sum();
-        if self.tables.len() >= MOST_OPEN_TABLES || symbols > MOST_SYMBOLS {
-            self.tables.clear();
-        }
-        let (description, file) = self.files.find(loaded);
-        self.descriptions.entry(id).or_insert(description);
-        self.tables
-            .insert(id, file.and_then(Symbols::of_file).or_else(|| Symbols::of_memory(loaded)));
+        self.tables.get_mut(&id).expect("it is there, or was just put there")
     }
+
+    fn copy_rules(&mut self, loaded: &modules::Module, file: &File) {
+        let room = MOST_COPIED_RULES.saturating_sub(self.copied_rules);
+        if loaded.debug_frame().is_none()
+            && let Some(rules) = debug_frame::rules_of(file, room)
+        {
+            self.copied_rules += rules.len();
+            loaded.set_debug_frame(Box::leak(rules));
+        }
+    }
+}
+
+/// A direct call of anything else has reached the function by a jump, which left no frame.
+fn may_call(caller: NativeFrame, function: NativeFrame) -> bool {
+    let return_address = caller.address + 1;
+    arch::follows_call(return_address)
+        && arch::call_target(return_address).is_none_or(|target| target == function.address)
 }

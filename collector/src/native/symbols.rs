@@ -30,10 +30,15 @@ struct Function {
     name: u32,
 }
 
+#[derive(Default)]
 pub struct Symbols {
-    source: Source,
-    names: u64,
+    /// With the position of the names.
+    source: Option<(Source, u64)>,
     functions: Vec<Function>,
+    /// Assembly often gives its functions no size. These too start one.
+    entries: Vec<Function>,
+    /// These may start one, or lie inside it.
+    labels: Vec<Function>,
 }
 
 impl Source {
@@ -68,44 +73,81 @@ impl Symbols {
 
     fn index(source: Source, table: Range<u64>, names: u64) -> Option<Self> {
         let end = table.end.min(table.start.saturating_add(MOST_SYMBOLS * SYMBOL_SIZE as u64));
-        let (mut functions, mut batch) = (Vec::new(), vec![elf::Sym64::<LE>::default(); BATCH]);
+        let (mut index, mut batch) = (Self::default(), vec![elf::Sym64::<LE>::default(); BATCH]);
         for position in (table.start..end).step_by(BATCH * SYMBOL_SIZE) {
             let count = BATCH.min((end - position) as usize / SYMBOL_SIZE);
             let length = source.read(position, object::bytes_of_slice_mut(&mut batch[..count]))?;
-            functions.extend(batch[..length / SYMBOL_SIZE].iter().filter_map(|symbol| {
-                let is_function = symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LE);
-                Some(Function {
-                    size: symbol
-                        .st_size(LE)
-                        .try_into()
-                        .ok()
-                        .filter(|&size| is_function && size > 0)?,
-                    start: symbol.st_value(LE).try_into().ok()?,
-                    name: symbol.st_name(LE),
-                })
-            }));
+            batch[..length / SYMBOL_SIZE].iter().for_each(|symbol| _ = index.add(symbol));
         }
-        functions.sort_unstable_by_key(|function| function.start);
-        functions.shrink_to_fit();
-        Some(Self { source, names, functions })
+        for list in [&mut index.functions, &mut index.entries, &mut index.labels] {
+            list.sort_unstable_by_key(|function| function.start);
+            list.shrink_to_fit();
+        }
+        Some(Self { source: Some((source, names)), ..index })
+    }
+
+    fn add(&mut self, symbol: &elf::Sym64<LE>) -> Option<()> {
+        let function = Function {
+            size: symbol.st_size(LE).try_into().ok()?,
+            start: symbol.st_value(LE).try_into().ok()?,
+            name: symbol.st_name(LE),
+        };
+        let list = match (symbol.st_type(), function.size) {
+            _ if symbol.is_undefined(LE) || symbol.is_absolute(LE) => return None,
+            (elf::STT_FUNC | elf::STT_NOTYPE, 1..) => &mut self.functions,
+            (elf::STT_NOTYPE, 0) if symbol.is_local() => &mut self.labels,
+            (elf::STT_FUNC | elf::STT_NOTYPE, 0) => &mut self.entries,
+            _ => return None,
+        };
+        list.push(function);
+        Some(())
     }
 
     pub fn len(&self) -> usize {
-        self.functions.len()
+        self.functions.len() + self.entries.len() + self.labels.len()
     }
 
-    /// Never the name of a neighbour.
-    pub fn name_at(&self, offset: u64) -> Option<String> {
-        let after = self.functions.partition_point(|function| u64::from(function.start) <= offset);
-        let function = self.functions[..after]
-            .last()
-            .filter(|f| offset - u64::from(f.start) < f.size.into())?;
+    /// The last function with a size that starts at or before `offset`.
+    pub fn function_before(&self, offset: u64) -> Option<Range<u64>> {
+        around(&self.functions, offset).0.map(Function::code)
+    }
+
+    /// The code around `offset` in which no function is known to start or to end.
+    pub fn gap_around(&self, offset: u64) -> Range<u64> {
+        let (before, after): (Vec<_>, Vec<_>) =
+            [&self.functions, &self.entries].into_iter().map(|list| around(list, offset)).unzip();
+        let start = before.into_iter().flatten().map(|function| function.code().end).max();
+        let end = after.into_iter().flatten().map(|function| function.code().start).min();
+        start.unwrap_or(0)..end.unwrap_or(u64::MAX)
+    }
+
+    /// The name of the function at `start`, unless its size says that it ends before `offset`.
+    pub fn name_at(&self, start: u64, offset: u64) -> Option<String> {
+        let function =
+            [&self.functions, &self.entries, &self.labels].into_iter().find_map(|list| {
+                around(list, start).0.filter(|function| {
+                    function.code().start == start
+                        && (function.size == 0 || offset < function.code().end)
+                })
+            })?;
+        let (source, names) = self.source.as_ref()?;
         [256, LONGEST_NAME].into_iter().find_map(|room| {
             let mut name = vec![0; room];
-            let length =
-                self.source.read(self.names.checked_add(function.name.into())?, &mut name)?;
+            let length = source.read(names.checked_add(function.name.into())?, &mut name)?;
             let name = std::ffi::CStr::from_bytes_until_nul(&name[..length]).ok()?;
             (!name.is_empty()).then(|| name.to_string_lossy().into_owned())
         })
     }
+}
+
+impl Function {
+    fn code(self) -> Range<u64> {
+        self.start.into()..u64::from(self.start) + u64::from(self.size)
+    }
+}
+
+/// The last that starts at or before `offset`, and the next.
+fn around(list: &[Function], offset: u64) -> (Option<Function>, Option<Function>) {
+    let after = list.partition_point(|function| u64::from(function.start) <= offset);
+    (list[..after].last().copied(), list.get(after).copied())
 }

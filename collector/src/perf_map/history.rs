@@ -10,6 +10,8 @@ const MOST_REPLACED: usize = 1 << 14;
 pub struct Name {
     pub offset: u64,
     pub length: u16,
+    /// Of the text, which is no longer there if the map has been written anew.
+    pub checksum: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -26,11 +28,15 @@ pub struct History {
     present: BTreeMap<usize, Code>,
     /// Each with its start, and the time by which it was surely gone.
     replaced: Vec<(usize, Code, u64)>,
-    /// Code that was gone by this time has been dropped for lack of room.
+    /// Code that was gone by this time has been dropped.
     forgotten_until: u64,
 }
 
 impl History {
+    pub fn starting_at(time: u64) -> Self {
+        Self { forgotten_until: time, ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.present.len()
     }
@@ -77,7 +83,7 @@ mod tests {
 
     #[test]
     fn a_sample_has_two_candidates_only_while_the_change_cannot_be_dated() {
-        let [old, new] = [1, 2].map(|offset| Name { offset, length: 1 });
+        let [old, new] = [1, 2].map(|offset| Name { offset, length: 1, checksum: 0 });
         let mut history = History::default();
         history.add(100..200, old, 0);
         history.remove(150..250, 10..20);

@@ -4,11 +4,12 @@ mod history;
 mod names;
 
 use std::fs::{self, File};
+use std::hash::BuildHasher;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Id, Location, Marker};
 use stacktick_unwind::arch;
@@ -27,6 +28,7 @@ pub struct PerfMap {
     /// How far the file has been read, and when, in [`arch::ticks`].
     position: u64,
     read_at: u64,
+    modified: Option<SystemTime>,
     /// The last line read. If it is no longer there, the file has been written anew.
     last_line: Vec<u8>,
     last_line_at: u64,
@@ -80,7 +82,11 @@ impl PerfMap {
         if let Some(&known) = self.locations.get(&first.offset) {
             return Some(known);
         }
-        let location = names::location(&self.text(first)?, writer);
+        let Some(text) = self.text(first) else {
+            self.start_over();
+            return Some(writer.marker(Marker::Unloaded));
+        };
+        let location = names::location(&text, writer);
         self.locations.insert(first.offset, location);
         Some(location)
     }
@@ -88,17 +94,29 @@ impl PerfMap {
     fn text(&self, name: Name) -> Option<String> {
         let mut bytes = vec![0; name.length.into()];
         self.file.as_ref()?.read_exact_at(&mut bytes, name.offset).ok()?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
+        (checksum(&bytes) == name.checksum).then(|| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// The map has been written anew, and no longer says what earlier samples were in.
+    fn start_over(&mut self) {
+        (self.position, self.locations, self.last_line) = Default::default();
+        self.history = History::starting_at(arch::ticks());
     }
 
     fn read(&mut self) -> Option<()> {
         let mut file = self.file.as_ref()?;
         let after = std::mem::replace(&mut self.read_at, arch::ticks());
-        let size = file.metadata().ok()?.len();
+        let facts = file.metadata().ok()?;
+        let (size, modified) = (facts.len(), facts.modified().ok());
+        if std::mem::replace(&mut self.modified, modified) != modified {
+            // Each name is checked again, in case the change was more than an append.
+            self.locations.clear();
+        }
         let written = after..arch::ticks();
         let mut found = vec![0; self.last_line.len()];
         if file.read_exact_at(&mut found, self.last_line_at).is_err() || found != self.last_line {
-            (self.position, self.history, self.locations, self.last_line) = Default::default();
+            self.start_over();
+            file = self.file.as_ref()?;
         }
         (size > self.position).then_some(())?;
         file.seek(SeekFrom::Start(self.position)).ok()?;
@@ -113,7 +131,8 @@ impl PerfMap {
             }
             if let Some((code, text)) = names::split(&line) {
                 let offset = self.position + text.start as u64;
-                let name = Name { offset, length: text.len() as u16 };
+                let name =
+                    Name { offset, length: text.len() as u16, checksum: checksum(&line[text]) };
                 self.history.remove(code.clone(), written.clone());
                 if self.history.len() < MOST_ENTRIES {
                     self.history.add(code, name, written.start);
@@ -124,6 +143,10 @@ impl PerfMap {
             self.position += length as u64;
         }
     }
+}
+
+fn checksum(name: &[u8]) -> u32 {
+    FxBuildHasher.hash_one(name) as u32
 }
 
 /// Anybody can write to `/tmp`, and maps outlive their processes, whose ids come round again.

@@ -39,7 +39,9 @@ pub fn location(text: &str, writer: &mut StreamWriter) -> Id<Location> {
 /// ones apart.
 fn javascript(text: &str) -> Option<(String, &str)> {
     let text = V8_FUNCTIONS.iter().find_map(|prefix| text.strip_prefix(prefix))?;
-    let text = text.strip_prefix(V8_TIERS).unwrap_or(text);
+    // Code that is specialized for one closure has an apostrophe after its tier.
+    let text =
+        text.strip_prefix(V8_TIERS).map_or(text, |rest| rest.strip_prefix('\'').unwrap_or(rest));
     let mut parts = text.rsplitn(3, ':');
     let (_column, line, rest) = (parts.next()?, parts.next()?, parts.next()?);
     line.parse::<u32>().ok()?;
@@ -66,6 +68,8 @@ mod tests {
     fn javascript_functions_lose_their_tier_and_keep_their_file() {
         for (text, name, file) in [
             ("JS:*get size /my app/a.js:3:14", "get size", "/my app/a.js"),
+            ("JS:*'fib /app/a.js:1:13", "fib", "/app/a.js"),
+            ("JS:+' /app/a.js:2:1", "(anonymous a.js:2)", "/app/a.js"),
             ("JS:~ file:///app/a.mjs:7:1", "(anonymous a.mjs:7)", "/app/a.mjs"),
             ("LazyCompile:^emit node:events:467:44", "emit", "node:events"),
         ] {

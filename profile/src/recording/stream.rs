@@ -57,11 +57,14 @@ impl Assembly {
         let copies = addresses.filter_map(|address| self.symbols.get(&address));
         self.spend(copies.map(|frames| size_of_val(&frames[..])).sum())?;
         let mut profile = Profile { audit: self.auditor.finish(), ..self.profile };
+        profile.symbolized.extend(self.symbols.keys().map(|address| address.module));
         for id in (0..profile.locations.len()).map(Id::from_index) {
             let location: &mut Location = &mut profile.locations[id];
             if let Some(frames) = location.address.and_then(|address| self.symbols.get(&address)) {
                 location.needs_symbols = matches!(frames[..], [Frame { line: Line::Unknown, .. }]);
                 location.frames.clone_from(frames);
+            } else if let Some(address) = location.address {
+                profile.symbolized.remove(&address.module);
             }
         }
         put_command_first(&mut profile);

@@ -41,6 +41,8 @@ pub struct Header {
     /// The bits below.
     pub flags: u8,
     pub event: Event,
+    /// Of the innermost frame.
+    pub skid: arch::Skid,
 }
 
 impl Header {
@@ -60,6 +62,7 @@ impl Header {
         walk_ticks: 0,
         flags: 0,
         event: Event::CPU,
+        skid: arch::Skid::NONE,
     };
 
     /// For frames that came by another way than a ring.

@@ -102,10 +102,13 @@ fn take_sample(
     trail: &Trail,
     lane: usize,
 ) -> usize {
+    let top = Cursor::at_signal(context);
+    let skid = top.skid();
     let depth = occasion.fill(room, trail, Labels::current(), |stack| {
         stack.hint(lane);
-        walk::walk(Cursor::at_signal(context), Some(context), stack);
+        walk::walk(top, Some(context), stack);
     });
+    room.header.skid = skid;
     // Any longer, and the thread has lost its CPU meanwhile.
     const LONGEST_WALK: u64 = 1 << 20;
     room.header.walk_ticks = arch::ticks().wrapping_sub(room.header.ticks).min(LONGEST_WALK) as u32;

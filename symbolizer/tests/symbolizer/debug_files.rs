@@ -110,3 +110,22 @@ fn a_copy_with_the_same_build_id_serves_whatever_its_time() {
     assert_ne!(module(&build.path("app")), profile.modules.rows()[0]);
     assert_eq!(build.names(&mut profile), [inlined_frames()]);
 }
+
+#[test]
+fn split_units_are_found_in_a_package_or_a_debug_folder() {
+    assert_found("-gsplit-dwarf", "mv *.dwo debug");
+    assert_found("-gdwarf-4 -gsplit-dwarf", "dwp -e app; rm *.dwo");
+    assert_found("-gdwarf-4 -gsplit-dwarf", "dwp -e app -o debug/app.dwp; rm *.dwo");
+}
+
+#[test]
+fn a_split_unit_of_another_build_is_not_used() {
+    let build = Build::rows("-gsplit-dwarf");
+    build.sh("mv app ran");
+    build.compile("-gsplit-dwarf -Dparse_cell=other");
+    build.sh("mv ran app");
+    let mut profile = build.record(&["inlined"]);
+    let names = build.names(&mut profile);
+    assert!(names[0].starts_with("parse_row") && !names[0].contains(';'), "{names:?}");
+    assert!(profile.warnings[0].contains("rows.dwo, which is missing"), "{:?}", profile.warnings);
+}

@@ -20,6 +20,8 @@ fn inlined_functions_files_and_lines_are_found_however_the_program_was_built() {
         "-O0",
         "-no-pie",
         "-flto",
+        "-gdwarf-5 -gsplit-dwarf",
+        "-gdwarf-4 -gsplit-dwarf",
         "-Wl,--compress-debug-sections=zlib",
         "-Wl,--compress-debug-sections=zlib-gnu",
         "-Wl,--compress-debug-sections=zstd",
@@ -73,6 +75,25 @@ fn rust_names_have_their_paths_and_no_hash() {
         let expected = format!("{total};{}", at("cart::add", "cart.rs", "in add"));
         assert_eq!(build.names(&mut build.record(&["method"])), [expected], "{mangling}");
     }
+}
+
+#[test]
+fn rusts_inlined_async_functions_and_closures_are_told_apart() {
+    let build = Build::empty();
+    let flags = "--edition 2024 -O -C debuginfo=line-tables-only -C link-arg=mark.o";
+    build.sh(&format!("gcc -fPIC -c mark.c && rustc {flags} handlers.rs -o app"));
+    let innermost = || {
+        let mut profile = build.record(&["big", "later", "small", "closure"]);
+        build.names(&mut profile);
+        let frames = profile.locations.rows().iter().map(|at| at.frames.last().unwrap());
+        frames.map(|frame| profile.functions[frame.function].name.clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(innermost(), ["handler_big", "handler_big", "handler_small", "main::{closure#0}"]);
+
+    build.sh("sed -i s/handler_big/other/ handlers.rs && touch -d tomorrow handlers.rs");
+    let [big, later, small, _] = &innermost()[..] else { panic!() };
+    assert!(big.starts_with("{async_fn#0 at handlers.rs:"), "{big}");
+    assert!(big == later && big != small, "{big}, {later}, {small}");
 }
 
 #[test]

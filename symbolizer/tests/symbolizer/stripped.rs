@@ -72,3 +72,31 @@ fn the_vdso_of_another_kernel_is_not_named_after_this_one() {
     assert!(spelled(&profile).iter().all(|name| name.starts_with("[vdso]+0x")));
     assert!(profile.warnings[0].contains("is not the build that ran"), "{:?}", profile.warnings);
 }
+
+#[test]
+fn a_stripped_go_program_has_the_names_that_its_symbols_had() {
+    for mode in ["exe", "pie"] {
+        let build = Build::empty();
+        let source = stacktick_testkit::workload("preempted.go");
+        build.sh(&format!("go build -buildmode={mode} -o app '{}'", source.display()));
+        let symbols = build.sh("nm app | grep -i ' t main[.][a-z]*$' && strip app");
+        let functions = symbols
+            .lines()
+            .map(|line| (u64::from_str_radix(&line[..16], 16).unwrap() + 3, line[19..].to_owned()));
+        let (offsets, expected): (Vec<_>, Vec<_>) = functions.unzip();
+        assert!(expected.contains(&"main.hot".into()), "{symbols}");
+        assert_eq!(build.names(&mut unnamed(module(&build.path("app")), offsets)), expected);
+    }
+}
+
+#[test]
+fn a_symbol_without_a_size_names_the_function_that_the_agent_found_there() {
+    let build = Build::rows("-g0");
+    let symbols = build.sh("nm -S app");
+    let line = symbols.lines().find(|line| line[16..] == *" t register_tm_clones").unwrap();
+    let (app, start) = (module(&build.path("app")), u64::from_str_radix(&line[..16], 16).unwrap());
+    let mut profile = unnamed(app.clone(), [start + 8, start + 9]);
+    let function = profile.locations.rows()[0].frames[0].function;
+    profile.functions[function].name = app.unnamed_frame(start);
+    assert_eq!(build.names(&mut profile), ["register_tm_clones", &app.unnamed_frame(start + 9)]);
+}

@@ -79,9 +79,14 @@ impl Function {
 
 impl Common {
     fn parse(mut reader: Reader) -> Option<Self> {
-        (reader.next::<u32>()? == 0 && matches!(reader.next::<u8>()?, 1 | 3)).then_some(())?;
+        let (0, version @ (1 | 3 | 4)) = (reader.next::<u32>()?, reader.next::<u8>()?) else {
+            return None;
+        };
         let mut letters = reader.clone();
         (0..LONGEST_AUGMENTATION).find(|_| reader.next::<u8>() == Some(0))?;
+        if version == 4 {
+            let _address_and_segment_sizes: u16 = reader.next()?;
+        }
         let (code_unit, data_unit) = (reader.unsigned()?, reader.signed()?);
         let _return_address_column = reader.unsigned()?;
         let (mut pointer_encoding, mut is_signal_frame) = (0, false);

@@ -60,6 +60,12 @@ pub fn find_row(header: usize, bounds: Range<usize>, address: usize) -> Option<F
     })
 }
 
+/// The code of the last function that starts at or before `address`, or else of the first.
+pub fn function_near(header: usize, bounds: Range<usize>, address: usize) -> Option<Range<usize>> {
+    let entry = entries::from(header, &bounds, address)?.next()??;
+    Some(entries::Function::parse(entry, &bounds)?.code)
+}
+
 /// Gives `visit` each address where the row changes, in the functions that touch `code`. There is
 /// no row between functions, nor in a signal frame.
 pub fn each_row(

@@ -31,12 +31,14 @@ struct CodeHeap {
 impl CodeCache {
     pub fn read(layout: &Layout) -> Option<Self> {
         let code = &layout.code;
-        let queue = follow(code.interpreter)?;
-        let start = follow(queue + code.interpreter_start)?;
+        // The VM runs its first stubs before it has either.
+        let interpreter = follow(code.interpreter).and_then(|queue| {
+            let start = follow(queue + code.interpreter_start)?;
+            Some(start..start + read::<u32>(queue + code.interpreter_size)? as usize)
+        });
         let mut cache = Self {
-            interpreter: start..start + read::<u32>(queue + code.interpreter_size)? as usize,
-            call_stub_return: follow(code.call_stub_return)?,
-            bounds: start..start,
+            interpreter: interpreter.unwrap_or_default(),
+            call_stub_return: follow(code.call_stub_return).unwrap_or(0),
             ..Self::default()
         };
         let (count, pointers) = match follow(code.heaps)? {
@@ -47,7 +49,8 @@ impl CodeCache {
             let heap = follow(pointers + index * WORD)?;
             let memory =
                 follow(heap + code.memory + code.low)?..follow(heap + code.memory + code.high)?;
-            cache.bounds = cache.bounds.start.min(memory.start)..cache.bounds.end.max(memory.end);
+            let so_far = if index == 0 { &memory } else { &cache.bounds };
+            cache.bounds = so_far.start.min(memory.start)..so_far.end.max(memory.end);
             let segment_map = follow(heap + code.segment_map + code.low)?;
             *slot = CodeHeap {
                 memory,
@@ -150,8 +153,9 @@ impl Blob {
         Some(Method(self.0, follow(self.1 + self.0.blob.method)?))
     }
 
-    pub fn level(self) -> Option<u8> {
-        read(self.1 + self.0.blob.level)
+    pub fn is_by_c2(self) -> Option<bool> {
+        const TOP_LEVEL: u8 = 4;
+        Some(read::<u8>(self.1 + self.0.blob.level)? == TOP_LEVEL)
     }
 
     /// Where the method's own code ends, and its trampolines and handlers begin.

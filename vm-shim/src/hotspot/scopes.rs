@@ -48,7 +48,13 @@ pub fn at(nmethod: Blob, offset: u32, position: Position) -> impl Iterator<Item 
 /// know the variables.
 pub fn at_safepoint(nmethod: Blob, offset: u32) -> Option<Scope> {
     let row = first_row_from(nmethod, offset).filter(|row| row.is_exact)?;
-    Scope::read(nmethod, row.scope).filter(|scope| scope.outwards().any(|scope| scope.locals != 0))
+    Scope::read(nmethod, row.scope).filter(|scope| scope.is_at_safepoint())
+}
+
+/// The first place after `pc` that the nmethod describes, and the innermost scope there.
+pub fn after(nmethod: Blob, pc: usize) -> Option<(usize, Scope)> {
+    let row = first_row_from(nmethod, (pc - nmethod.1) as u32 + 1)?;
+    Some((row.pc, Scope::read(nmethod, row.scope)?))
 }
 
 /// Every method that a scope can have, mixed with the classes and profiles that the code refers to.
@@ -90,6 +96,11 @@ impl Scope {
     /// The address of the instruction that it is at.
     pub fn bytecode(self) -> Option<usize> {
         Some(self.method.bytecodes()?.start + self.index? as usize)
+    }
+
+    /// Of an innermost scope. Only a safepoint says where the variables are.
+    pub fn is_at_safepoint(self) -> bool {
+        self.outwards().any(|scope| scope.locals != 0)
     }
 
     pub fn is_outermost(self) -> bool {
@@ -146,12 +157,14 @@ fn located(location: u32) -> Option<Local> {
 }
 
 struct Row {
+    pc: usize,
     scope: u32,
     is_exact: bool,
 }
 
 fn first_row_from(nmethod: Blob, offset: u32) -> Option<Row> {
-    let pc = (nmethod.1 + offset as usize).wrapping_sub(nmethod.code_start()?) as i32;
+    let code = nmethod.code_start()?;
+    let pc = (nmethod.1 + offset as usize).wrapping_sub(code) as i32;
     let [start, end] = nmethod.0.blob.pcs.map(|place| place.of(nmethod.1));
     let (start, count) = (start?, end?.checked_sub(start?)? / ROW_SIZE);
     let (mut low, mut high) = (0, count);
@@ -160,5 +173,10 @@ fn first_row_from(nmethod: Blob, offset: u32) -> Option<Row> {
         if read::<i32>(start + middle * ROW_SIZE)? < pc { low = middle + 1 } else { high = middle }
     }
     let row = (low < count).then_some(start + low * ROW_SIZE)?;
-    Some(Row { scope: read(row + 4)?, is_exact: read(row) == Some(pc) })
+    let found: i32 = read(row)?;
+    Some(Row {
+        pc: code.wrapping_add(found as usize),
+        scope: read(row + 4)?,
+        is_exact: found == pc,
+    })
 }

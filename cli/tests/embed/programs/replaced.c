@@ -1,5 +1,6 @@
 /* A tiny JIT that puts new code where the old was. Each version has a caller of its own, which
- * shows what its name must be. With "stale" it publishes nothing, and leaves an old map. */
+ * shows what its name must be. With "stale" it publishes nothing, and leaves an old map.
+ * With "anew" it writes the map over again each time, with the same length and last line. */
 
 #include <stdio.h>
 #include <string.h>
@@ -21,7 +22,7 @@ CALLER(run_first)
 CALLER(run_second)
 
 int main(int argc, char **argv) {
-    (void)argv;
+    int is_stale = argc > 1 && strcmp(argv[1], "stale") == 0, is_anew = argc > 1 && !is_stale;
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
     printf("pid=%d\n", getpid());
@@ -30,11 +31,13 @@ int main(int argc, char **argv) {
     if (!map || code == MAP_FAILED) return 1;
     for (int version = 0; version < 4; version++) {
         memcpy(code, LOOP, sizeof LOOP);
-        if (argc == 1 || version == 0) {
-            fprintf(map, "%p %zx %s\n", code, sizeof LOOP, version % 2 ? "second" : "first");
+        if (is_anew) rewind(map);
+        if (!is_stale || version == 0) {
+            fprintf(map, "%p %zx %6s\n", code, sizeof LOOP, version % 2 ? "second" : "first");
+            if (is_anew) fputs("1000 10 last\n", map);
             fflush(map);
         }
-        if (argc > 1) utime(path, &(struct utimbuf){1000, 1000});
+        if (is_stale) utime(path, &(struct utimbuf){1000, 1000});
         (version % 2 ? run_second : run_first)();
     }
     return 0;

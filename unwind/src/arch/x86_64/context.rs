@@ -14,6 +14,7 @@ pub struct Register(pub(super) u8);
 
 impl Register {
     pub const RAX: Self = Self(0);
+    pub const RCX: Self = Self(1);
     pub const RDX: Self = Self(2);
     pub const RBX: Self = Self(3);
     pub const SP: Self = Self(4);
@@ -49,6 +50,9 @@ const _: () = assert!(offset_of!(Context, registers) == offset_of!(ucontext_t, u
 const _: () = assert!(offset_of!(Context, blocked) == offset_of!(ucontext_t, uc_sigmask));
 
 impl Context {
+    /// A fault sets it, as an unfinished `rep` does.
+    pub(super) const RESUME_FLAG: usize = 1 << 16;
+
     /// # Safety
     /// `raw` must be the third argument of a signal handler that is still running.
     pub unsafe fn from_raw<'a>(raw: *mut c_void) -> &'a mut Self {
@@ -75,6 +79,10 @@ impl Context {
     /// Where the context at `address` keeps a register.
     pub(crate) fn slot(address: usize, register: Register) -> usize {
         address.wrapping_add(offset_of!(Self, registers) + register.index_in_context() * WORD)
+    }
+
+    pub(super) fn flags_slot(address: usize) -> usize {
+        address.wrapping_add(offset_of!(Self, registers) + libc::REG_EFL as usize * WORD)
     }
 
     /// Where the low word of a vector register is saved, for the 16 that every CPU has.

@@ -122,6 +122,7 @@ fn undo(moves: &[Move], home: Home) -> Option<Home> {
 /// compiler does not let them overwrite one that it still needs.
 fn step(pc: usize, effect: Effect) -> Option<Option<Move>> {
     let found = match effect {
+        Effect::OldFloat => None,
         Effect::None | Effect::Store(..) => parse_move(pc),
         Effect::Clobber(to)
         | Effect::Address(to, _)

@@ -9,6 +9,8 @@ pub type Place = Option<(Register, i32)>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
     None,
+    /// Of the x87 unit, which moves values only through memory.
+    OldFloat,
     /// The register gets a value that we do not follow.
     Clobber(Register),
     Push(Option<Register>),
@@ -178,7 +180,8 @@ impl Decoder {
         let written = direct.filter(|_| !is_byte).map_or(Effect::None, Effect::Clobber);
         let by_width = if is_byte { 1 } else { full };
         Some(match (opcode, operand) {
-            (0x38..0x3c | 0x84 | 0x85 | 0xd8..0xe0, _) => Effect::None,
+            (0x38..0x3c | 0x84 | 0x85, _) => Effect::None,
+            (0xd8..0xe0, _) => Effect::OldFloat,
             (0x89, Operand::Register(to)) if is_wide => Effect::Address(to, Some((register, 0))),
             (0x89, Memory(place)) if is_wide => Effect::Store(place, register),
             (0x8b, Operand::Register(from)) if is_wide => {

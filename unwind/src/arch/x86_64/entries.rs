@@ -2,7 +2,6 @@
 
 use super::{Context, Register};
 
-const RCX: Register = Register(1);
 const RDI: Register = Register(7);
 /// A bit for each of rcx, rdi, rsp and rip, as perf numbers them.
 pub const ENTRY_REGISTERS: u64 = 1 << 2 | 1 << 5 | 1 << 7 | 1 << 8;
@@ -16,14 +15,16 @@ pub fn entry_key([rcx, rdi, sp, pc]: [usize; 4]) -> u64 {
 
 impl Context {
     /// Whether the code may be back from a system call or a fault, rather than just interrupted.
-    /// `syscall` leaves the pc in rcx, and a fault sets the resume flag, as an unfinished `rep` does.
+    /// `syscall` leaves the pc in rcx.
     #[inline(always)]
     pub fn is_at_entry(&self) -> bool {
-        const RESUME: usize = 1 << 16;
-        self.get(RCX) == self.get(Register::PC) || self.cpu_flags() & RESUME != 0
+        self.get(Register::RCX) == self.get(Register::PC)
+            || self.cpu_flags() & Self::RESUME_FLAG != 0
     }
 
     pub fn entry_key(&self) -> u64 {
-        entry_key([RCX, RDI, Register::SP, Register::PC].map(|register| self.get(register)))
+        entry_key(
+            [Register::RCX, RDI, Register::SP, Register::PC].map(|register| self.get(register)),
+        )
     }
 }

@@ -45,6 +45,8 @@ pub struct Lookahead<'a> {
     pub pc: usize,
     /// Whether the frame pointer was restored on the way.
     pub left_frame: bool,
+    /// Whether it has met code of a kind that takes scratch space below its frame.
+    pub may_use_scratch: bool,
     values: [Option<usize>; REGISTERS],
     /// A bit for each register whose value is in `values` rather than in `start`.
     written: u16,
@@ -61,6 +63,7 @@ impl<'a> Lookahead<'a> {
             branches,
             pc: start.pc,
             left_frame: false,
+            may_use_scratch: false,
             values: [None; REGISTERS],
             written: 0,
             stores: [(0, None); REMEMBERED_STORES],
@@ -129,6 +132,7 @@ impl<'a> Lookahead<'a> {
     fn apply(&mut self, effect: Effect, mut next: usize) -> Result<(), Stop> {
         match effect {
             Effect::None => {}
+            Effect::OldFloat => self.may_use_scratch = true,
             Effect::Clobber(register) => self.set(register, None),
             Effect::Push(register) => {
                 let value = register.and_then(|register| self.register(register));

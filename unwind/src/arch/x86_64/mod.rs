@@ -1,10 +1,14 @@
 mod calls;
 mod context;
+mod control;
 mod copies;
 mod decode;
 mod entries;
+pub(crate) mod go;
 mod guarded;
+mod inference;
 mod lookahead;
+mod paths;
 mod prologue;
 mod sleeps;
 
@@ -13,10 +17,13 @@ use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _rdtsc};
 
 pub use calls::{call_on_stack, syscall};
 pub use context::{Context, Register};
+pub use control::{Control, Skid, callee};
 pub use copies::{AtCall, Home, trace_variable};
 pub use decode::{call_target, decoder_address, follows_call};
 pub use entries::{ENTRY_REGISTERS, entry_key};
 pub(crate) use guarded::{compare_and_store, copy, load_8, load_16, load_32, load_64};
+pub use inference::sp_at_call;
+pub(crate) use inference::{Inference, infer};
 pub use lookahead::{Branches, Lookahead, Stop};
 pub(crate) use prologue::frame_pointer_height;
 pub use sleeps::Sleep;

@@ -37,7 +37,8 @@ impl DartResolver {
     fn compiled(&mut self, address: usize, writer: &mut StreamWriter) -> Option<Id<Location>> {
         let snapshot = self.snapshots.containing(address)?;
         let offset = (address - snapshot.range.start) as u64;
-        let name = snapshot.module.unnamed_frame(offset);
+        let start = snapshot.function_start(address).unwrap_or(address) - snapshot.range.start;
+        let name = snapshot.module.unnamed_frame(start as u64);
         let function = writer.function(FunctionName { name: &name, ..FunctionName::default() });
         let module = writer.module(&snapshot.module, snapshot.range.start as u64);
         let frames = [Frame::new(function, FrameKind::Dart)];

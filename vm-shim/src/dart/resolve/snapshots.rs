@@ -10,6 +10,7 @@ use stacktick_profile::Module;
 use stacktick_unwind::{memory, modules};
 
 use crate::dart::FIRST_CODE_END;
+use crate::extents::Extents;
 
 /// The sizes of its name and contents, its type, and its name.
 const BUILD_ID_NOTE: &[u8] = b"\x04\0\0\0\x10\0\0\0\x03\0\0\0GNU\0";
@@ -29,6 +30,24 @@ pub struct Snapshot {
     /// From the image's header, which has the virtual address 0, to the end of its code.
     pub range: Range<usize>,
     pub module: Module,
+    /// Empty if the image was unmapped before we met it.
+    code: Range<usize>,
+    extents: Extents,
+}
+
+impl Snapshot {
+    fn new(range: Range<usize>, path: String, build_id: Vec<u8>) -> Self {
+        let module = Module { path, build_id, file_stamp: None };
+        Self { range, module, code: 0..0, extents: Extents::default() }
+    }
+
+    /// It groups the frames of a snapshot that turns out to have no symbols.
+    pub fn function_start(&mut self, address: usize) -> Option<usize> {
+        if !self.code.contains(&address) {
+            return None;
+        }
+        Some(self.extents.around(address, self.code.clone())?.start)
+    }
 }
 
 /// They stay known when the VM unmaps them, which it does before the last samples are drained.
@@ -53,14 +72,14 @@ impl Snapshots {
         self.containing(address).is_none() && memory::read::<u8>(address).is_some()
     }
 
-    pub fn containing(&mut self, address: usize) -> Option<&Snapshot> {
+    pub fn containing(&mut self, address: usize) -> Option<&mut Snapshot> {
         if !self.known.iter().any(|snapshot| snapshot.range.contains(&address)) {
             let read = || fs::read("/proc/thread-self/maps").unwrap_or_default();
             let maps = self.maps.get_or_insert_with(|| String::from_utf8_lossy(&read()).into());
             let gone = || once_loaded(address).or_else(|| once_appended(address));
             self.known.push(mapped(maps, address).or_else(gone)?);
         }
-        self.known.iter().find(|snapshot| snapshot.range.contains(&address))
+        self.known.iter_mut().find(|snapshot| snapshot.range.contains(&address))
     }
 }
 
@@ -74,7 +93,7 @@ fn mapped(maps: &str, address: usize) -> Option<Snapshot> {
     let mut before = downwards.take_while(|mapping| mapping.1 == path).map(|it| it.0.start);
     let (start, build_id) = before.find_map(|start| Some((start, build_id(start)?)))?;
     let path = path.strip_suffix(" (deleted)").unwrap_or(path).to_owned();
-    Some(Snapshot { range: start..code.end, module: Module { path, build_id, file_stamp: None } })
+    Some(Snapshot { code: code.clone(), ..Snapshot::new(start..code.end, path, build_id) })
 }
 
 /// A snapshot that the loader had opened, and that a handler met before it was closed.
@@ -82,7 +101,7 @@ fn once_loaded(address: usize) -> Option<Snapshot> {
     let (_, loaded) = modules::all().rev().find(|(_, it)| it.range().contains(&address))?;
     let path = std::path::absolute(&*String::from_utf8_lossy(loaded.path())).ok()?;
     let (path, build_id) = (path.to_string_lossy().into_owned(), loaded.build_id().to_vec());
-    Some(Snapshot { range: loaded.range(), module: Module { path, build_id, file_stamp: None } })
+    Some(Snapshot::new(loaded.range(), path, build_id))
 }
 
 /// The snapshot at the end of the executable, which a short program unmaps before any drain.
@@ -100,7 +119,7 @@ fn once_appended(address: usize) -> Option<Snapshot> {
         end.checked_sub(word(code, SEGMENT_ADDRESS)?)?.checked_sub(word(code, SEGMENT_SIZE)?)?;
     (start.is_multiple_of(PAGE) && (start..end).contains(&address)).then_some(())?;
     let path = fs::read_link(EXECUTABLE).ok()?.to_string_lossy().into_owned();
-    Some(Snapshot { range: start..end, module: Module { path, build_id, file_stamp: None } })
+    Some(Snapshot::new(start..end, path, build_id))
 }
 
 fn build_id(image: usize) -> Option<Vec<u8>> {

@@ -3,6 +3,7 @@
 mod awaiters;
 mod methods;
 mod pool;
+mod running;
 pub mod stubs;
 pub mod threads;
 
@@ -10,6 +11,7 @@ use rustc_hash::FxHashMap;
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Frame, FrameKind, Id, Location, Marker};
 use stacktick_sampler::{Header, RawFrame};
+use stacktick_unwind::arch::Skid;
 use stacktick_unwind::modules::Module;
 
 use self::methods::Methods;
@@ -17,6 +19,7 @@ use super::code::Blob;
 use super::method::Method;
 use super::walk::frames::{JavaFrame, Part, Position};
 use super::{Layout, collections, scopes, walk};
+use crate::skid::Skids;
 use crate::{Resolver, ThreadDescription, java};
 
 /// Recompiled methods add frames without adding to the writer's tables, so we keep our own bound.
@@ -29,13 +32,14 @@ pub struct HotSpotResolver {
     lasting: FxHashMap<RawFrame, Id<Location>>,
     /// By the method's serial number, and the bytecode index.
     interpreted: FxHashMap<(u32, Option<u32>), Id<Location>>,
+    skids: Skids,
     has_drained: bool,
 }
 
 impl HotSpotResolver {
     pub fn new(layout: &'static Layout) -> Self {
-        let (methods, lasting, interpreted) = Default::default();
-        Self { layout, methods, lasting, interpreted, has_drained: false }
+        let (methods, lasting, interpreted, skids) = Default::default();
+        Self { layout, methods, lasting, interpreted, skids, has_drained: false }
     }
 
     fn interpreted(
@@ -61,15 +65,9 @@ impl HotSpotResolver {
         ticks: u64,
         writer: &mut StreamWriter,
     ) -> Option<Id<Location>> {
-        const TOP_LEVEL: u8 = 4;
         nmethod.is_still(compile_id).then_some(())?;
-        let kind = if nmethod.level()? == TOP_LEVEL { FrameKind::C2 } else { FrameKind::C1 };
-        let scopes = methods_at(nmethod, offset, position)?;
-        let scopes = match part {
-            Part::Whole => &scopes,
-            Part::Inner(depth) => scopes.get(..depth.into())?,
-            Part::Outer(depth) => scopes.get(depth.into()..)?,
-        };
+        let kind = if nmethod.is_by_c2()? { FrameKind::C2 } else { FrameKind::C1 };
+        let scopes = methods_at(nmethod, offset, position, part)?;
         let frames = scopes.iter().rev().enumerate().map(|(depth, &(method, index))| {
             let frame = self.methods.compiled(method, ticks, writer)?.frame(method, index, kind);
             Some(Frame { inlined: depth > 0, ..frame })
@@ -135,6 +133,13 @@ impl Resolver for HotSpotResolver {
         Some(*self.lasting.entry(raw).or_insert(found.unwrap_or_else(|| unloaded(writer))))
     }
 
+    fn blame(&mut self, top: RawFrame, skid: Skid) -> RawFrame {
+        let frame = JavaFrame::from_raw(top);
+        let moved =
+            frame.and_then(|top| running::step_back(self.layout, top, skid, &mut self.skids));
+        moved.map_or(top, RawFrame::from)
+    }
+
     fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription) {
         threads::describe(self.layout, sample, thread);
     }
@@ -146,16 +151,24 @@ fn methods_at(
     nmethod: Blob,
     offset: u32,
     position: Position,
+    part: Part,
 ) -> Option<Vec<(Method, Option<u32>)>> {
     let own = nmethod.method()?;
-    let scopes: Vec<_> = scopes::at(nmethod, offset, position).collect();
+    let all: Vec<_> = scopes::at(nmethod, offset, position).collect();
+    if !all.last().is_some_and(|last| last.is_outermost()) {
+        return matches!(part, Part::Whole).then(|| vec![(own, None)]);
+    }
+    let (inner, outer) = match part {
+        Part::Whole => (&all[..], &[][..]),
+        Part::Inner(depth) | Part::Outer(depth) => all.split_at_checked(depth.into())?,
+    };
+    let scopes = match (part, position) {
+        (Part::Outer(_), _) => outer.to_vec(),
+        (_, Position::Interrupted) => running::certain_scopes(nmethod, offset, inner, outer),
+        _ => inner.to_vec(),
+    };
     // Redefinition gives an nmethod's scopes the old methods, and the nmethod a new one.
-    Some(match scopes.last() {
-        Some(last) if last.is_outermost() => {
-            scopes.iter().map(|scope| (scope.method, scope.index)).collect()
-        }
-        _ => vec![(own, None)],
-    })
+    Some(scopes.iter().map(|scope| (scope.method, scope.index)).collect())
 }
 
 fn unloaded(writer: &mut StreamWriter) -> Id<Location> {

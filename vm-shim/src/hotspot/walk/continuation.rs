@@ -4,12 +4,12 @@
 use stacktick_sampler::Marker;
 use stacktick_unwind::Cursor;
 use stacktick_unwind::arch::{self, WORD};
-use stacktick_unwind::memory::read;
+use stacktick_unwind::memory::{follow, read};
 
 use super::callers::{SENDER_SP_SLOT, caller_by_size};
 use super::frames::{Position, VmThread};
 use super::sites::{Role, Site};
-use super::{BROKEN, Next, Walk, virtual_names};
+use super::{BROKEN, Next, Walk, virtual_names, x86_64};
 use crate::hotspot::code::Blob;
 use crate::hotspot::fields::Field;
 use crate::hotspot::heap::{Heap, Moving, Object};
@@ -94,6 +94,47 @@ impl Walk<'_, '_> {
             let name = heap.string(heap.field(thread, &THREAD_NAME).ok()??, buffer)?;
             heap.is_undisturbed().then_some(name.len())
         })
+    }
+
+    /// The stack holds no frame of the virtual thread that is ready to be walked. Nor does the
+    /// heap, once the VM has begun to copy the last of them, and that is the carrier's work.
+    #[cold]
+    pub(super) fn thawing(&mut self, stubs: Blob) -> Next {
+        let depth = self.stack.depth();
+        match self.frozen_frames() {
+            Next::Failed(Marker::BROKEN) if self.stack.depth() == depth => {
+                self.carrier(stubs).map_or(BROKEN, Next::Settled)
+            }
+            next => next,
+        }
+    }
+
+    /// The caller of `Continuation.enterSpecial`, whose own frame holds only data that it has set.
+    fn carrier(&mut self, stubs: Blob) -> Option<Cursor> {
+        const LARGEST_ENTRY: usize = 24 * WORD;
+        let field = x86_64::continuation_entry_field(stubs.code_start()?..stubs.range()?.end)?;
+        let entry = follow(self.thread?.1 + field)?;
+        let sizes = (2 * WORD..LARGEST_ENTRY).step_by(2 * WORD);
+        let mut callers = sizes.filter_map(|size| caller_by_size(entry, size));
+        let caller = callers.find(|caller| self.is_return_point(caller))?;
+        let entered = arch::call_target(caller.pc)
+            .and_then(|pc| Site::of(self.code.blob_at(self.layout, pc)?, pc))
+            .filter(|site| site.role == Role::EntersContinuation);
+        if let Some(site) = entered {
+            self.stack.push(site.frame(Position::OutsideBody));
+        }
+        self.note_thread(false);
+        Some(caller)
+    }
+
+    /// A freeze moves the anchor to the carrier's frames one field at a time.
+    pub(super) fn is_half_moved(&self, anchored: &Cursor, caller: &Cursor) -> bool {
+        const LARGEST_YIELD: usize = 256;
+        anchored.sp != caller.sp
+            && anchored.pc.abs_diff(caller.pc) < LARGEST_YIELD
+            && !self.code.interpreter.contains(&caller.pc)
+            && Site::at(self.layout, self.code, caller)
+                .is_some_and(|site| site.role == Role::Yields)
     }
 
     #[cold]

@@ -16,6 +16,7 @@ mod top_compiled;
 mod top_interpreted;
 mod top_stub;
 pub mod virtual_names;
+mod x86_64;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -178,6 +179,10 @@ impl Walk<'_, '_> {
                 None => BROKEN,
             }
         };
+        if matches!(next, Next::Native(_)) {
+            // The VM's own C++ called a stub, and the anchor is for the Java frames beyond it.
+            return next;
+        }
         self.certain_depth = Some(self.stack.depth());
         match (next, self.take_anchor(frame)) {
             (Next::Failed(_), Some(anchored)) if anchored.sp > frame.sp => self.resume_at(anchored),

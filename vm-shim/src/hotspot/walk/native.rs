@@ -30,6 +30,9 @@ impl Walk<'_, '_> {
             step,
             self.take_anchor(&cursor).filter(|_| !cursor.is_interrupted() || step == Step::Failed),
         ) {
+            (Step::Caller, Some(frame)) if self.is_half_moved(&frame, &cursor) => {
+                Next::Settled(cursor)
+            }
             (Step::Caller, Some(frame)) => self.resume_at(frame),
             (Step::Caller, None) => Next::Unsettled(cursor),
             (_, Some(frame)) => {

@@ -1,17 +1,20 @@
 //! The innermost frame, when it is a compiled method's.
 
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{Branches, Lookahead, Register, Stop, WORD};
+use stacktick_unwind::arch::{self, Branches, Lookahead, Register, Stop, WORD};
 
+use super::callers::caller_by_size;
 use super::frames::Position;
 use super::sites::{Role, Site};
 use super::{Next, Walk};
 use crate::hotspot::code::Blob;
+use crate::hotspot::scopes;
 
 /// An epilogue, a slow path's saving of registers and an on-stack entry all touch the stack
 /// pointer within fewer instructions than this.
 const QUIET_STEPS: u32 = 10;
 const MOST_STEPS: u32 = 160;
+const FRAME_ALIGNMENT: usize = 16;
 
 impl Walk<'_, '_> {
     pub(super) fn top_compiled(&mut self, frame: &Cursor, blob: Blob) -> Option<Next> {
@@ -19,6 +22,7 @@ impl Walk<'_, '_> {
         let found = [Branches::FallThrough, Branches::TakeForward]
             .into_iter()
             .find_map(|branches| self.caller_ahead(frame, blob, site.frame_size, branches));
+        let found = found.or_else(|| self.caller_of_intrinsic(frame, blob, site.frame_size));
         let (caller, is_whole) = found.unzip();
         // A trampoline at the end of the method was called by the method itself.
         let is_trampoline = frame.pc >= blob.stubs_start()?
@@ -47,6 +51,24 @@ impl Walk<'_, '_> {
             self.freezing = caller.map(|caller| (self.stack.depth(), caller.pc));
         }
         caller.map(Next::Settled)
+    }
+
+    /// Intrinsics such as `String.indexOf` move the stack pointer for long stretches. It is the
+    /// frame's own again at any safepoint, and at the return.
+    #[cold]
+    fn caller_of_intrinsic(
+        &self,
+        frame: &Cursor,
+        blob: Blob,
+        frame_size: usize,
+    ) -> Option<(Cursor, bool)> {
+        let body = blob.frame_complete()?..blob.stubs_start()?;
+        let is_safepoint = |pc: usize| scopes::at_safepoint(blob, (pc - blob.1) as u32).is_some();
+        let caller = match arch::sp_at_call(frame, body.clone(), &is_safepoint) {
+            Some(sp) if sp >= frame.sp => caller_by_size(sp, frame_size)?,
+            _ => frame.inferred_caller(&body)?,
+        };
+        self.is_return_point(&caller).then_some((caller, caller.sp >= frame.sp + frame_size))
     }
 
     /// The caller, and whether the frame is still there at the pc.
@@ -93,6 +115,9 @@ impl Walk<'_, '_> {
                 Stop::OutOfSteps | Stop::Entered if quiet < QUIET_STEPS => {}
                 Stop::Call => has_called = ahead.pass_call().is_some(),
                 _ if is_in_prologue => return None,
+                _ if ahead.may_use_scratch || !body_sp.is_multiple_of(FRAME_ALIGNMENT) => {
+                    return None;
+                }
                 _ => {
                     let caller = ahead.frame_at(body_sp, frame_size).filter(|_| frame_size > 0)?;
                     return self.is_return_point(&caller).then_some((caller, true));

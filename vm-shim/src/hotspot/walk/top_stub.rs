@@ -17,8 +17,7 @@ impl Walk<'_, '_> {
     pub(super) fn top_stub(&mut self, frame: &Cursor, blob: Blob) -> Next {
         self.push_stub(frame.pc, blob);
         if self.is_continuation_stub(blob) {
-            // The stack holds no frame of the virtual thread that is ready to be walked.
-            return self.frozen_frames();
+            return self.thawing(blob);
         }
         let ahead = |branches| self.stub_caller_ahead(frame, blob, branches);
         // The frame pointer of a stub without a frame is its caller's, and would skip the caller.
@@ -26,7 +25,15 @@ impl Walk<'_, '_> {
         let by_frame_pointer =
             || self.checked(caller_by_frame_pointer(frame).filter(|_| !is_interpreters())?);
         let next = ahead(Branches::TakeForward).or_else(|| ahead(Branches::FallThrough));
-        next.or_else(by_frame_pointer).unwrap_or(BROKEN)
+        // Long intrinsics use the frame pointer's register for their own ends.
+        let inferred = || {
+            let caller = frame.inferred_caller(&blob.range()?)?;
+            // The interpreter's entry for an intrinsic has no frame, so its pointer proves nothing.
+            let is_in_interpreter =
+                self.code.interpreter.contains(&caller.pc) && arch::follows_call(caller.pc);
+            if is_in_interpreter { Some(Next::Unsettled(caller)) } else { self.checked(caller) }
+        };
+        next.or_else(by_frame_pointer).or_else(inferred).unwrap_or(BROKEN)
     }
 
     /// The VM's own C++ calls stubs too.

@@ -40,7 +40,7 @@ pub fn is_run_in(nmethod: Blob) -> bool {
     scopes::candidates(nmethod).any(|method| Boundary::known(method).is_some())
 }
 
-fn boundary_in(scope: Scope) -> Option<Boundary> {
+pub fn boundary_in(scope: Scope) -> Option<Boundary> {
     Boundary::at(scope.method, || scope.bytecode())
 }
 

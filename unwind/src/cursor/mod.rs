@@ -1,7 +1,9 @@
 //! A position in a stack, and the step from it to its caller.
 
-use crate::arch::{self, Branches, Context, Lookahead, Register, Stop, WORD};
-use crate::eh_frame::{FrameAddress, Saved};
+mod uncovered;
+
+use crate::arch::{self, Context, Register, Skid, WORD};
+use crate::eh_frame::{FrameAddress, Row, Saved};
 use crate::memory::read;
 use crate::modules::{self, ModuleId};
 use crate::rule::{self, Rule, Way};
@@ -12,9 +14,6 @@ use crate::{PcCache, digest};
 static CALLER_RULES: PcCache<1024> = PcCache::new();
 static TOP_RULES: PcCache<256> = PcCache::new();
 
-/// A frame pointer further than this above the stack pointer is taken for something else.
-const LARGEST_UNCOVERED_FRAME: usize = 1 << 20;
-const LOOKAHEAD_STEPS: u32 = 48;
 const NO_MODULE: ModuleId = ModuleId(u16::MAX);
 
 /// Not for a handler.
@@ -123,13 +122,19 @@ impl Cursor {
         }
     }
 
+    /// What tells which instruction was running, if the frame was interrupted.
+    #[inline(always)]
+    pub fn skid(&self) -> Skid {
+        Skid::of(self.context, self.pc).unwrap_or(Skid::NONE)
+    }
+
     /// The address of the kernel's context, if the frame was interrupted.
     pub(crate) fn context(&self) -> Option<usize> {
         self.is_interrupted().then_some(self.context)
     }
 
     /// Describes the present frame, and moves to its caller. There is no frame where the cursor
-    /// turns out not to point at code.
+    /// turns out not to point at code, or at a function that has yet to be entered.
     #[inline(always)]
     pub fn step(&mut self) -> (Option<NativeFrame>, Step) {
         let address = self.address();
@@ -138,7 +143,7 @@ impl Cursor {
             if !is_code {
                 return (None, if self.pc == 0 { Step::Root } else { Step::Failed });
             }
-            return (Some(NativeFrame { module: None, address }), self.leave_uncovered());
+            return (Some(NativeFrame { module: None, address }), self.leave_generated());
         };
         let mut frame = NativeFrame { module: Some(rule.module()), address };
         let moved = |moved: Option<()>| moved.map_or(Step::Failed, |()| Step::Caller);
@@ -147,11 +152,11 @@ impl Cursor {
             Way::FromFp => moved(self.leave(self.fp, rule)),
             Way::Complex => moved(self.leave_by_row(rule.module())),
             Way::Root => Step::Root,
-            Way::Uncovered => self.leave_uncovered(),
             way @ (Way::SignalReturn | Way::PlantedRoot) => {
                 frame.address = self.pc;
                 if way == Way::PlantedRoot { Step::Root } else { moved(self.leave_signal()) }
             }
+            _ => return self.step_uncovered(frame, rule),
         };
         (Some(frame), step)
     }
@@ -178,7 +183,10 @@ impl Cursor {
             // A new place at the top foretells new callers.
             CALLER_RULES.prefetch_pages();
         }
-        let (key, rule) = (address as u64, Rule::find(address, is_caller)?);
+        let (key, mut rule) = (address as u64, Rule::find(address, is_caller)?);
+        if rule.way() == Way::Uncovered {
+            rule = self.infer_rule(rule).unwrap_or(rule);
+        }
         if is_caller {
             CALLER_RULES.insert(key, rule.0)
         } else {
@@ -215,6 +223,11 @@ impl Cursor {
     #[cold]
     fn leave_by_row(&mut self, module: ModuleId) -> Option<()> {
         let row = rule::row_in(modules::get(module)?, self.address())?.row;
+        *self = self.caller_by_row(&row)?;
+        Some(())
+    }
+
+    fn caller_by_row(&self, row: &Row) -> Option<Self> {
         let register = |register| self.register(register);
         let frame = match row.frame_address {
             FrameAddress::Register(from, by) => register(from)?.wrapping_add(by as usize),
@@ -235,8 +248,7 @@ impl Cursor {
         let base_at =
             if row.base == Saved::Unchanged { Some(self.base_at) } else { place(row.base) };
         let pc = value(row.return_address).filter(|&pc| (pc, frame) != (self.pc, self.sp))?;
-        *self = Self { base_at: base_at.unwrap_or(0), ..Self::at_return(pc, frame, fp) };
-        Some(())
+        Some(Self { base_at: base_at.unwrap_or(0), ..Self::at_return(pc, frame, fp) })
     }
 
     #[cold]
@@ -250,47 +262,5 @@ impl Cursor {
         let saved = |register| read(Context::slot(context, register));
         let (pc, sp, fp) = (saved(Register::PC)?, saved(Register::SP)?, saved(Register::FP)?);
         Some(Self::interrupted(pc, sp, fp, context))
-    }
-
-    /// Leaves code that has no unwind rules.
-    #[cold]
-    pub fn leave_uncovered(&mut self) -> Step {
-        if self.fp == 0 && self.came_by_frame_pointer {
-            return Step::Root;
-        }
-        let ahead = if self.is_interrupted() { self.caller_ahead() } else { None };
-        let Some(caller) = ahead.or_else(|| self.by_frame_pointer()) else { return Step::Failed };
-        *self = caller;
-        Step::Caller
-    }
-
-    /// In a prologue, an epilogue or a frameless leaf the frame pointer is still the caller's,
-    /// and following it would skip the caller.
-    fn caller_ahead(&self) -> Option<Self> {
-        [Branches::FallThrough, Branches::TakeForward].into_iter().find_map(|branches| {
-            let mut ahead = Lookahead::new(self, 0..usize::MAX, branches);
-            let caller = match ahead.run(&mut { LOOKAHEAD_STEPS }) {
-                Stop::Return | Stop::ImportJump => ahead.caller(),
-                Stop::Entered => ahead.caller_of_entered(),
-                _ => None,
-            };
-            caller.filter(|caller| caller.sp > self.sp && arch::follows_call(caller.pc))
-        })
-    }
-
-    /// The caller, if the frame pointer leads up the stack to a return address.
-    pub fn by_frame_pointer(&self) -> Option<Self> {
-        let size = self.fp.checked_sub(self.sp)?;
-        (self.fp.is_multiple_of(WORD) && size < LARGEST_UNCOVERED_FRAME).then_some(())?;
-        let (fp, pc) = (read(self.fp)?, read::<usize>(self.fp + WORD)?);
-        // Go ends a goroutine's chain with a null frame pointer and a planted return address.
-        let is_planted = || {
-            let way = Rule::find(pc.wrapping_sub(1), true).map(Rule::way);
-            matches!(way, Some(Way::SignalReturn | Way::PlantedRoot))
-                || fp == 0 && way == Some(Way::Uncovered)
-        };
-        let caller = Self::at_return(pc, self.fp + 2 * WORD, fp);
-        (arch::follows_call(pc) || is_planted())
-            .then_some(Self { came_by_frame_pointer: true, ..caller })
     }
 }
