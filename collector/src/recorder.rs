@@ -300,7 +300,8 @@ impl Recorder {
             names.begin_drain(now);
             let reader = |record: sampler::Record| {
                 let header = record.header;
-                cpu.agent_inline += clock.length_of(header.walk_ticks.into());
+                cpu.agent_inline +=
+                    clock.length_of(u64::from(header.walk_time) * sampler::Header::WALK_UNIT);
                 let sample = WrittenSample {
                     unix_us: clock.unix_us(header.ticks),
                     weight: header.weight,

@@ -135,7 +135,8 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
     merged.warned_events.extend(source.warned_events);
     let audit = &mut merged.audit;
     audit.charged_ns = audit.charged_ns.saturating_add(used);
-    audit.start_and_exit_ns = audit.start_and_exit_ns.saturating_add(source.audit.start_and_exit_ns);
+    audit.start_and_exit_ns =
+        audit.start_and_exit_ns.saturating_add(source.audit.start_and_exit_ns);
     audit.add_escapes(source.audit.escapes);
 }
 

@@ -2,22 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use stacktick_profile::query::{CallTree, Tally};
-use stacktick_profile::{Event, Unit};
+use stacktick_profile::Unit;
 
-use super::statistics::{Design, Estimate, Judge, Reading};
-
-/// One file's chosen samples.
-pub struct Run {
-    pub event: Event,
-    pub tree: CallTree,
-}
-
-impl Run {
-    pub fn total(&self) -> f64 {
-        self.tree.total.weight as f64 * self.event.period as f64
-    }
-}
+use super::run::Run;
+use super::statistics::{Design, Estimate, Judge, Reading, Spread};
 
 pub struct Row<'a> {
     pub name: &'a str,
@@ -40,11 +28,18 @@ impl<'a> Comparison<'a> {
     pub fn new(runs: &'a [Run], runs_before: usize, are_shares: bool) -> Self {
         let (before, after) = runs.split_at(runs_before);
         let sample_size = |side: &[Run]| {
-            let totals = side.iter().map(|run| read(run, &run.tree.total, are_shares));
+            let totals = side.iter().map(|run| run.read_whole(are_shares));
             totals.map(|total| total.variance / total.value).sum::<f64>() / side.len() as f64
         };
         let sample_sizes = [before, after].map(sample_size);
-        let design = Design { runs: [before.len(), after.len()], sample_sizes, are_shares };
+        let spread = match runs.len() {
+            2 if runs.iter().all(Run::has_times) => Spread::OverTime,
+            2 => Spread::Unknown,
+            _ => Spread::BetweenRuns,
+        };
+        let is_counted = runs.iter().all(|run| run.tree.total.is_counted());
+        let counts = [before.len(), after.len()];
+        let mut design = Design { runs: counts, sample_sizes, are_shares, is_counted, spread };
 
         let mut readings = BTreeMap::new();
         for (index, run) in runs.iter().enumerate() {
@@ -52,9 +47,12 @@ impl<'a> Comparison<'a> {
                 let none = || [(); 2].map(|()| vec![Reading::default(); runs.len()]);
                 let name = run.tree.labels[row.label].text.as_str();
                 let [own, total] = readings.entry(name).or_insert_with(none);
-                own[index] = read(run, &row.own, are_shares);
-                total[index] = read(run, &row.total, are_shares);
+                [own[index], total[index]] = run.read(&row, are_shares);
             }
+        }
+        if spread == Spread::Unknown && is_counted {
+            let plain = Vec::from_iter(readings.values().map(|[own, _]| design.estimate(own)));
+            design.spread = Spread::among_functions(plain.iter());
         }
         let mut rows: Vec<_> = readings
             .into_iter()
@@ -69,8 +67,7 @@ impl<'a> Comparison<'a> {
             size(&b.own).total_cmp(&size(&a.own)).then(size(&b.total).total_cmp(&size(&a.total)))
         });
 
-        let totals: Vec<_> =
-            runs.iter().map(|run| read(run, &run.tree.total, are_shares)).collect();
+        let totals: Vec<_> = runs.iter().map(|run| run.read_whole(are_shares)).collect();
         let whole = design.estimate(&totals);
         let judge = Judge::new(design, rows.iter().flat_map(Row::estimates).chain([&whole]));
         Self { runs, design, judge, whole, rows }
@@ -118,9 +115,4 @@ impl Row<'_> {
         let calls = (self.own.before, self.own.after) != (self.total.before, self.total.after);
         [&self.own].into_iter().chain(calls.then_some(&self.total))
     }
-}
-
-fn read(run: &Run, tally: &Tally, as_share: bool) -> Reading {
-    let scale = if as_share { 1.0 / run.tree.total.weight as f64 } else { run.event.period as f64 };
-    Reading { value: tally.weight as f64 * scale, variance: tally.squares * scale * scale }
 }

@@ -1,6 +1,7 @@
 //! `stacktick diff`.
 
 mod comparison;
+mod run;
 #[cfg(test)]
 mod simulations;
 mod statistics;
@@ -15,10 +16,11 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, bail};
 use regex::Regex;
 use stacktick_flamegraph::{Change, write_diff_svg};
-use stacktick_profile::query::{CallTree, Spelling};
+use stacktick_profile::query::Spelling;
 use stacktick_profile::{Event, Id, Profile, merge};
 
-use self::comparison::{Comparison, Row, Run};
+use self::comparison::{Comparison, Row};
+use self::run::Run;
 use crate::input::Loader;
 use crate::output;
 use crate::report::{Format, parse_rows};
@@ -26,6 +28,9 @@ use crate::selection::SelectionArgs;
 use crate::words::percent;
 
 const GATE_FAILED_STATUS: u8 = 1;
+/// The events of folded text with two counts.
+const COLUMNS: [&str; 2] = ["before", "after"];
+const TWO_PROFILES: &str = "for several runs a side, write --before FILE... --after FILE...";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,7 +47,8 @@ The exit status is 1 if --fail-above is exceeded, and 2 on an error.";
 #[command(after_help = EXAMPLES, override_usage = "stacktick diff [OPTIONS] BEFORE AFTER\n       \
                                 stacktick diff [OPTIONS] --before FILE... --after FILE...")]
 pub struct Args {
-    /// The earlier and the later profile, in any format that `report` reads
+    /// The earlier and the later profile, in any format that `report` reads, or one folded file
+    /// with two counts on each line
     #[arg(value_name = "BEFORE AFTER", conflicts_with_all = ["before", "after"])]
     pair: Vec<PathBuf>,
     /// Runs before the change, a file each
@@ -85,15 +91,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let spelling = Spelling { lines: args.lines, ..Spelling::default() };
     let (mut runs, mut drawn) = (Vec::<Run>::new(), Vec::new());
     for file in &files {
-        let profile = args.load(file, runs.first().map(|run| (&*files[0], &run.event)))?;
-        let event = profile.events.rows()[0].clone();
-        runs.push(Run { event, tree: CallTree::new(&profile, spelling) });
+        let column = (args.pair.len() == 1).then(|| COLUMNS[runs.len()]);
+        let profile = args.load(file, column, runs.first().map(|run| (&*files[0], &run.event)))?;
+        runs.push(Run::new(&profile, spelling, files.len() == 2));
         // Otherwise only the call tree stays, so that many runs fit in memory.
         if wants_graph && runs.len() > before.len() {
             drawn.push(profile);
         }
     }
     let comparison = Comparison::new(&runs, before.len(), args.shares);
+    if args.fail_above.is_some() && !comparison.design.knows_noise() {
+        bail!("--fail-above cannot tell a change from noise, as {}", text::NO_COUNTS);
+    }
     let written = if wants_graph {
         let (after, changes) = (merge(drawn), colors(&comparison));
         output::write(path, |out| Ok(write_diff_svg(&after, spelling, &changes, out)?))
@@ -125,23 +134,35 @@ impl Args {
     fn sides(&self) -> Result<[&[PathBuf]; 2]> {
         match self.pair.len() {
             2 => Ok(self.pair.split_at(1).into()),
+            1 => Ok([&self.pair, &self.pair]),
             0 if !self.before.is_empty() => Ok([&self.before, &self.after]),
-            count => bail!(
-                "diff takes two profiles, not {count}; for several runs a side, write \
-                 --before FILE... --after FILE..."
-            ),
+            count => bail!("diff takes two profiles, not {count}; {TWO_PROFILES}"),
         }
     }
 
-    /// The chosen samples of one event, which must be like that of the `first` file.
-    fn load(&self, file: &Path, first: Option<(&Path, &Event)>) -> Result<Profile> {
+    /// The chosen samples of one event: the `column`, or one like that of the `first` file.
+    fn load(
+        &self,
+        file: &Path,
+        column: Option<&str>,
+        first: Option<(&Path, &Event)>,
+    ) -> Result<Profile> {
         let name = file.display();
         let mut profile = self.loader.load(file)?;
-        for warning in profile.warnings.drain(..) {
+        for warning in profile.warnings.drain(..).filter(|_| column.is_none()) {
             output::note(&format!("warning: {name}: {warning}"));
         }
         drop_run_specific_numbers(&mut profile);
         let is_present = |wanted: &&str| profile.events.rows().iter().any(|e| e.name == *wanted);
+        if let Some(column) = column {
+            if !COLUMNS.iter().all(is_present) {
+                bail!("diff takes two profiles, not 1; {TWO_PROFILES}");
+            }
+            let chosen = self.selection.apply_to_event(&profile, Some(column));
+            let mut chosen = chosen.with_context(|| format!("cannot compare {name}"))?;
+            chosen.events[Id::from_index(0)].name = "samples".into();
+            return Ok(chosen);
+        }
         let shared = first.map(|(_, event)| event.name.as_str()).filter(is_present);
         let own = self.selection.one_event(&profile);
         let event = self.selection.event.as_deref().or(shared).or(own.as_deref());

@@ -1,8 +1,10 @@
 //! The statistics, tried on seeded random profiles. `--nocapture` prints each figure.
 
-use stacktick_profile::query::{CallTree, ProfileBuilder, Spelling};
+use stacktick_profile::Sample;
+use stacktick_profile::query::{ProfileBuilder, Spelling};
 
-use super::comparison::{Comparison, Run};
+use super::comparison::Comparison;
+use super::run::Run;
 use super::statistics::Need;
 
 const FUNCTIONS: usize = 200;
@@ -40,10 +42,26 @@ struct Program {
     unsteadiness: f64,
     /// How many intervals pass between two samples.
     overrun: u64,
+    /// Samples of a function come so many at a time.
+    burst: usize,
+    file: File,
 }
 
-const USUAL: Program =
-    Program { samples: 2000.0, suspect_share: 0.03, unsteadiness: 0.0, overrun: 1 };
+#[derive(Clone, Copy, PartialEq)]
+enum File {
+    Recording,
+    /// It has no times, and takes each interval for a sample.
+    Folded,
+}
+
+const USUAL: Program = Program {
+    samples: 2000.0,
+    suspect_share: 0.03,
+    unsteadiness: 0.0,
+    overrun: 1,
+    burst: 1,
+    file: File::Recording,
+};
 const SLOWER: Program = Program { suspect_share: 0.08, ..USUAL };
 
 impl Program {
@@ -55,15 +73,21 @@ impl Program {
         for (index, (name, share)) in tail.chain([(SUSPECT.into(), self.suspect_share)]).enumerate()
         {
             let mean = self.samples * share * (self.unsteadiness * random.normal()).exp();
-            let count = random.poisson(mean / self.overrun as f64) as usize;
-            let sample =
-                builder.add(&["main", &format!("caller{}", index % 10), &name], self.overrun);
-            sample.time_ns = 1;
-            let samples = &mut builder.profile.samples;
-            samples.resize(samples.len() - 1 + count, samples[samples.len() - 1]);
+            let bursts = random.poisson(mean / self.overrun as f64 / self.burst as f64);
+            let model =
+                *builder.add(&["main", &format!("caller{}", index % 10), &name], self.overrun);
+            builder.profile.samples.pop();
+            for _ in 0..bursts {
+                let sample = match self.file {
+                    File::Recording => {
+                        Sample { time_ns: 1 + (random.uniform() * 1e9) as u64, ..model }
+                    }
+                    File::Folded => Sample { observations: self.overrun as u32, ..model },
+                };
+                builder.profile.samples.extend(vec![sample; self.burst]);
+            }
         }
-        let event = builder.profile.events.rows()[0].clone();
-        Run { event, tree: CallTree::new(&builder.profile, Spelling::default()) }
+        Run::new(&builder.profile, Spelling::default(), true)
     }
 }
 
@@ -120,6 +144,37 @@ fn a_longer_interval_or_overruns_on_one_side_raise_no_alarm() {
     let coarse = Program { overrun: 10, ..USUAL };
     assert!(Trial { before: coarse, ..EQUAL }.alarms("coarse before") <= 5);
     assert!(Trial { after: coarse, ..EQUAL }.alarms("coarse after") <= 5);
+}
+
+#[test]
+fn bursts_and_hidden_overruns_raise_no_alarm_and_hide_no_large_change() {
+    let bursty = Program { burst: 4, samples: 8000.0, ..USUAL };
+    let folded = Program { overrun: 4, samples: 8000.0, file: File::Folded, ..USUAL };
+    for (title, before) in [("bursts", bursty), ("folded", folded)] {
+        assert!(Trial { before, after: before, ..EQUAL }.alarms(title) <= 5);
+        let after = Program { suspect_share: 0.08, ..before };
+        assert!(Trial { before, after, ..EQUAL }.catches(title) >= 90);
+    }
+}
+
+#[test]
+fn a_phase_that_grows_is_not_taken_for_noise() {
+    let run = |parsing: u64| {
+        let mut builder = ProfileBuilder::default();
+        for (time, name) in (1..).zip(
+            [("start", 500), (SUSPECT, parsing), ("emit", 1400)]
+                .into_iter()
+                .flat_map(|(name, count)| (0..count).map(move |_| name)),
+        ) {
+            builder.add(&[name], 1).time_ns = time;
+        }
+        Run::new(&builder.profile, Spelling::default(), true)
+    };
+    let runs = [run(300), run(500)];
+    assert_eq!(
+        Vec::from_iter(Comparison::new(&runs, 1, false).grown_beyond(0.01).iter().map(|it| it.0)),
+        [SUSPECT]
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Whether a quantity really differs between two sets of runs.
 //!
-//! There are two kinds of noise. Sampling error is known from the counts. The spread between
-//! runs is known only where a side has several, and then roughly. A change must exceed both.
+//! There are two kinds of noise. Sampling error is known from the counts. The program's own
+//! unsteadiness is known only roughly, from a [`Spread`]. A change must exceed both.
 
 use statrs::distribution::{ChiSquared, ContinuousCDF, Normal, StudentsT};
 
@@ -12,12 +12,74 @@ const FEWEST_SAMPLES: f64 = 7.0;
 /// The normal quantile of an 80% chance to see a change that is real.
 const POWER_QUANTILE: f64 = 0.84;
 
+/// A run with timestamps is cut into so many equal stretches.
+pub const STRETCHES: usize = 32;
+/// A phase that begins and ends once is no noise, so its two steps are left out.
+const PHASE_STEPS: usize = 2;
+/// What the mean square of 31 normal steps keeps of itself without its two largest.
+const KEPT_OF_STEPS: f64 = 0.747;
+/// The functions that differ most may really have changed, so only this share of them counts.
+const CALMEST: f64 = 0.8;
+/// What the mean square of normal errors keeps of itself in that share.
+const KEPT_OF_FUNCTIONS: f64 = 0.438;
+const FEWEST_FUNCTIONS: usize = 10;
+
+/// What shows how much a quantity varies by itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spread {
+    BetweenRuns,
+    /// From one stretch of a run to the next.
+    OverTime,
+    /// Most functions have not changed, and yet differ by `factor` times their sampling error.
+    AmongFunctions {
+        factor: f64,
+        functions: usize,
+    },
+    Unknown,
+}
+
+impl Spread {
+    /// `estimates` are those of the functions' self weights.
+    pub fn among_functions<'a>(estimates: impl Iterator<Item = &'a Estimate>) -> Self {
+        let common = |it: &&Estimate| it.has_enough_samples && it.before > 0.0 && it.after > 0.0;
+        let estimates = Vec::from_iter(estimates.filter(common));
+        let functions = estimates.len();
+        if functions < FEWEST_FUNCTIONS {
+            return Self::Unknown;
+        }
+        // What all functions have in common is a change, and no noise.
+        let scale = sorted(estimates.iter().map(|it| it.after / it.before))[functions / 2];
+        let error =
+            |it: &&Estimate| (it.after - it.before * scale) / scale.sqrt() / it.sampling_error;
+        let squares = sorted(estimates.iter().map(|it| error(it).powi(2)));
+        let calmest = &squares[..(functions as f64 * CALMEST).round() as usize];
+        let factor =
+            (calmest.iter().sum::<f64>() / calmest.len() as f64 / KEPT_OF_FUNCTIONS).sqrt();
+        Self::AmongFunctions { factor, functions }
+    }
+}
+
+/// The variance of a sum, from the steps between its parts. A slow trend adds little to those.
+pub fn variance_over_time(parts: &[f64; STRETCHES]) -> f64 {
+    let squares = sorted(parts.windows(2).map(|pair| (pair[1] - pair[0]).powi(2)));
+    let kept = &squares[..squares.len() - PHASE_STEPS];
+    kept.iter().sum::<f64>() / kept.len() as f64 / KEPT_OF_STEPS / 2.0 * STRETCHES as f64
+}
+
+fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut values = Vec::from_iter(values);
+    values.sort_unstable_by(f64::total_cmp);
+    values
+}
+
 /// One quantity in one run.
 #[derive(Clone, Copy, Default)]
 pub struct Reading {
     pub value: f64,
     /// From sampling alone, as if samples arrived at random.
     pub variance: f64,
+    /// See [`variance_over_time`].
+    pub variance_over_time: f64,
 }
 
 /// What all the quantities of a comparison have in common. Pairs are before, then after.
@@ -28,6 +90,9 @@ pub struct Design {
     pub sample_sizes: [f64; 2],
     /// Values are shares of their run's total, and so cannot vary as much when near 1.
     pub are_shares: bool,
+    /// Every file says how many samples it has. Otherwise there is no sampling error to go by.
+    pub is_counted: bool,
+    pub spread: Spread,
 }
 
 /// One quantity before and after, not yet judged.
@@ -36,7 +101,7 @@ pub struct Estimate {
     /// Means over each side's runs.
     pub before: f64,
     pub after: f64,
-    /// Two standard errors of the change: from the counts, and from the spread between runs.
+    /// Two standard errors of the change: from the counts, and from the spread.
     sampling_error: f64,
     run_error: f64,
     has_enough_samples: bool,
@@ -61,20 +126,43 @@ impl Design {
         let expected = common * both(&|side| 1.0 / precision(side));
         let room = if self.are_shares { (1.0 - common).max(f64::EPSILON) } else { 1.0 };
 
+        let sampling_error =
+            if self.is_counted { (counted.max(expected) * room).sqrt() } else { 0.0 };
+
         let squares = both(&|side| sum(side, &|reading| (reading.value - means[side]).powi(2)));
-        let spread = squares / self.degrees_of_freedom().max(1.0);
+        let run_variance = match self.spread {
+            Spread::BetweenRuns => {
+                squares / self.degrees_of_freedom() * both(&|side| 1.0 / runs[side])
+            }
+            Spread::OverTime => both(&|side| sum(side, &|reading| reading.variance_over_time)),
+            Spread::AmongFunctions { factor, .. } => (factor * sampling_error).powi(2),
+            Spread::Unknown => 0.0,
+        };
         Estimate {
             before: means[0],
             after: means[1],
-            sampling_error: (counted.max(expected) * room).sqrt(),
-            run_error: (spread * both(&|side| 1.0 / runs[side])).sqrt(),
-            has_enough_samples: samples >= FEWEST_SAMPLES,
+            sampling_error,
+            run_error: run_variance.sqrt(),
+            has_enough_samples: if self.is_counted {
+                samples >= FEWEST_SAMPLES
+            } else {
+                self.knows_noise()
+            },
         }
     }
 
-    /// 0 with one run a side.
+    pub fn knows_noise(&self) -> bool {
+        self.is_counted || self.spread != Spread::Unknown
+    }
+
+    /// Those of the spread. Steps that overlap, and sums that are trimmed, have fewer than terms.
     fn degrees_of_freedom(&self) -> f64 {
-        (self.runs[0] + self.runs[1] - 2) as f64
+        match self.spread {
+            Spread::BetweenRuns => (self.runs[0] + self.runs[1] - 2) as f64,
+            Spread::OverTime => STRETCHES as f64,
+            Spread::AmongFunctions { functions, .. } => functions as f64 * 0.6,
+            Spread::Unknown => 0.0,
+        }
     }
 }
 
@@ -90,7 +178,7 @@ pub struct Judge {
     pub comparisons: usize,
     sampling_limit: f64,
     run_limit: f64,
-    /// The chance of a false alarm that the spread between runs may give each quantity.
+    /// The chance of a false alarm that the spread may give each quantity.
     run_rate: f64,
 }
 
@@ -110,6 +198,9 @@ impl Judge {
         let freedom = design.degrees_of_freedom();
         let unsteady = ChiSquared::new(freedom).map_or(0, |chi_squared| {
             let limit = (chi_squared.inverse_cdf(1.0 - FALSE_ALARM_RATE) / freedom).sqrt();
+            // One factor for all functions cannot tell the steady ones apart.
+            let has_one_factor = matches!(design.spread, Spread::AmongFunctions { .. });
+            let limit = if has_one_factor { 1.0 } else { limit };
             compared.iter().filter(|e| e.run_error > limit * e.sampling_error).count()
         });
         let run_rate = FALSE_ALARM_RATE / (unsteady + 1) as f64;
@@ -137,6 +228,9 @@ impl Judge {
         let samples = growth(self.sampling_limit, estimate.sampling_error);
         if self.margin(estimate) <= self.sampling_limit * estimate.sampling_error {
             return Need::Samples(samples);
+        }
+        if self.design.spread != Spread::BetweenRuns {
+            return Need::Samples(growth(self.run_limit, estimate.run_error));
         }
         // More runs lower the limit as well as the error, so try counts until one is enough.
         let [before, after] = self.design.runs.map(|runs| runs as f64);

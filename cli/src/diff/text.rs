@@ -3,12 +3,15 @@
 use anstyle::{AnsiColor, Style};
 use stacktick_profile::query::escape_for_terminal;
 
-use super::comparison::{Comparison, Row, Run};
-use super::statistics::{Estimate, FALSE_ALARM_RATE, Need};
+use super::comparison::{Comparison, Row};
+use super::run::Run;
+use super::statistics::{Estimate, FALSE_ALARM_RATE, Need, Spread};
 use crate::words::{FAINT, HEADING, HOT, amount, count, counted, percent};
 
 const COOL: Style = AnsiColor::Blue.on_default();
 const UNSETTLED_ROWS: usize = 3;
+pub const NO_COUNTS: &str =
+    "a file does not say how many samples it has; compare recordings, or give several runs a side";
 /// Where runs hardly differ, advice is given for a change of this share instead.
 const SMALLEST_OF_INTEREST: f64 = 0.01;
 
@@ -33,6 +36,9 @@ pub fn report(comparison: &Comparison, names: [String; 2], most_rows: usize) -> 
     }
 
     let [grown, shrunk, unsettled] = groups(comparison);
+    if !comparison.design.knows_noise() {
+        return text + &table(comparison, "Differences", Style::new(), &unsettled, most_rows);
+    }
     text += &table(comparison, "Grew", HOT, &grown, most_rows);
     text += &table(comparison, "Shrank", COOL, &shrunk, most_rows);
     let largest = &unsettled[..unsettled.len().min(UNSETTLED_ROWS)];
@@ -44,6 +50,9 @@ pub fn report(comparison: &Comparison, names: [String; 2], most_rows: usize) -> 
 }
 
 pub fn verdict(comparison: &Comparison) -> String {
+    if !comparison.design.knows_noise() {
+        return format!("none, as {NO_COUNTS}");
+    }
     let [grown, shrunk, _] = groups(comparison);
     if !(grown.is_empty() && shrunk.is_empty()) {
         let grown = counted(grown.len() as u64, "function");
@@ -92,6 +101,7 @@ fn describe(runs: &[Run]) -> String {
     let samples = counted(mean(runs, |run| run.tree.total.samples as f64).round() as u64, "sample");
     let total = amount(mean(runs, Run::total), event.unit);
     let mut text = match samples.starts_with(&format!("{total} sample")) {
+        _ if runs.iter().any(|run| !run.tree.total.is_counted()) => format!("{total} in all"),
         true => samples,
         false => format!("{samples}, {total} of {}", escape_for_terminal(&event.name)),
     };
@@ -140,6 +150,9 @@ fn change(comparison: &Comparison, estimate: &Estimate) -> String {
     }
     let [change, margin] = [estimate.change(), comparison.judge.margin(estimate)]
         .map(|v| comparison.relative(v) * 100.0);
+    if !comparison.design.knows_noise() {
+        return format!("{change:>+7.1}%");
+    }
     let mark = if comparison.judge.is_significant(estimate) { " *" } else { "" };
     format!("{change:>+7.1}% ±{margin:.1}{mark}")
 }
@@ -177,10 +190,15 @@ fn legend(comparison: &Comparison) -> String {
     text +=
         &format!("\n± is a {confidence:.0}% confidence interval, corrected for {comparisons}; ");
     text += "* marks a change beyond it.\n";
-    text + match comparison.runs.len() {
-        2 => {
-            "It covers sampling error only. To cover the spread between runs too, give several a side."
+    let covered = match comparison.design.spread {
+        Spread::BetweenRuns => {
+            return text + "It covers sampling error and the spread between runs.";
         }
-        _ => "It covers sampling error and the spread between runs.",
-    }
+        Spread::OverTime => "and the spread over time within each run",
+        Spread::AmongFunctions { .. } => "and the spread among the functions",
+        Spread::Unknown => "only",
+    };
+    text + &format!(
+        "It covers sampling error {covered}.\nTo cover the spread between runs too, give several a side."
+    )
 }

@@ -102,6 +102,28 @@ fn different_intervals_are_compared_by_time() {
 }
 
 #[test]
+fn a_file_with_two_counts_is_compared_with_itself() {
+    let scene = scene();
+    scene.write("both", "main;parse 60 160\nmain;print 400 250\nmain;rest 1540 1590\n");
+    assert_line(&scene.output("diff both"), "60 160 +5.0% ±2.3 * parse");
+}
+
+#[test]
+fn bytes_have_no_margin_until_several_runs_show_one() {
+    let scene = Scene::new();
+    for (name, parse) in
+        [("a1", 500), ("a2", 510), ("a3", 490), ("b1", 900), ("b2", 910), ("b3", 890)]
+    {
+        write_run(&scene, name, [parse << 20, 100 << 20, 1000 << 20]);
+    }
+    let report = scene.output("diff a1 b1");
+    assert_line(&report, "+25.0% parse");
+    assert!(!report.contains(['±', '*']), "{report}");
+    assert_eq!(scene.run("diff a1 b1 --fail-above 1%").status.code(), Some(2));
+    assert_line(&scene.output("diff --before a1 a2 a3 --after b1 b2 b3"), "1 function grew");
+}
+
+#[test]
 fn a_lambda_is_the_same_function_in_every_run() {
     let scene = Scene::new();
     scene.write("a", "App$$Lambda$14/0x0000000800c01000.run 500\nApp$$Lambda.0x00007f01.get 500\n");

@@ -27,7 +27,9 @@ impl Process {
         let first = self.command.first().filter(|word| !word.starts_with("/proc/"));
         let name = first.and_then(|word| file_name(word.split(": ").next()?).split(' ').next());
         // A login shell has a dash in front.
-        name.map(|name| name.trim_start_matches('-')).filter(|name| !name.is_empty()).unwrap_or(&self.name)
+        name.map(|name| name.trim_start_matches('-'))
+            .filter(|name| !name.is_empty())
+            .unwrap_or(&self.name)
     }
 
     /// The class, jar or source file that `java` was given.

@@ -107,7 +107,7 @@ impl Selection {
             let events = profile.events.rows().iter();
             let wanted: Vec<_> = events.map(|e| e.name.eq_ignore_ascii_case(name.trim())).collect();
             let keep = |sample: &Sample| wanted[sample.event.index()];
-            
+
             chosen.narrow("--event", keep, |all| choices(all.iter().map(|s| event(s).clone())))?;
         }
         if self.processes.is_empty() && self.threads.is_empty() && self.labels.is_empty() {

@@ -3,13 +3,22 @@
 use rustc_hash::FxHashMap;
 
 use super::{CallNode, CallTree, Label, Spelling, Tally, frame_name, process_name, thread_name};
-use crate::{Frame, FrameKind, Id, Location, Profile, StackNode, Table, Thread};
+use crate::{Frame, FrameKind, Id, Location, Profile, Sample, StackNode, Table, Thread};
 
 impl CallTree {
     pub fn new(profile: &Profile, spelling: Spelling) -> Self {
+        Self::of_samples(profile, &profile.samples, spelling)
+    }
+
+    /// For a part of the profile's samples.
+    pub fn of_samples<'a>(
+        profile: &Profile,
+        samples: impl IntoIterator<Item = &'a Sample>,
+        spelling: Spelling,
+    ) -> Self {
         let mut builder = TreeBuilder::new(profile, spelling);
         let mut roots = vec![None; profile.threads.len()];
-        for sample in &profile.samples {
+        for sample in samples {
             let root =
                 *roots[sample.thread.index()].get_or_insert_with(|| builder.root(sample.thread));
             let visit = builder.visit(root, sample.stack);

@@ -122,7 +122,11 @@ impl RunFile {
         let first = Chunks::new(&bytes[..length]).next().and_then(|chunk| chunk.message());
         let body = first.and_then(|it| wire::Body::decode(&it[..]).ok()).unwrap_or_default();
         Some(Opening {
-            start: if body.file_start_us > 0 { Duration::from_micros(body.file_start_us) } else { run },
+            start: if body.file_start_us > 0 {
+                Duration::from_micros(body.file_start_us)
+            } else {
+                run
+            },
             owner: (body.owner_pid, body.owner_start),
             is_renamed: body.is_renamed,
         })

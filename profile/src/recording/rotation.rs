@@ -90,5 +90,3 @@ impl RunFile {
         self.path.with_file_name(name)
     }
 }
-
-

@@ -34,12 +34,12 @@ pub struct Header {
     pub tid: u32,
     pub slot: u16,
     pub frames: u16,
-    /// What the handler spent on it, in the unit of `ticks`.
-    pub walk_ticks: u32,
+    /// What the handler spent on it, in units of [`Self::WALK_UNIT`] ticks.
+    pub walk_time: u16,
     /// How long the labels are that follow the frames.
     pub label_bytes: u16,
     /// The bits below.
-    pub flags: u8,
+    pub flags: u16,
     pub event: Event,
     /// Of the innermost frame.
     pub skid: arch::Skid,
@@ -47,9 +47,10 @@ pub struct Header {
 
 impl Header {
     /// Some of the thread's labels found no room.
-    pub const HAS_DROPPED_LABELS: u8 = 1;
+    pub const HAS_DROPPED_LABELS: u16 = 1;
     /// The outermost frame is a marker.
-    pub const HAS_FAILED: u8 = 2;
+    pub const HAS_FAILED: u16 = 2;
+    pub const WALK_UNIT: u64 = 16;
     pub(super) const EMPTY: Self = Self {
         ticks: 0,
         weight: 0,
@@ -59,7 +60,7 @@ impl Header {
         slot: 0,
         frames: 0,
         label_bytes: 0,
-        walk_ticks: 0,
+        walk_time: 0,
         flags: 0,
         event: Event::CPU,
         skid: arch::Skid::NONE,

@@ -109,9 +109,9 @@ fn take_sample(
         walk::walk(top, Some(context), stack);
     });
     room.header.skid = skid;
-    // Any longer, and the thread has lost its CPU meanwhile.
-    const LONGEST_WALK: u64 = 1 << 20;
-    room.header.walk_ticks = arch::ticks().wrapping_sub(room.header.ticks).min(LONGEST_WALK) as u32;
+    // One that takes longer than the field holds has lost its CPU meanwhile.
+    let walk_time = arch::ticks().wrapping_sub(room.header.ticks) / lanes::Header::WALK_UNIT;
+    room.header.walk_time = walk_time.try_into().unwrap_or(u16::MAX);
     depth
 }
 

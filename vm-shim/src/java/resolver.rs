@@ -4,6 +4,7 @@
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Id, Location};
 use stacktick_sampler::{Header, RawFrame};
+use stacktick_unwind::arch::Skid;
 use stacktick_unwind::modules::Module;
 
 use crate::hotspot::resolve::HotSpotResolver;
@@ -60,6 +61,11 @@ impl Resolver for JavaResolver {
             true => self.portable.frame(frame, sample, writer),
             false => self.own.as_mut()?.frame(frame, sample, writer),
         }
+    }
+
+    fn blame(&mut self, top: RawFrame, skid: Skid) -> RawFrame {
+        let own = self.own.as_mut().filter(|_| !jvmti::KINDS.contains(&top.kind()));
+        own.map_or(top, |own| own.blame(top, skid))
     }
 
     fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription) {
