@@ -1,5 +1,10 @@
 // Closes a library while the agent is held up in the middle of writing to its import table. Link
-// with -rdynamic, and pass a library whose imports are read-only.
+// with -rdynamic, and pass a build with -DLIBRARY whose imports are read-only.
+#ifdef LIBRARY
+#include <stdlib.h>
+
+void *allocate(size_t size) { return malloc(size); }
+#else
 #include "harness.h"
 
 #include <dlfcn.h>
@@ -24,6 +29,7 @@ int mprotect(void *page, size_t size, int access) {
 }
 
 static void case_close(void) {
+    alarm(60);
     library = arguments[0];
     void *handle = dlopen(library, RTLD_NOW);
     CHECK(handle);
@@ -39,3 +45,4 @@ static void case_close(void) {
 }
 
 MAIN(CASE(close))
+#endif

@@ -89,6 +89,8 @@ pub fn note_obstacle_to_all(obstacle: Obstacle) {
 pub fn note_fork(child: u32) {
     if !can_open_recording() {
         leave(Note::Escape(child, None, Obstacle::UnwritableRecording));
+    } else if !stacktick_sys::limits::has_descriptors_for_agent() {
+        leave(Note::Escape(child, None, Obstacle::DescriptorLimit));
     }
 }
 

@@ -332,6 +332,8 @@ impl Recorder {
             self.writer.describe_process(&self.process);
         }
         let start_up = self.session.start_up_cost.get().copied().unwrap_or_default();
+        // A process that starts after the duration is over must not lengthen it.
+        let now = self.ends.map_or(now, |end| now.min(end));
         self.writer.set_clocks(self.cpu.clocks(now, start_up));
         let chunks = self.writer.take_chunks();
         self.append(&chunks)

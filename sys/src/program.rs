@@ -20,6 +20,7 @@ pub enum Obstacle {
     UnreadableAgent,
     UnwritableRecording,
     MemoryLimit,
+    DescriptorLimit,
 }
 
 impl Obstacle {
@@ -37,6 +38,7 @@ impl Obstacle {
             Self::UnreadableAgent | Self::UnwritableRecording => {
                 "it runs as another user or in another root folder; start stacktick there"
             }
+            Self::DescriptorLimit => "its `ulimit -n` leaves no descriptor for the recording",
             Self::MemoryLimit => {
                 "its `ulimit -v` or `ulimit -d` is under 256 MB, which leaves no room for stacktick"
             }

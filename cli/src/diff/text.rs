@@ -126,7 +126,7 @@ fn table(comparison: &Comparison, title: &str, style: Style, rows: &[&Row], most
     let cell = |estimate: &Estimate| {
         let style = if comparison.judge.is_significant(estimate) { style } else { Style::new() };
         let [before, after] = [estimate.before, estimate.after].map(|v| value(comparison, v));
-        format!("{before:>12}{after:>10}{style}{:<17}{style:#}", change(comparison, estimate))
+        format!("{before:>12} {after:>9}{style}{:<17}{style:#}", change(comparison, estimate))
     };
     for row in rows.iter().take(most) {
         let name = escape_for_terminal(row.name);

@@ -100,6 +100,9 @@ pub fn summary(profile: &Profile) -> String {
     };
     let tree = CallTree::new(&chosen, Spelling::default());
     let mut facts = Facts::new(profile, &chosen.events.rows()[0]).measurements();
+    // A report shows only those of its own event, but this is the time to hear of them all.
+    let others = profile.warnings.iter().filter(|&warning| !chosen.warnings.contains(warning));
+    facts.extend(others.map(|warning| ("Warning", warning.clone())));
     let hottest = tree.totals().into_iter().filter(|row| row.own.weight > 0);
     for (rank, row) in hottest.take(SUMMARY_FUNCTIONS).enumerate() {
         let (share, name) = (share_with_error(&row.own, &tree.total), &tree.labels[row.label].text);

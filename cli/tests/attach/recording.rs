@@ -8,7 +8,7 @@ use stacktick_testkit::{run, text};
 use crate::common::{Recorded, Stacks, agent};
 use crate::host::{Host, Recording, assert_has, idle_native, java, refusal, signal, wait_until};
 
-const COARSE: &str = "has coarser lines";
+const COARSE: &str = "the wrong inlined method";
 
 pub fn assert_spins(recorded: &Recorded, function: &str) {
     let stacks = recorded.stacks(&["--thread", "busy"]);

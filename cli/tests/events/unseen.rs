@@ -92,7 +92,7 @@ fn nothing_of_ours_reaches_a_class_archive() {
         };
         let recorded = Recorded::new(&["-e", "cpu,wall,alloc,lock", "--live"], &java(write));
         let said = recorded.stdout() + &recorded.stderr();
-        assert!(!said.contains("Binder") && !said.contains("Re-registering"), "{said}");
+        assert!(!said.contains("Re-registering") && !said.contains("hides them"), "{said}");
         assert_eq!(text(&run(&mut java(read)).stdout), "ok\n");
         let bytes = fs::read(&archive).unwrap();
         assert!(!regex::bytes::Regex::new("stacktick-java").unwrap().is_match(&bytes), "{write}");

@@ -146,8 +146,7 @@ fn a_host_that_uses_up_its_address_space_and_then_starts_threads_goes_on() {
 
 #[test]
 fn a_library_is_not_unloaded_while_its_imports_are_being_written() {
-    let library =
-        built("events/heap_plugin.cc", &["-shared", "-fPIC", "-Wl,-z,now,-z,relro", "-lstdc++"]);
+    let library = built("slow_patch.c", &["-shared", "-fPIC", "-Wl,-z,now,-z,relro", "-DLIBRARY"]);
     let mut host = Command::new(built("slow_patch.c", &["-rdynamic"]));
     let recorded = Recorded::new(&["-e", "alloc"], host.arg("close").arg(library));
     assert_eq!(recorded.stdout(), "ok\n", "{}", recorded.stderr());

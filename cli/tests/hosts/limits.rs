@@ -23,7 +23,7 @@ fn a_lack_of_timers_is_reported() {
 fn a_lack_of_descriptors_is_reported() {
     let recorded = unharmed("processes.c", "no_descriptors");
     assert_true_to_its_time(&recorded, "burn");
-    assert_says(&recorded, "Too many open files");
+    assert_says(&recorded, "in processes, as its `ulimit -n`");
 }
 
 #[test]

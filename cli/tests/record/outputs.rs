@@ -103,7 +103,7 @@ fn short_runs_beside_a_service_neither_end_it_nor_push_its_files_out() {
         command
     };
     let burner = built("burner.c", &[]);
-    let script = format!("sleep 2.2; echo; cat; {} burn 100 >&2", burner.display());
+    let script = format!("sleep 2.2; echo; cat; {} burn 100 >&2; true", burner.display());
     let service = start(&mut preloaded("sh"), &script);
     for _ in 0..8 {
         let said = text(&run(&mut preloaded("true")).stderr);

@@ -120,7 +120,7 @@ fn bytes_have_no_margin_until_several_runs_show_one() {
     assert_line(&report, "+25.0% parse");
     assert!(!report.contains(['±', '*']), "{report}");
     assert_eq!(scene.run("diff a1 b1 --fail-above 1%").status.code(), Some(2));
-    assert_line(&scene.output("diff --before a1 a2 a3 --after b1 b2 b3"), "1 function grew");
+    assert_line(&scene.output("diff --before a1 a2 a3 --after b1 b2 b3"), "* parse");
 }
 
 #[test]

@@ -2,8 +2,8 @@
 //! version gets one of its own.
 
 use stacktick_profile::recording::read;
-use stacktick_profile::{Frame, Function, Location, Process, Profile, Sample};
 use stacktick_profile::{Audit, Escape};
+use stacktick_profile::{Frame, Function, Location, Process, Profile, Sample};
 
 pub const VERSION_1: &[u8] = include_bytes!("../fixtures/version-1.tick");
 
@@ -19,43 +19,23 @@ fn version_1_with_an_audit_reads_as_it_always_has() {
     let profile = read(&include_bytes!("../fixtures/version-1-audit.tick")[..]).unwrap();
     let (program, cause) = ("tool".into(), "it is static".into());
     let escapes = vec![Escape { program, cause, processes: 1, cpu_ns: 500_000_000 }];
-    assert_eq!(profile.audit, Audit { charged_ns: 513_000_000, start_and_exit_ns: 3_000_000, escapes });
+    assert_eq!(
+        profile.audit,
+        Audit { charged_ns: 513_000_000, start_and_exit_ns: 3_000_000, escapes }
+    );
     let shell = &profile.processes.rows()[0];
     assert_eq!((shell.agent_inline_cpu_ns, shell.memory_growth), (1_000_000, 4096));
     assert_eq!(profile.warned_events["no locks"], ["lock"]);
     assert_eq!(profile.start_unix_ns, 1_700_000_000_000_000_000);
 }
 
-#[test]
-fn generate() {
-    use stacktick_profile::recording::*;
-    use std::time::Duration as D;
-    let path = std::path::Path::new("/tmp/version-1-audit.tick");
-    let _ = std::fs::remove_file(path);
-    let start = D::from_secs(1_700_000_000);
-    let file = RunFile::create(path, 1_699_999_999_000_000_000, Opening { start, owner: (9, 77), is_renamed: true }).unwrap();
-    let mut w = StreamWriter::new(1);
-    w.describe_process(&Process { pid: 10, parent_pid: 9, name: "sh".into(), ..Default::default() });
-    w.set_start_clock(D::from_millis(1));
-    w.escape(11, "tool", "it is static");
-    w.reaped(11, D::from_millis(500));
-    w.set_memory_growth(4096);
-    w.warning_about(&["lock"], "no locks");
-    let ms = D::from_millis;
-    w.set_clocks(Clocks { now: start + ms(600), cpu: ms(8), agent_cpu: ms(2), agent_inline_cpu: ms(1), own: ms(11), children: ms(500) });
-    file.append(&w.take_chunks()).unwrap();
-    let mut w = StreamWriter::outside_processes(2);
-    w.reaped(10, ms(513));
-    w.set_charged(ms(513));
-    file.append(&w.take_chunks()).unwrap();
-    file.close_run().unwrap();
-}
-
 fn describe(profile: &Profile) -> String {
     let mut lines =
         vec![format!("start {} duration {}", profile.start_unix_ns, profile.duration_ns)];
     lines.extend(profile.events.rows().iter().map(|row| format!("{row:?}")));
-    for Process { pid, parent_pid, name, command, runtime, cpu_ns, agent_cpu_ns, .. } in profile.processes.rows() {
+    for Process { pid, parent_pid, name, command, runtime, cpu_ns, agent_cpu_ns, .. } in
+        profile.processes.rows()
+    {
         lines.push(format!(
             "Process {{ pid: {pid}, parent_pid: {parent_pid}, name: {name:?}, command: {command:?}, \
              runtime: {runtime:?}, cpu_ns: {cpu_ns}, agent_cpu_ns: {agent_cpu_ns} }}"

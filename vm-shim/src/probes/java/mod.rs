@@ -134,6 +134,7 @@ unsafe fn new_environment() -> Option<Env> {
         (locks::CONTENDED, locks::on_contended as _),
         (locks::ENTERED, locks::on_entered as _),
         (parks::BOUND, parks::on_bound as _),
+        (parks::WAITING, parks::on_waiting as _),
     ] {
         callbacks[(event - FIRST_EVENT) as usize] = callback as usize;
     }

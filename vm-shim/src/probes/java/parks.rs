@@ -1,6 +1,7 @@
 //! Waits for `java.util.concurrent` locks. JVMTI has no event for them, but each ends up in the
 //! native method `Unsafe.park`, which is bound to a function of ours while they are wanted.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
@@ -18,9 +19,8 @@ use crate::jvmti::Env;
 use crate::probes::waits;
 
 pub const BOUND: jint = 67;
+pub const WAITING: jint = 73;
 
-/// A hidden class must be in the package of the class that it is defined beside.
-const BINDER: &CStr = c"java/lang/StacktickBinder";
 const PARK: [&CStr; 2] = [c"park", c"(ZJ)V"];
 
 type Park = unsafe extern "C" fn(*mut JNIEnv, jobject, u8, jlong);
@@ -34,8 +34,8 @@ struct Handles {
     locks: [jclass; 2],
     /// It is built like a lock, but to wait for it is no contention.
     latch: jclass,
-    binder: jclass,
-    bind: jmethodID,
+    object: jclass,
+    wait: jmethodID,
 }
 
 // SAFETY: all are valid in any thread.
@@ -46,6 +46,11 @@ unsafe impl Sync for Handles {}
 static HANDLES: OnceLock<Option<Handles>> = OnceLock::new();
 static REAL_PARK: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 static IS_BOUND: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Set while this thread waits only in order to bind the method, or to give it back.
+    static WANTS_BOUND: Cell<Option<bool>> = const { Cell::new(None) };
+}
 
 fn handles() -> Option<&'static Handles> {
     HANDLES.get()?.as_ref()
@@ -58,78 +63,36 @@ pub unsafe fn prepare(env: *mut JNIEnv) {
     HANDLES.get_or_init(|| unsafe { Handles::find(env) });
 }
 
+/// HotSpot warns on the program's standard output when a method of the JDK is bound anew, unless
+/// the JDK's own code is the caller. A class of ours would end up in CDS and AOT archives. So the
+/// thread calls `Object.wait`, and does the work in the event that reports it.
+///
 /// # Safety
 /// As for [`prepare`].
 pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) -> Option<()> {
     // Another VM might not take its own function back.
     java::jvm()?.hotspot.as_ref().ok()?;
     jvmti.obtain(Right::BindEvents)?;
-    // SAFETY: the caller's promise, and the method takes a boolean.
+    let handles = handles()?;
+    // SAFETY: the caller's promise, and the method takes a long and an int.
     unsafe {
-        let handles = handles()?;
         let jni = &(**env).v1_2;
-        (jni.CallStaticVoidMethodA)(env, handles.binder, handles.bind, &jvalue { z: is_on });
+        let monitor = found(env, (jni.AllocObject)(env, handles.object))?;
+        jvmti.switch(WAITING, true)?;
+        WANTS_BOUND.set(Some(is_on));
+        (jni.MonitorEnter)(env, monitor);
+        (jni.CallVoidMethodA)(
+            env,
+            monitor,
+            handles.wait,
+            [jvalue { j: 1 }, jvalue { i: 0 }].as_ptr(),
+        );
         (jni.ExceptionClear)(env);
+        (jni.MonitorExit)(env, monitor);
+        WANTS_BOUND.set(None);
+        jvmti.switch(WAITING, false);
     }
     (IS_BOUND.load(SeqCst) == is_on).then_some(())
-}
-
-/// HotSpot warns on the program's standard output when a method of the JDK is bound anew, unless
-/// the caller's caller is of the boot loader too. So this is the class file of
-/// `final class StacktickBinder { static void bind(boolean on) { run(on); } static native void run(boolean on); }`.
-fn binder_class() -> Vec<u8> {
-    const HEAD: &[u8] = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x0b";
-    const TEXTS: [&CStr; 6] = [BINDER, c"java/lang/Object", c"bind", c"run", c"(Z)V", c"Code"];
-    // Constants 7 and 8 are the classes, 9 is `run`'s name and type, and 10 refers to it.
-    const REFERENCES: &[u8] = b"\x07\0\x01\x07\0\x02\x0c\0\x04\0\x05\x0a\0\x07\0\x09";
-    // Its flags, itself, its parent, no interfaces, no fields and two methods.
-    const CLASS: &[u8] = b"\0\x30\0\x07\0\x08\0\0\0\0\0\x02";
-    // iload_0, invokestatic, return.
-    const BIND: &[u8] =
-        b"\0\x08\0\x03\0\x05\0\x01\0\x06\0\0\0\x11\0\x01\0\x01\0\0\0\x05\x1a\xb8\0\x0a\xb1\0\0\0\0";
-    const RUN: &[u8] = b"\x01\x08\0\x04\0\x05\0\0";
-    const NO_ATTRIBUTES: &[u8] = b"\0\0";
-    let texts =
-        TEXTS.map(|text| [&[1, 0, text.count_bytes() as u8], text.to_bytes()].concat()).concat();
-    [HEAD, &texts, REFERENCES, CLASS, BIND, RUN, NO_ATTRIBUTES].concat()
-}
-
-/// From JDK 15 on it is a hidden class, which no CDS or AOT archive takes in. Earlier archives hold
-/// only the boot classes that came from a file.
-///
-/// # Safety
-/// `env` must be the calling thread's, in a VM that is up.
-unsafe fn define_in_boot_loader(env: *mut JNIEnv, file: &[u8]) -> Option<jclass> {
-    const SIGNATURE: &CStr = c"(Ljava/lang/ClassLoader;Ljava/lang/Class;Ljava/lang/String;[BIILjava/security/ProtectionDomain;ZILjava/lang/Object;)Ljava/lang/Class;";
-    const HIDDEN_AND_STRONG: jint = 2 | 4;
-    let (null, bytes, length) = (ptr::null_mut(), file.as_ptr().cast(), file.len() as jint);
-    // SAFETY: the caller's promise. Each result is checked, and the arguments fit the signature.
-    unsafe {
-        let jni = &(**env).v1_2;
-        let loader = found(env, (jni.FindClass)(env, c"java/lang/ClassLoader".as_ptr()))?;
-        let define =
-            (jni.GetStaticMethodID)(env, loader, c"defineClass0".as_ptr(), SIGNATURE.as_ptr());
-        let Some(define) = found(env, define) else {
-            return found(env, (jni.DefineClass)(env, ptr::null(), null, bytes, length));
-        };
-        let name = found(env, (jni.NewStringUTF)(env, BINDER.as_ptr()))?;
-        let array = found(env, (jni.NewByteArray)(env, length))?;
-        (jni.SetByteArrayRegion)(env, array, 0, length, bytes);
-        let (object, number) = (|l| jvalue { l }, |i| jvalue { i });
-        let arguments = [
-            object(null),
-            object(loader),
-            object(name),
-            object(array),
-            number(0),
-            number(length),
-            object(null),
-            jvalue { z: true },
-            number(HIDDEN_AND_STRONG),
-            object(null),
-        ];
-        found(env, (jni.CallStaticObjectMethodA)(env, loader, define, arguments.as_ptr()))
-    }
 }
 
 /// Clears the exception that comes with a null result.
@@ -164,9 +127,7 @@ impl Handles {
             };
             let unsafe_class =
                 class(c"jdk/internal/misc/Unsafe").or_else(|| class(c"sun/misc/Unsafe"))?;
-            let (thread, file) = (class(c"java/lang/Thread")?, binder_class());
-            let binder = lasting(define_in_boot_loader(env, &file)?)?;
-            register(env, binder, [c"run", c"(Z)V"], rebind as *mut c_void).then_some(())?;
+            let (thread, any) = (class(c"java/lang/Thread")?, class(c"java/lang/Object")?);
             let (blocker, object) = (c"parkBlocker".as_ptr(), c"Ljava/lang/Object;".as_ptr());
             Some(Self {
                 unsafe_class,
@@ -181,16 +142,15 @@ impl Handles {
                     class(c"java/util/concurrent/locks/StampedLock")?,
                 ],
                 latch: class(c"java/util/concurrent/CountDownLatch$Sync")?,
-                binder,
-                bind: function(binder, c"bind", c"(Z)V")?,
+                object: any,
+                wait: found(env, (jni.GetMethodID)(env, any, c"wait".as_ptr(), c"(JI)V".as_ptr()))?,
             })
         }
     }
 }
 
-/// `StacktickBinder.run`.
-unsafe extern "C" fn rebind(env: *mut JNIEnv, _: jclass, is_on: bool) {
-    let Some((jvmti, handles)) = environment().zip(handles()) else { return };
+pub unsafe extern "C" fn on_waiting(jvmti: Env, env: *mut JNIEnv) {
+    let Some((is_on, handles)) = WANTS_BOUND.take().zip(handles()) else { return };
     // SAFETY: the VM passes the calling thread's environment, and both functions are a `Park`.
     unsafe {
         if REAL_PARK.load(SeqCst).is_null() {
