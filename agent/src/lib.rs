@@ -57,9 +57,8 @@ extern "C" fn on_load() {
 
 /// Our own path, if the process began with us. The loader then finds our symbols for everyone.
 fn preloaded_as() -> Option<&'static CStr> {
-    // SAFETY: null asks for the executable's scope, and loads nothing.
-    let everyone = unsafe { symbols::libc_dlopen()?(std::ptr::null(), libc::RTLD_LAZY) };
-    let global = symbols::find_with(symbols::libc_dlsym()?, everyone, c"stacktick_api_v1");
+    let global =
+        symbols::find_with(symbols::libc_dlsym()?, symbols::Scope::Program, c"stacktick_api_v1");
     // SAFETY: all zeros is a valid `Dl_info`. The name is the loader's, and we are never unloaded.
     unsafe {
         let [mut own, mut found]: [libc::Dl_info; 2] = std::mem::zeroed();

@@ -13,7 +13,7 @@ use std::{io, mem, ptr};
 use stacktick_profile::recording::{RunFile, StreamWriter};
 use stacktick_sampler::{self as sampler, doorbell};
 
-use stacktick_sys::symbols;
+use stacktick_sys::symbols::{self, Scope};
 
 use crate::protocol::THREAD_NAME;
 use crate::recorder::Next;
@@ -51,7 +51,7 @@ struct Shared {
 impl CollectorThread {
     pub fn spawn(service: Box<Service>) -> io::Result<Self> {
         let &(create, thread_count) = LIBRARY.get_or_init(|| {
-            let create = symbols::find_with(libc::dlsym, libc::RTLD_NEXT, c"pthread_create");
+            let create = symbols::find_with(libc::dlsym, Scope::Next, c"pthread_create");
             let count = symbols::find_private(c"__nptl_nthreads");
             // SAFETY: the first is a function of this type, past our own hook, and the second an
             // `unsigned int` that glibc changes atomically.

@@ -9,7 +9,7 @@ pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void
 
 /// Takes the loader's lock, so it is for start-up alone.
 pub fn find(name: &CStr) -> Option<usize> {
-    find_with(libc::dlsym, libc::RTLD_DEFAULT, name)
+    find_with(libc::dlsym, Scope::Default, name)
 }
 
 /// What glibc keeps for its own tools, such as debuggers.
@@ -22,10 +22,27 @@ pub fn find_private(name: &CStr) -> Option<usize> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Scope {
+    /// What our own imports would be bound to.
+    Default,
+    /// The libraries after ours.
+    Next,
+    /// What the executable's imports would be bound to.
+    Program,
+}
+
 /// A failure leaves nothing for the host's `dlerror`.
-pub fn find_with(dlsym: Dlsym, scope: *mut c_void, name: &CStr) -> Option<usize> {
-    // SAFETY: the name is a C string, and callers pass a scope of `dlsym`'s.
-    checked(unsafe { dlsym(scope, name.as_ptr()) })
+pub fn find_with(dlsym: Dlsym, scope: Scope, name: &CStr) -> Option<usize> {
+    // SAFETY: the name is a C string. A null path asks for the executable, and loads nothing.
+    checked(unsafe {
+        let handle = match scope {
+            Scope::Default => libc::RTLD_DEFAULT,
+            Scope::Next => libc::RTLD_NEXT,
+            Scope::Program => libc_dlopen()?(core::ptr::null(), libc::RTLD_LAZY),
+        };
+        dlsym(handle, name.as_ptr())
+    })
 }
 
 fn checked(address: *mut c_void) -> Option<usize> {
@@ -44,7 +61,7 @@ pub fn libc_dlsym() -> Option<Dlsym> {
     of_loader(c"dlsym").map(|address| unsafe { mem::transmute::<usize, Dlsym>(address) })
 }
 
-pub fn libc_dlopen() -> Option<unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void> {
+fn libc_dlopen() -> Option<unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void> {
     // SAFETY: the function has this type.
     of_loader(c"dlopen").map(|address| unsafe { mem::transmute(address) })
 }

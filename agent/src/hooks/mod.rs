@@ -39,7 +39,7 @@ use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use stacktick_sys::symbols::{self, Dlsym};
+use stacktick_sys::symbols::{self, Dlsym, Scope};
 
 /// Hooks that run before the constructor can only have been preloaded.
 static IS_PRELOADED: AtomicBool = AtomicBool::new(true);
@@ -63,8 +63,7 @@ impl Real {
     fn get(&self) -> usize {
         if self.address.load(Relaxed) == 0 {
             // Either way, this finds what the host would have called without us.
-            let scope =
-                if IS_PRELOADED.load(Relaxed) { libc::RTLD_NEXT } else { libc::RTLD_DEFAULT };
+            let scope = if IS_PRELOADED.load(Relaxed) { Scope::Next } else { Scope::Default };
             let name = CStr::from_bytes_with_nul(self.name.as_bytes()).unwrap_or_default();
             let address = symbols::find_with(real_dlsym(), scope, name);
             self.address.store(address.unwrap_or(missing as *const () as usize), Relaxed);
@@ -84,7 +83,7 @@ pub fn real_dlsym() -> Dlsym {
     if ADDRESS.load(Relaxed) == 0 {
         let libcs = symbols::libc_dlsym().expect("the C library exports dlsym");
         // Another preloaded library may hook it too.
-        let next = symbols::find_with(libcs, libc::RTLD_NEXT, c"dlsym");
+        let next = symbols::find_with(libcs, Scope::Next, c"dlsym");
         ADDRESS.store(next.unwrap_or(libcs as usize), Relaxed);
     }
     // SAFETY: either is a `dlsym`.

@@ -101,17 +101,17 @@ unsafe extern "C" fn setns(namespace: c_int, kinds: c_int) -> c_int {
 
 /// After these the collector is gone, or may be unable to open the recording.
 macro_rules! flush_before {
-    ($($name:ident $(as $ending:ident)?),*) => {$(
+    ($($name:ident: $flush:path $(as $ending:ident)?),*) => {$(
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
             extern "C" fn flush() -> Opaque {
                 $(ending::expect(Ending::$ending);)?
-                shield(collector::flush);
+                shield($flush);
                 real::$name()
             }
             stacktick_unwind::detour!(flush)
         }
     )*};
 }
-flush_before!(_exit as Exit, _Exit as Exit, chroot);
+flush_before!(_exit: collector::flush_at_exit as Exit, _Exit: collector::flush_at_exit as Exit, chroot: collector::flush);

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
 use stacktick_collector::native_probes::Gaps;
-use stacktick_sys::symbols;
+use stacktick_sys::symbols::{self, Scope};
 use stacktick_unwind::modules;
 
 use super::{Role, all};
@@ -32,7 +32,7 @@ pub struct Found {
     pub gaps: Gaps,
 }
 
-fn look_up(scope: *mut c_void, name: &CStr) -> usize {
+fn look_up(scope: Scope, name: &CStr) -> usize {
     symbols::find_with(real_dlsym(), scope, name).unwrap_or(0)
 }
 
@@ -95,10 +95,10 @@ fn find() -> Found {
     // Only the executable and the kernel's own object may come before us.
     let is_first_library = rank(find as *const () as usize) <= 2;
     let mut is_certain = true;
-    let mut definition = |name: &CStr| match look_up(libc::RTLD_DEFAULT, name) {
+    let mut definition = |name: &CStr| match look_up(Scope::Default, name) {
         address if address != 0 && rank(address) == 0 && is_stub(address) => {
             is_certain &= is_first_library;
-            look_up(libc::RTLD_NEXT, name)
+            look_up(Scope::Next, name)
         }
         address => address,
     };

@@ -240,6 +240,8 @@ fn finish(
         }
         let event = profile.events.rows().iter().find(|event| !event.is_snapshot());
         let mut cause = report::why_empty(&profile, event);
+        let others = Vec::from_iter(profile.warnings.iter().filter(|it| !cause.contains(*it)));
+        others.into_iter().for_each(|warning| cause += &format!("\n  {warning}"));
         if options.events.has_least_alloc_interval() {
             cause = cause
                 .replace(", or lower --alloc-interval", "")

@@ -95,6 +95,6 @@ fn nothing_of_ours_reaches_a_class_archive() {
         assert!(!said.contains("Re-registering") && !said.contains("hides them"), "{said}");
         assert_eq!(text(&run(&mut java(read)).stdout), "ok\n");
         let bytes = fs::read(&archive).unwrap();
-        assert!(!regex::bytes::Regex::new("stacktick-java").unwrap().is_match(&bytes), "{write}");
+        assert!(!text(&bytes).contains("stacktick-java"), "{write}");
     }
 }
