@@ -6,6 +6,7 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <sched.h>
+#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -193,7 +194,64 @@ static void case_renamed(void) {
     burn(500);
 }
 
-MAIN(CASE(renamed), CASE(burn), CASE(execl), CASE(execle), CASE(inherited), CASE(failed_exec),
+// As a handler that restarts a crashed program does.
+static void restart(int) { execl(self, "processes", "unmasked", (char *)NULL); }
+static void case_exec_in_handler(void) {
+    char *pages = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(pages, 1 << 16, PROT_NONE) == 0);
+    CHECK(sigaltstack(&(stack_t){.ss_sp = pages + (1 << 16), .ss_size = atol(arguments[0])}, NULL) == 0);
+    handle(SIGUSR1, restart, SA_ONSTACK);
+    raise(SIGUSR1);
+    CHECK(!"execl returned");
+}
+static void case_unmasked(void) {
+    CHECK(!is_blocked(SIGPROF) && !is_blocked(60));
+    burn(400);
+}
+
+static void case_is_locked(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        struct flock lock = {.l_type = F_WRLCK};
+        _exit(fcntl(open(self, O_RDONLY), F_GETLK, &lock) != 0 || lock.l_type != F_RDLCK);
+    }
+    expect_success(child);
+}
+// Holds a lock on the file that it starts. Its argument is its own path.
+static void case_locks_program(void) {
+    struct flock lock = {.l_type = F_RDLCK};
+    int file = open(arguments[0], O_RDONLY);
+    CHECK(fcntl(file, F_SETLK, &lock) == 0);
+    for (int i = 0; i < 3; i++) {
+        pid_t child;
+        CHECK(posix_spawn(&child, arguments[0], NULL, NULL, (char *[]){"x", "is_locked", NULL}, environ) == 0);
+        expect_success(child);
+    }
+    CHECK(dup(file) <= file + 2);
+}
+
+static void *run_command(void *command) { return (void *)(long)system(command); }
+// Waits for a child that only sleeps, while system() reaps one that works.
+static void case_reaps_beside_system(void) {
+    pid_t child;
+    char *sleeper[] = {"env", "-i", "sleep", "1.5", NULL};
+    CHECK(posix_spawnp(&child, "env", NULL, NULL, sleeper, environ) == 0);
+    pthread_t thread = start(run_command, arguments[0]);
+    if (arguments[1]) CHECK(waitid(P_PID, child, NULL, WEXITED) == 0);
+    else expect_success(child);
+    CHECK(!join(thread));
+}
+
+static void case_passing_limit(void) {
+    struct rlimit usual;
+    CHECK(getrlimit(RLIMIT_DATA, &usual) == 0);
+    CHECK(setrlimit(RLIMIT_DATA, &(struct rlimit){200 << 20, usual.rlim_max}) == 0);
+    CHECK(system("true") == 0 && setrlimit(RLIMIT_DATA, &usual) == 0);
+    CHECK(system(arguments[0]) == 0);
+}
+
+MAIN(CASE(exec_in_handler), CASE(unmasked), CASE(is_locked), CASE(locks_program),
+     CASE(reaps_beside_system), CASE(passing_limit), CASE(renamed), CASE(burn), CASE(execl), CASE(execle), CASE(inherited), CASE(failed_exec),
      CASE(user_namespace), CASE(pid_namespace), CASE(setuid), CASE(keeps_capabilities),
      CASE(no_timers), CASE(no_timers_briefly), CASE(all_descriptors_used), CASE(no_descriptors),
      CASE(no_memory), CASE(no_file_size), CASE(around), CASE(crowd))

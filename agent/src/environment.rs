@@ -5,6 +5,8 @@
 use std::ffi::{CStr, c_char};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 
 use stacktick_collector::{Options, VARIABLE};
@@ -15,6 +17,9 @@ pub type List = *const *const c_char;
 
 const PRELOAD: &[u8] = b"LD_PRELOAD";
 const LONGEST_PRELOAD: usize = 2048;
+
+/// The entry for `LD_PRELOAD` before and after the agent was last taken out of it.
+static REMOVAL: [AtomicPtr<c_char>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
 
 unsafe extern "C" {
     static mut environ: List;
@@ -100,8 +105,26 @@ pub fn remove_agent(agent: &CStr) {
     let all = Vec::from_iter(libraries(get(PRELOAD).unwrap_or_default()));
     let others = Vec::from_iter(all.iter().copied().filter(|library| !is_agent(library, agent)));
     if others.len() < all.len() {
+        let whole = own_entry(PRELOAD).map(|entry| entry.load(Relaxed));
         set(PRELOAD, &others.join(&b':'));
+        let cut = own_entry(PRELOAD).map(|entry| entry.load(Relaxed));
+        for (note, entry) in REMOVAL.iter().zip([whole, cut]) {
+            note.store(entry.unwrap_or_default(), Relaxed);
+        }
     }
+}
+
+/// Undoes [`remove_agent`], unless the host has set the variable since. It allocates nothing.
+pub fn restore_agent() {
+    let [whole, cut] = REMOVAL.each_ref().map(|note| note.load(Relaxed));
+    if let Some(entry) = own_entry(PRELOAD).filter(|_| !whole.is_null()) {
+        let _ = entry.compare_exchange(cut, whole, Relaxed, Relaxed);
+    }
+}
+
+fn own_entry(name: &[u8]) -> Option<&'static AtomicPtr<c_char>> {
+    // SAFETY: see `own`. The index is that of an entry, and callers are done with it at once.
+    unsafe { Some(AtomicPtr::from_ptr(own().add(find(own(), name)?.0).cast_mut().cast())) }
 }
 
 /// Lends out a copy of `list` without our two variables. It lies on the stack, since what the child

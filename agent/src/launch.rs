@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
 
 use stacktick_collector::children::{self, ProgramName};
+use stacktick_sampler::signals;
 use stacktick_sys::limits;
 use stacktick_sys::program::{self, Obstacle, PathBuffer};
 
@@ -34,8 +35,23 @@ impl Launch {
     /// # Safety
     /// `path` must be null or a C string, and `environment` as for `execve`, for as long as the
     /// result is used.
-    #[inline(never)]
     pub unsafe fn of(path: *const c_char, lookup: Lookup, environment: List) -> Self {
+        // A handler that restarts a crashed program has no room for a path or an environment.
+        let escape = (!signals::is_on_small_stack()).then(|| {
+            // SAFETY: the caller's promise.
+            unsafe { Self::examine(path, lookup, environment) }
+        });
+        Self { environment, escape: escape.flatten() }
+    }
+
+    /// # Safety
+    /// As for [`Self::of`].
+    #[inline(never)]
+    unsafe fn examine(
+        path: *const c_char,
+        lookup: Lookup,
+        environment: List,
+    ) -> Option<(ProgramName, Obstacle)> {
         let examine = || {
             let agent = OWN_PATH.get().filter(|_| !path.is_null())?;
             // SAFETY: the caller's promise.
@@ -47,16 +63,20 @@ impl Launch {
             if !program::is_executable(path) {
                 return None;
             }
+            let in_process = obstacle_in_process(agent);
+            if in_process.is_none() {
+                environment::restore_agent();
+            }
             // SAFETY: the caller's promise.
             let is_preloaded = unsafe { environment::preloads(environment, agent) };
             let obstacle = match program::obstacle_in(path) {
                 own if !is_preloaded => own.or(Some(Obstacle::ClearedEnvironment)),
                 own @ Some(Obstacle::OtherCpu) => own,
-                own => obstacle_in_process(agent).or(own),
+                own => in_process.or(own),
             };
             Some((ProgramName::new(program::file_name(path.to_bytes())), obstacle?))
         };
-        Self { environment, escape: crate::shield(examine).flatten() }
+        crate::shield(examine).flatten()
     }
 
     pub fn escapes(&self) -> bool {
@@ -89,15 +109,13 @@ fn obstacle_in_process(agent: &CStr) -> Option<Obstacle> {
     if !limits::has_room_for_agent() {
         return Some(Obstacle::MemoryLimit);
     }
-    (!children::can_open_recording()).then_some(Obstacle::UnwritableRecording)
+    children::obstacle_to_recording()
 }
 
 /// For `system` and `popen`, whose environment cannot be chosen.
 pub fn prepare_for_shell() {
-    if let Some((agent, obstacle)) =
-        OWN_PATH.get().and_then(|it| Some((it, obstacle_in_process(it)?)))
-    {
-        environment::remove_agent(agent);
-        children::note_obstacle_to_all(obstacle);
-    }
+    let Some(agent) = OWN_PATH.get() else { return };
+    let Some(obstacle) = obstacle_in_process(agent) else { return environment::restore_agent() };
+    environment::remove_agent(agent);
+    children::note_obstacle_to_all(obstacle);
 }

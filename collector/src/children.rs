@@ -6,7 +6,7 @@
 use std::cell::UnsafeCell;
 use std::io::ErrorKind;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use rustix::fs::Access;
@@ -55,8 +55,6 @@ unsafe impl Sync for Slot {}
 static NOTES: [Slot; SLOTS] =
     [const { Slot { state: AtomicU64::new(FREE), note: UnsafeCell::new(None) } }; SLOTS];
 static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
-/// How much of the children's CPU time has been put down to one child or another, in microseconds.
-static ASSIGNED: AtomicU64 = AtomicU64::new(0);
 
 fn leave(note: Note) {
     let number = LAST_NUMBER.fetch_add(1, Relaxed) + 1;
@@ -87,38 +85,38 @@ pub fn note_obstacle_to_all(obstacle: Obstacle) {
 
 /// In the parent, after a `fork`.
 pub fn note_fork(child: u32) {
-    if !can_open_recording() {
-        leave(Note::Escape(child, None, Obstacle::UnwritableRecording));
+    if let Some(obstacle) = obstacle_to_recording() {
+        leave(Note::Escape(child, None, obstacle));
     } else if !stacktick_sys::limits::has_descriptors_for_agent() {
         leave(Note::Escape(child, None, Obstacle::DescriptorLimit));
     }
 }
 
-/// Each process opens the recording anew. Also true if there is none to open.
-pub fn can_open_recording() -> bool {
-    let Some(options) = control::options().filter(|options| options.starts) else { return true };
-    match rustix::fs::access(&options.output, Access::READ_OK | Access::WRITE_OK) {
-        Ok(()) => true,
-        // On a file system without links, a rotating recording is missing for a moment.
-        Err(error) => error.kind() == ErrorKind::NotFound && options.rotate.is_some(),
+/// Each process opens the recording anew, by its path.
+pub fn obstacle_to_recording() -> Option<Obstacle> {
+    let options = control::options().filter(|options| options.starts)?;
+    let error = rustix::fs::access(&options.output, Access::READ_OK | Access::WRITE_OK).err()?;
+    if error.kind() != ErrorKind::NotFound {
+        return Some(Obstacle::UnwritableRecording);
+    }
+    // On a file system without links, a rotating recording is missing for a moment.
+    options.rotate.is_none().then_some(Obstacle::MissingRecording)
+}
+
+pub fn note_reaped(pid: u32, usage: &libc::rusage) {
+    let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    if doorbell::is_open() {
+        leave(Note::Reaped(pid, time(usage.ru_utime) + time(usage.ru_stime)));
     }
 }
 
-/// `wait` gives the id of the child whose state it has collected, if any.
-pub fn reaping(wait: impl FnOnce() -> libc::pid_t) -> libc::pid_t {
-    let now = || clock::children_cpu().as_micros() as u64;
-    if !doorbell::is_open() {
-        return wait();
-    }
-    let (before, pid) = (now(), wait());
-    if pid > 0 {
-        let after = now();
-        // Another thread may have reaped a child while this one waited.
-        let cost = after.saturating_sub(ASSIGNED.fetch_max(after, AcqRel).max(before));
-        // A child that has only stopped adds nothing.
-        if cost > 0 {
-            leave(Note::Reaped(pid as u32, Duration::from_micros(cost)));
-        }
+/// `reap` gives the id of the child whose state it has collected, or 0. It must not block.
+pub fn reaping(reap: impl FnOnce() -> libc::pid_t) -> libc::pid_t {
+    let (before, pid) = (clock::children_cpu(), reap());
+    let cost = clock::children_cpu().saturating_sub(before);
+    // A child that has only stopped adds nothing.
+    if pid > 0 && !cost.is_zero() && doorbell::is_open() {
+        leave(Note::Reaped(pid as u32, cost));
     }
     pid
 }
@@ -142,7 +140,6 @@ pub(crate) fn forget_after_fork() {
         let used = NOTES.iter().filter(|slot| slot.state.load(Relaxed) != FREE);
         used.for_each(|slot| slot.state.store(FREE, Relaxed));
     }
-    ASSIGNED.store(0, Relaxed);
 }
 
 #[derive(Default)]

@@ -9,7 +9,6 @@ use crate::elf::Elf;
 
 /// Ends a file that `dart compile exe` made, after the snapshot's offset.
 const TRAILER: [u8; 8] = [0xdc, 0xdc, 0xf6, 0xf6, 0, 0, 0, 0];
-const MOST_FILES_IN_FOLDER: usize = 1000;
 
 pub fn appended_at(executable: &Elf) -> Option<usize> {
     let offset = executable.bytes().strip_suffix(&TRAILER)?.last_chunk()?;
@@ -25,11 +24,7 @@ pub fn is_snapshot(file: &Elf) -> bool {
 /// `--save-debugging-info` takes any name, and leaves no link to it in the snapshot.
 pub fn debug_file(module: &Module, debug_dirs: &[PathBuf]) -> Option<Elf> {
     let folders = debug_dirs.iter().map(PathBuf::as_path).chain(Path::new(&module.path).parent());
-    let entries = folders.filter_map(|folder| fs::read_dir(folder).ok());
-    entries
-        .flat_map(|entries| entries.take(MOST_FILES_IN_FOLDER).flatten())
-        .filter_map(|entry| Elf::open(&entry.path()).ok())
-        .find(|file| file.build_id() == module.build_id && file.has_dwarf())
+    crate::locate::under_any_name(module, folders).find(Elf::has_dwarf)
 }
 
 /// A stub has one name, whether it is the VM's own copy or the program's.

@@ -49,8 +49,36 @@ pub fn files(
         }
         return files;
     }
-    problems.append(&mut refused);
+    let given = debug_dirs.iter().filter(|dir| *dir != Path::new(crate::SYSTEM_DEBUG_DIR));
+    let count = files.len();
+    for file in under_any_name(module, given.map(PathBuf::as_path)) {
+        let is_last = file.has_dwarf();
+        if files.iter().all(|known| known.path != file.path) {
+            files.push(file);
+        }
+        if is_last {
+            break;
+        }
+    }
+    // What was loaded from memory never was a file that could be found.
+    if files.len() == count && !module.path.starts_with("/memfd:") {
+        problems.append(&mut refused);
+    }
     files
+}
+
+/// The files directly in `folders` that have the module's build id.
+pub fn under_any_name<'a>(
+    module: &Module,
+    folders: impl Iterator<Item = &'a Path>,
+) -> impl Iterator<Item = Elf> {
+    const MOST_FILES_IN_FOLDER: usize = 1000;
+    folders
+        .filter(|_| !module.build_id.is_empty())
+        .filter_map(|folder| std::fs::read_dir(folder).ok())
+        .flat_map(|entries| entries.take(MOST_FILES_IN_FOLDER).flatten())
+        .filter_map(|entry| Elf::open(&entry.path()).ok())
+        .filter(|file| file.build_id() == module.build_id)
 }
 
 /// The file into which `dwz` moved what several debug files have in common.

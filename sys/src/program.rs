@@ -2,6 +2,8 @@
 
 use core::ffi::{CStr, c_int};
 use core::mem;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
@@ -19,6 +21,7 @@ pub enum Obstacle {
     ClearedEnvironment,
     UnreadableAgent,
     UnwritableRecording,
+    MissingRecording,
     MemoryLimit,
     DescriptorLimit,
 }
@@ -37,6 +40,9 @@ impl Obstacle {
             }
             Self::UnreadableAgent | Self::UnwritableRecording => {
                 "it runs as another user or in another root folder; start stacktick there"
+            }
+            Self::MissingRecording => {
+                "the recording had been moved or deleted, or lies outside its root folder"
             }
             Self::DescriptorLimit => "its `ulimit -n` leaves no descriptor for the recording",
             Self::MemoryLimit => {
@@ -157,20 +163,38 @@ pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
-struct File(c_int);
+/// The inode of the last file that we had to leave open.
+static LEFT_OPEN: AtomicU64 = AtomicU64::new(0);
+
+struct File {
+    descriptor: c_int,
+    inode: u64,
+}
 
 impl File {
     fn open(path: &CStr) -> Option<Self> {
+        let inode = Some(status(path)?.st_ino).filter(|&it| it != LEFT_OPEN.load(Relaxed))?;
         let flags = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK;
         // SAFETY: the path is a C string. Unlike `open`, this is no cancellation point.
         let file = unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags) };
-        (file >= 0).then(|| Self(file as c_int))
+        (file >= 0).then(|| Self { descriptor: file as c_int, inode })
+    }
+
+    /// Whether this process may hold a POSIX lock on the file. The kernel shows only one holder.
+    fn may_be_locked(&self) -> bool {
+        // SAFETY: all zeros is a valid `flock`, which covers the whole file.
+        unsafe {
+            let mut lock = libc::flock { l_type: libc::F_WRLCK as _, ..mem::zeroed() };
+            libc::syscall(libc::SYS_fcntl, self.descriptor, libc::F_OFD_GETLK, &raw mut lock) == 0
+                && lock.l_type != libc::F_UNLCK as _
+                && (lock.l_pid == libc::getpid() || lock.l_type == libc::F_RDLCK as _)
+        }
     }
 
     fn read_at(&self, position: u64, into: &mut [u8]) -> Option<()> {
         let (start, size) = (into.as_mut_ptr(), into.len());
         // SAFETY: the buffer has that size.
-        (unsafe { libc::syscall(libc::SYS_pread64, self.0, start, size, position) } > 0)
+        (unsafe { libc::syscall(libc::SYS_pread64, self.descriptor, start, size, position) } > 0)
             .then_some(())
     }
 
@@ -185,7 +209,14 @@ impl File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        // SAFETY: the descriptor is ours.
-        unsafe { libc::syscall(libc::SYS_close, self.0) };
+        // Closing any descriptor of a file, even by `exec`, releases the process's locks on it.
+        if self.may_be_locked() {
+            LEFT_OPEN.store(self.inode, Relaxed);
+            // SAFETY: the descriptor is ours.
+            unsafe { libc::syscall(libc::SYS_fcntl, self.descriptor, libc::F_SETFD, 0) };
+        } else {
+            // SAFETY: as above.
+            unsafe { libc::syscall(libc::SYS_close, self.descriptor) };
+        }
     }
 }

@@ -62,6 +62,7 @@ impl<'a> Facts<'a> {
             ("Labels", self.labels()),
             ("Failed", self.failures(&markers)),
             ("Unnamed", unsampled::unnamed_code(self.profile, self.event)),
+            ("Stripped", unsampled::stripped_code(self.profile, self.event)),
         ]);
         let labels = std::iter::once("Lost").chain(std::iter::repeat(""));
         facts.extend(labels.zip(self.losses(&markers)));

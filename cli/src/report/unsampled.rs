@@ -1,5 +1,7 @@
 //! The time that a profile lacks or cannot name, with the causes.
 
+use std::collections::BTreeMap;
+
 use stacktick_profile::{Escape, Event, FrameKind, Profile};
 
 use crate::words::{count, percent, time};
@@ -124,6 +126,32 @@ pub fn unnamed_code(profile: &Profile, event: &Event) -> Option<String> {
         format!(
             "{} of the samples have generated code without names; {cure}",
             percent(unnamed / all)
+        )
+    })
+}
+
+/// What to do about a stripped binary, if much of the time is in its unnamed functions.
+pub fn stripped_code(profile: &Profile, event: &Event) -> Option<String> {
+    const MUCH: f64 = 0.2;
+    let (mut all, mut by_module) = (0.0, BTreeMap::<_, f64>::new());
+    for sample in profile.samples.iter().filter(|sample| profile.events[sample.event] == *event) {
+        all += sample.weight as f64;
+        let location = &profile.locations[profile.stacks[sample.stack].location];
+        let Some((address, frame)) = location.address.zip(location.frames.first()) else {
+            continue;
+        };
+        let name = &profile.functions[frame.function].name;
+        if profile.modules[address.module].unnamed_start(name).is_some() {
+            *by_module.entry(address.module).or_default() += sample.weight as f64;
+        }
+    }
+    let (module, weight) = by_module.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    (weight > all * MUCH).then(|| {
+        format!(
+            "{} of the samples are in unnamed functions of {}; install its debug package, or give \
+             --debug-dir a folder with the unstripped build",
+            percent(weight / all),
+            profile.modules[module].file_name()
         )
     })
 }

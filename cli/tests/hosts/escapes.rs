@@ -1,6 +1,6 @@
 //! A program that the agent cannot follow runs as usual, and the header owns up to its time.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use regex::Regex;
@@ -61,6 +61,39 @@ fn the_sampled_child_of_an_escaped_program_is_not_charged_to_it() {
     let recorded = Recorded::new(EVERY_MS, &parent);
     assert_about(stated_ms(&recorded, "TIME .* in burner, as it is statically"), 200.0);
     assert_about(stated_ms(&recorded, "sampled of TIME used"), 600.0);
+}
+
+#[test]
+fn a_child_is_not_charged_with_what_another_thread_reaps_meanwhile() {
+    let command = format!("{} burn 400", built("burner.c", &["-static"]).display());
+    for by_waitid in [None, Some("waitid")] {
+        let mut host = case("processes.c", "reaps_beside_system");
+        let said = Recorded::new(&[], host.arg(&command).args(by_waitid)).stderr();
+        assert!(!Regex::new(r"\d\d ms.* in sleep").unwrap().is_match(&said), "{said}");
+        assert!(Regex::new(r"4\d\d ms").unwrap().is_match(&said), "{said}");
+    }
+}
+
+#[test]
+fn a_recording_that_was_moved_is_named_as_the_cause() {
+    let script = "mv profile.tick moved; $1 burn 200; mv moved profile.tick";
+    let recorded = Recorded::new(&[], &shell(script, &[built("burner.c", &[])]));
+    assert_about(stated_ms(&recorded, "TIME .*in burner, as the recording had been moved"), 200.0);
+}
+
+#[test]
+fn a_stripped_program_is_pointed_out_and_named_from_a_build_of_any_name() {
+    let (folder, whole) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let stripped = folder.path().join("served");
+    run(Command::new("cp").arg(built("burner.c", &[])).arg(whole.path().join("built")));
+    run(Command::new("strip").arg(built("burner.c", &[])).arg("-o").arg(&stripped));
+    let recorded = Recorded::new(&[], Command::new(stripped).args(["burn", "300"]));
+    let report = |options: &[&Path]| {
+        text(&run(stacktick().arg("report").arg(recorded.path()).args(options)).stdout)
+    };
+    assert!(report(&[]).contains("unnamed functions of served"), "{}", report(&[]));
+    let cured = report(&["--debug-dir".as_ref(), whole.path()]);
+    assert!(cured.contains("burn") && !cured.contains("unnamed functions"), "{cured}");
 }
 
 #[test]

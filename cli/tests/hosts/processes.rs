@@ -28,6 +28,31 @@ fn a_pid_namespace_that_forbids_our_thread_is_reported() {
     assert_says(&unharmed("processes.c", "pid_namespace"), "could not start");
 }
 
+#[test]
+fn a_handler_on_a_small_stack_may_exec_and_passes_on_its_own_mask() {
+    for size in ["8192", "12288", "16384", "100000"] {
+        let recorded = Recorded::new(EVERY_MS, case("processes.c", "exec_in_handler").arg(size));
+        assert_eq!(recorded.stdout(), "ok\n", "{size}: {}", recorded.stderr());
+        assert_true_to_its_time(&recorded, "burn");
+    }
+}
+
+#[test]
+fn a_host_keeps_its_lock_on_a_program_that_it_starts() {
+    let folder = TempDir::new().unwrap();
+    let copy = folder.path().join("copy");
+    run(Command::new("cp").arg(built("processes.c", &[])).arg(&copy));
+    let recorded = Recorded::new(&[], case("processes.c", "locks_program").arg(copy));
+    assert_eq!(recorded.stdout(), "ok\n".repeat(4), "{}", recorded.stderr());
+}
+
+#[test]
+fn children_are_sampled_again_once_a_limit_is_lifted() {
+    let command = format!("{} burn 400", built("processes.c", &[]).display());
+    let recorded = Recorded::new(EVERY_MS, case("processes.c", "passing_limit").arg(command));
+    assert_true_to_its_time(&recorded, "burn");
+}
+
 fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

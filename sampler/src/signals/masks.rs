@@ -5,7 +5,10 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::action::{self, Action};
-use super::{FIRST_CHOICE, SPARE, for_kernel, give_up_first_choice, host_action, note_spare_held};
+use super::{
+    FIRST_CHOICE, HAS_SMALL_STACKS, HOST_HOLDS_SPARE, SPARE, for_kernel, give_up_first_choice,
+    host_action, note_spare_held, wanted,
+};
 use crate::sys::{self, bit};
 use crate::threads::{self, Slot};
 
@@ -70,11 +73,23 @@ pub(crate) fn open_inherited_mask() -> bool {
     hidden != 0
 }
 
+/// What we block, and the host does not, while one of its handlers runs on a small stack.
+fn added_to_handlers_mask(mask: u64) -> u64 {
+    let may_have_added = HAS_SMALL_STACKS.load(Relaxed) && !is_sweeping(mask);
+    if !may_have_added || sys::swap_signal_stack(None).ss_flags & libc::SS_ONSTACK == 0 {
+        return 0;
+    }
+    let spare = bit(SPARE.load(Relaxed));
+    let held = if HOST_HOLDS_SPARE.load(Relaxed) { spare } else { 0 };
+    mask & (bit(wanted()) | spare) & !held
+}
+
 /// A new program inherits blocked and ignored signals, so for `exec` they are made real. The
 /// kernel itself deletes the timers and their pending signals.
 pub fn around_exec<T>(exec: impl FnOnce() -> T) -> T {
     let spare = SPARE.load(Relaxed);
-    let blocks = hides_spare(sys::change_mask(libc::SIG_BLOCK, 0));
+    let mask = sys::change_mask(libc::SIG_BLOCK, 0);
+    let (blocks, added) = (hides_spare(mask), added_to_handlers_mask(mask));
     let ignored =
         host_action(spare).map(|host| host.get()).filter(|host| host.handler == libc::SIG_IGN);
     if blocks && crate::is_own_process() {
@@ -82,7 +97,14 @@ pub fn around_exec<T>(exec: impl FnOnce() -> T) -> T {
     }
     let install = |action: Action| action::swap(spare, Some(&action));
     let _ = ignored.map(install);
+    if added != 0 {
+        [wanted(), spare].into_iter().for_each(|signal| sys::discard(bit(signal) & added));
+        sys::change_mask(libc::SIG_UNBLOCK, added);
+    }
     let failure = exec();
+    if added != 0 {
+        sys::change_mask(libc::SIG_BLOCK, added);
+    }
     let _ = ignored.map(|host| install(for_kernel(spare, host)));
     if blocks {
         sys::change_mask(libc::SIG_UNBLOCK, bit(spare));

@@ -228,6 +228,14 @@ pub(crate) fn note_host_stack(size: usize) {
     }
 }
 
+/// Whether the caller is a handler with too little of its signal stack left for work of ours.
+pub fn is_on_small_stack() -> bool {
+    const ENOUGH: usize = 64 << 10;
+    let stack = sys::swap_signal_stack(None);
+    let left = (&raw const stack as usize).wrapping_sub(stack.ss_sp as usize);
+    stack.ss_flags & libc::SS_ONSTACK != 0 && left < ENOUGH
+}
+
 /// glibc starts `gprof`'s timer, and installs its handler, without passing through any hook.
 pub fn notice_profiling_timer() {
     if wanted() == libc::SIGPROF && sys::has_profiling_timer() {
