@@ -61,6 +61,7 @@ static void case_user_namespace(void) {
 static void case_pid_namespace(void) {
     burn(100);
     CHECK(unshare(CLONE_NEWUSER | CLONE_NEWPID) == 0);
+    burn(100);
 }
 
 static void fork_and_burn(long ms) {

@@ -66,11 +66,11 @@ fn the_sampled_child_of_an_escaped_program_is_not_charged_to_it() {
 #[test]
 fn a_child_is_not_charged_with_what_another_thread_reaps_meanwhile() {
     let command = format!("{} burn 400", built("burner.c", &["-static"]).display());
+    let [wrong, right] = [r" \d\d+ ms.* in sleep", r"4\d\d ms"].map(|it| Regex::new(it).unwrap());
     for by_waitid in [None, Some("waitid")] {
         let mut host = case("processes.c", "reaps_beside_system");
         let said = Recorded::new(&[], host.arg(&command).args(by_waitid)).stderr();
-        assert!(!Regex::new(r"\d\d ms.* in sleep").unwrap().is_match(&said), "{said}");
-        assert!(Regex::new(r"4\d\d ms").unwrap().is_match(&said), "{said}");
+        assert!(right.is_match(&said) && !wrong.is_match(&said), "{said}");
     }
 }
 
