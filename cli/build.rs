@@ -4,10 +4,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const SOURCES: [&str; 9] = [
+const SOURCES: [&str; 11] = [
     "agent",
     "sys",
     "collector",
+    "events",
+    "protocol",
     "vm-shim",
     "sampler",
     "unwind",

@@ -6,7 +6,8 @@ use std::slice;
 
 use jni_sys::{JNIEnv, jbyteArray, jclass, jint};
 use stacktick_sampler::{self as sampler, LABEL_BYTES};
-use stacktick_unwind::memory;
+use stacktick_sys::errno::shield;
+use stacktick_sys::memory;
 use stacktick_vm_shim::custom::{self, Description};
 
 /// Programs have this layout compiled in. A change needs another name.
@@ -36,7 +37,7 @@ extern "C" fn pop_label() {
 
 unsafe extern "C" fn register_vm(vm: Option<&Description>) -> c_int {
     // SAFETY: the header's contract.
-    let register = |vm| crate::shield(|| unsafe { custom::register(vm) });
+    let register = |vm| shield(|| unsafe { custom::register(vm) });
     vm.filter(|_| sampler::is_own_process()).and_then(register).unwrap_or(false).into()
 }
 

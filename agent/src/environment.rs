@@ -9,17 +9,16 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 
-use stacktick_collector::{Options, VARIABLE};
+use stacktick_protocol::{Options, VARIABLE};
 use stacktick_sys::program::file_name;
+
+use crate::state::AGENT;
 
 /// Null, or C strings up to a null pointer.
 pub type List = *const *const c_char;
 
 const PRELOAD: &[u8] = b"LD_PRELOAD";
 const LONGEST_PRELOAD: usize = 2048;
-
-/// The entry for `LD_PRELOAD` before and after the agent was last taken out of it.
-static REMOVAL: [AtomicPtr<c_char>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
 
 unsafe extern "C" {
     static mut environ: List;
@@ -108,7 +107,7 @@ pub fn remove_agent(agent: &CStr) {
         let whole = own_entry(PRELOAD).map(|entry| entry.load(Relaxed));
         set(PRELOAD, &others.join(&b':'));
         let cut = own_entry(PRELOAD).map(|entry| entry.load(Relaxed));
-        for (note, entry) in REMOVAL.iter().zip([whole, cut]) {
+        for (note, entry) in AGENT.removal.iter().zip([whole, cut]) {
             note.store(entry.unwrap_or_default(), Relaxed);
         }
     }
@@ -116,7 +115,7 @@ pub fn remove_agent(agent: &CStr) {
 
 /// Undoes [`remove_agent`], unless the host has set the variable since. It allocates nothing.
 pub fn restore_agent() {
-    let [whole, cut] = REMOVAL.each_ref().map(|note| note.load(Relaxed));
+    let [whole, cut] = AGENT.removal.each_ref().map(|note| note.load(Relaxed));
     if let Some(entry) = own_entry(PRELOAD).filter(|_| !whole.is_null()) {
         let _ = entry.compare_exchange(cut, whole, Relaxed, Relaxed);
     }

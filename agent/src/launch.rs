@@ -4,20 +4,22 @@
 //! This runs between `vfork` and `exec`, so it allocates nothing.
 
 use std::ffi::{CStr, c_char};
-use std::sync::OnceLock;
 
-use stacktick_collector::children::{self, ProgramName};
-use stacktick_sampler::signals;
-use stacktick_sys::limits;
+use stacktick_collector::{Note, ProgramName, Runtime};
+use stacktick_sys::errno::shield;
 use stacktick_sys::program::{self, Obstacle, PathBuffer};
+use stacktick_sys::{limits, signal};
 
 use crate::environment::{self, List};
+use crate::state::AGENT;
 
-/// Our entry in `LD_PRELOAD`, if that is how we were loaded.
-static OWN_PATH: OnceLock<&'static CStr> = OnceLock::new();
+fn own_path() -> Option<&'static CStr> {
+    *AGENT.preloaded_as.get()?
+}
 
-pub fn note_preloaded_as(path: &'static CStr) {
-    OWN_PATH.get_or_init(|| path);
+/// The child of a `vfork` leaves it with its parent's runtime.
+pub fn note(note: Note) {
+    Runtime::inherited().inspect(|runtime| runtime.note(note));
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +39,7 @@ impl Launch {
     /// result is used.
     pub unsafe fn of(path: *const c_char, lookup: Lookup, environment: List) -> Self {
         // A handler that restarts a crashed program has no room for a path or an environment.
-        let escape = (!signals::is_on_small_stack()).then(|| {
+        let escape = (!signal::is_on_small_stack()).then(|| {
             // SAFETY: the caller's promise.
             unsafe { Self::examine(path, lookup, environment) }
         });
@@ -53,7 +55,7 @@ impl Launch {
         environment: List,
     ) -> Option<(ProgramName, Obstacle)> {
         let examine = || {
-            let agent = OWN_PATH.get().filter(|_| !path.is_null())?;
+            let agent = own_path().filter(|_| !path.is_null())?;
             // SAFETY: the caller's promise.
             let (given, mut buffer) = (unsafe { CStr::from_ptr(path) }, PathBuffer::default());
             let path = match lookup {
@@ -76,7 +78,7 @@ impl Launch {
             };
             Some((ProgramName::new(program::file_name(path.to_bytes())), obstacle?))
         };
-        crate::shield(examine).flatten()
+        shield(examine).flatten()
     }
 
     pub fn escapes(&self) -> bool {
@@ -85,13 +87,13 @@ impl Launch {
 
     pub fn note_escape(&self, pid: u32) {
         if let Some((name, obstacle)) = self.escape {
-            children::note_escape(pid, name, obstacle);
+            note(Note::Escape(pid, Some(name), obstacle));
         }
     }
 
     /// Lends out the environment that the program is to get.
     pub fn with_environment<T>(&self, start: impl FnOnce(List) -> T) -> T {
-        match OWN_PATH.get().zip(self.escape) {
+        match own_path().zip(self.escape) {
             // SAFETY: the promise that was made to `of`.
             Some((agent, (_, obstacle))) if obstacle.forbids_preloading() => unsafe {
                 environment::without_agent(self.environment, agent, start)
@@ -109,13 +111,13 @@ fn obstacle_in_process(agent: &CStr) -> Option<Obstacle> {
     if !limits::has_room_for_agent() {
         return Some(Obstacle::MemoryLimit);
     }
-    children::obstacle_to_recording()
+    Runtime::inherited()?.obstacle_to_recording()
 }
 
 /// For `system` and `popen`, whose environment cannot be chosen.
 pub fn prepare_for_shell() {
-    let Some(agent) = OWN_PATH.get() else { return };
+    let Some(agent) = own_path() else { return };
     let Some(obstacle) = obstacle_in_process(agent) else { return environment::restore_agent() };
     environment::remove_agent(agent);
-    children::note_obstacle_to_all(obstacle);
+    note(Note::ObstacleToAll(obstacle));
 }

@@ -4,20 +4,24 @@
 mod allocator;
 mod api;
 mod environment;
+mod got;
 mod hooks;
-mod imports;
 mod jvm;
 mod launch;
 mod messages;
-mod probes;
 mod stand_ins;
+mod start;
+mod state;
 
 use std::ffi::CStr;
-use std::panic::{self, AssertUnwindSafe};
 
-use stacktick_collector::{self as collector, Options, StartError, StartUp};
-use stacktick_sys::symbols;
-use stacktick_unwind::modules;
+use stacktick_collector::StartUp;
+use stacktick_protocol::{Options, VARIABLE};
+use stacktick_sys::errno::shield;
+use stacktick_sys::loader;
+use stacktick_sys::symbols::{self, Handle, Scope};
+
+use self::state::{AGENT, with_runtime};
 
 // Loading libgcc_s would add a third to our share of every process's start.
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
@@ -33,86 +37,37 @@ static DESTRUCTOR: extern "C" fn() = on_exit;
 
 extern "C" fn on_load() {
     let start_up = StartUp::now();
-    panic::set_hook(Box::new(|_| {}));
+    std::panic::set_hook(Box::new(|_| {}));
     shield(|| {
-        let is_supported = modules::initialize();
-        let preloaded_as = preloaded_as();
-        hooks::find_real_functions(preloaded_as.is_some());
-        let Some(path) = preloaded_as else { return };
-        launch::note_preloaded_as(path);
-        match Options::parse(environment::options().unwrap_or_default()) {
-            Ok(options) => {
-                if is_supported {
-                    probes::find_real_functions();
-                    collector::native_probes::offer(probes::put_in_place);
-                }
-                start(options, start_up);
+        loader::initialize();
+        let is_preloaded = AGENT.preloaded_as.get_or_init(preloaded_as).is_some();
+        hooks::find_real_functions(is_preloaded);
+        match is_preloaded.then(|| Options::parse(environment::options().unwrap_or_default())) {
+            Some(Ok(options)) => {
+                stacktick_events::patching::prepare(&options);
+                start::start(options, start_up);
             }
-            Err(error) => {
-                messages::say(&format!("not profiling: in {}, {error}", collector::VARIABLE))
-            }
+            Some(Err(error)) => messages::say(&format!("not profiling: in {VARIABLE}, {error}")),
+            None => {}
         }
     });
 }
 
 /// Our own path, if the process began with us. The loader then finds our symbols for everyone.
 fn preloaded_as() -> Option<&'static CStr> {
-    let global =
-        symbols::find_with(symbols::libc_dlsym()?, symbols::Scope::Program, c"stacktick_api_v1");
-    // SAFETY: all zeros is a valid `Dl_info`. The name is the loader's, and we are never unloaded.
-    unsafe {
-        let [mut own, mut found]: [libc::Dl_info; 2] = std::mem::zeroed();
-        libc::dladdr(on_load as *const _, &mut own);
-        libc::dladdr(global? as *const _, &mut found);
-        (own.dli_fbase == found.dli_fbase).then(|| CStr::from_ptr(own.dli_fname))
-    }
-}
-
-fn start(options: Options, start_up: StartUp) -> bool {
-    messages::remember_standard_error();
-    let (is_first, wanted) = (options.run.is_none() && options.starts, options.output.clone());
-    let started = match collector::start(options.clone(), start_up) {
-        Ok(started) => started,
-        // The recording says so, and the program's output stays as it would be.
-        Err(error) if options.run.is_some() && !matches!(error, StartError::Thread(_)) => {
-            collector::report_escape(&options.output, &error.to_string());
-            return false;
-        }
-        Err(error) => {
-            messages::say(&format!("not profiling: {error}"));
-            return false;
-        }
-    };
-    if let Some(options) = collector::options().filter(|_| started.is_renamed) {
-        let (wanted, taken) = (wanted.display(), options.output.display());
-        messages::say(&format!(
-            "{wanted} belongs to a run in progress, so this one goes to {taken}"
-        ));
-    }
-    if let Some(old) = started.moved {
-        messages::say(&format!("the earlier recording is now {}", old.display()));
-    }
-    if let Some(options) = collector::options().filter(|_| is_first) {
-        environment::pass_on(options);
-        messages::become_first_process();
-    }
-    true
+    let global = symbols::find(Scope::Library(Handle::of_program()?), c"stacktick_api_v1")?;
+    let own = symbols::owner(on_load as *const () as usize)?;
+    (symbols::owner(global)?.start == own.start).then_some(own.path)
 }
 
 extern "C" fn on_exit() {
-    shield(|| {
-        collector::ending::expect(collector::ending::Ending::Exit);
-        collector::flush_at_exit();
-        messages::report_failure();
+    with_runtime(|runtime| {
+        runtime.exit();
+        // The process that began the run speaks for it, unless `record` does.
+        if let Some(failure) = runtime.failure().filter(|_| runtime.began_run()) {
+            messages::say(&format!("sampling stopped early: {failure}"));
+        }
     });
-}
-
-/// Runs our own work in a host's thread. It leaves `errno` as it was, and lets no panic out.
-fn shield<T>(work: impl FnOnce() -> T) -> Option<T> {
-    let errno = hooks::errno();
-    let result = panic::catch_unwind(AssertUnwindSafe(work)).ok();
-    hooks::set_errno(errno);
-    result
 }
 
 /// AddressSanitizer refuses to start when another library is loaded before it.

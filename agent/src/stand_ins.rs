@@ -3,6 +3,8 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
+use stacktick_sys::loader;
+
 /// # Safety
 /// As for `fstatat`.
 unsafe fn stat_at(folder: c_int, path: *const c_char, into: *mut c_void, flags: c_int) -> c_int {
@@ -28,38 +30,10 @@ unsafe extern "C" fn stacktick_fstat(file: c_int, into: *mut c_void) -> c_int {
     unsafe { stat_at(file, c"".as_ptr(), into, libc::AT_EMPTY_PATH) }
 }
 
-/// The start of glibc's `struct dl_find_object`.
-#[repr(C)]
-struct Found {
-    unused: [usize; 4],
-    eh_frame_header: usize,
-}
-
 /// Only the unwinder of panics calls it, and wants only the one field.
 #[unsafe(no_mangle)]
-extern "C" fn stacktick_dl_find_object(address: usize, found: &mut Found) -> c_int {
-    unsafe extern "C" fn visit(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        job: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes an object with so many segments, and the job from below.
-        let (bias, segments, (address, header)) = unsafe {
-            let object = &*object;
-            let segments = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
-            (object.dlpi_addr, segments, &mut *job.cast::<(u64, u64)>())
-        };
-        let of_kind = |kind| segments.iter().filter(move |segment| segment.p_type == kind);
-        let offset = address.wrapping_sub(bias);
-        if !of_kind(libc::PT_LOAD).any(|it| offset.wrapping_sub(it.p_vaddr) < it.p_memsz) {
-            return 0;
-        }
-        *header = of_kind(libc::PT_GNU_EH_FRAME).next().map_or(0, |it| bias + it.p_vaddr);
-        1
-    }
-    let mut job = (address as u64, 0u64);
-    // SAFETY: `visit` takes a job of this type.
-    let is_found = unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut job).cast()) } != 0;
-    found.eh_frame_header = job.1 as usize;
-    if is_found { 0 } else { -1 }
+extern "C" fn stacktick_dl_find_object(address: usize, found: &mut loader::Found) -> c_int {
+    loader::find(address)
+        .map(|object| found.eh_frame_header = object.eh_frame_header)
+        .map_or(-1, |()| 0)
 }

@@ -9,8 +9,9 @@ use std::process::ExitCode;
 use std::{env, iter};
 
 use anyhow::{Result, bail, ensure};
-use rustix::fs::{StatVfsMountFlags, statvfs};
-use rustix::process::{Resource, geteuid, getrlimit};
+use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::geteuid;
 
 use crate::words::say;
 
@@ -68,11 +69,11 @@ pub fn extract_to(folder: &Path) -> Result<PathBuf> {
             found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o022 == 0;
         ensure!(is_private, "it is a link, or others may write to it");
     }
-    ensure!(!statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
+    ensure!(!statvfs(folder)?.flags().contains(FsFlags::ST_NOEXEC), "it is mounted noexec");
     let path = version.join(FILE_NAME);
     if !fs::read(&path).is_ok_and(|found| found == LIBRARY) {
-        let limit = getrlimit(Resource::Fsize).current;
-        ensure!(limit.is_none_or(|most| most >= LIBRARY.len() as u64), "`ulimit -f` is too low");
+        let (limit, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
+        ensure!(limit >= LIBRARY.len() as u64, "`ulimit -f` is too low");
         // Renamed into place, since a running program may have the old file mapped.
         let mut file = tempfile::NamedTempFile::new_in(&version)?;
         file.write_all(LIBRARY)?;

@@ -7,11 +7,11 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Resource, getrlimit};
-use rustix::time::{ClockId, clock_getres, clock_gettime};
-use stacktick_collector::{Options, VARIABLE};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::{Profile, recording};
+use stacktick_protocol::time::{own_cpu, tick};
+use stacktick_protocol::{Options, VARIABLE};
 use stacktick_symbolizer::Symbolizer;
 
 use crate::agent;
@@ -67,7 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn spin() {
-    while Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).is_ok_and(|used| used < TRIAL) {
+    while own_cpu() < TRIAL {
         (0..100_000).for_each(|number| _ = std::hint::black_box(number));
     }
 }
@@ -91,7 +91,7 @@ fn sampling(profile: &Profile) -> Result<Finding> {
         "CPU timers never fired; a sandbox may forbid timer_create. {}",
         profile.warnings.join(" ")
     );
-    let tick = time(clock_getres(ClockId::MonotonicCoarse).tv_nsec as f64);
+    let tick = time(tick().as_nanos() as f64);
     let samples = counted(count, "sample");
     Ok(Finding::Works(format!(
         "{samples} in {TRIAL:?} of CPU time; timers fire at most every {tick}"
@@ -142,7 +142,11 @@ fn java(agent: &Path) -> Finding {
 
 fn timers() -> Finding {
     const PLENTY: u64 = 5000;
-    match getrlimit(Resource::Sigpending).current {
+    match getrlimit(Resource::RLIMIT_SIGPENDING)
+        .ok()
+        .map(|it| it.0)
+        .filter(|&it| it != RLIM_INFINITY)
+    {
         Some(limit @ ..PLENTY) => {
             Finding::Lacks(format!("at most {limit} can have a timer; raise `ulimit -i`"))
         }

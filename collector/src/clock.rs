@@ -3,33 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use stacktick_profile::recording::Clocks;
-use stacktick_unwind::arch;
-
-use crate::Run;
-
-/// Not through the C library, where a preloaded library may fake the time.
-pub fn read(clock: libc::clockid_t) -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is writable.
-    unsafe { libc::syscall(libc::SYS_clock_gettime, clock, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-pub fn since_boot() -> Duration {
-    read(libc::CLOCK_BOOTTIME)
-}
-
-/// What the children that have been reaped have used, with their descendants.
-pub fn children_cpu() -> Duration {
-    // SAFETY: all zeros is a valid `rusage`, and it is writable.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
-        usage
-    };
-    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
-    time(usage.ru_utime) + time(usage.ru_stime)
-}
+use stacktick_protocol::Run;
+use stacktick_sys::arch;
+use stacktick_sys::time::{children_cpu, own_cpu, process_cpu, since_boot};
 
 #[derive(Clone, Copy)]
 struct Moment {
@@ -101,13 +77,13 @@ pub struct StartUp {
 
 impl StartUp {
     pub fn now() -> Self {
-        let thread = read(libc::CLOCK_THREAD_CPUTIME_ID);
-        Self { process: read(libc::CLOCK_PROCESS_CPUTIME_ID), thread }
+        let thread = own_cpu();
+        Self { process: process_cpu(), thread }
     }
 
     /// On the same thread.
     pub(crate) fn cost(self) -> Duration {
-        read(libc::CLOCK_THREAD_CPUTIME_ID).saturating_sub(self.thread)
+        own_cpu().saturating_sub(self.thread)
     }
 }
 
@@ -130,13 +106,13 @@ impl CpuTime {
     /// `process_clock` is that of the moment from which the time counts.
     pub fn start(&mut self, process_clock: Duration) {
         self.process_at_start = Some(process_clock);
-        self.thread_clock = read(libc::CLOCK_THREAD_CPUTIME_ID);
+        self.thread_clock = own_cpu();
     }
 
     /// On the collector's thread.
     pub fn clocks(&mut self, now: Duration, start_up: Duration) -> Clocks {
-        let thread = read(libc::CLOCK_THREAD_CPUTIME_ID);
-        let own = read(libc::CLOCK_PROCESS_CPUTIME_ID);
+        let thread = own_cpu();
+        let own = process_cpu();
         if let Some(start) = self.process_at_start {
             self.agent += thread.saturating_sub(std::mem::replace(&mut self.thread_clock, thread));
             self.host = self.host.max(own.saturating_sub(start + self.agent));

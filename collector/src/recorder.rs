@@ -3,22 +3,23 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use stacktick_events::{Events, Round};
 use stacktick_profile::recording::{RunFile, StreamWriter, WrittenSample};
 use stacktick_profile::{Process, ThreadState};
+use stacktick_protocol::{Options, rotation};
 use stacktick_sampler::doorbell::{self, Ticket};
 use stacktick_sampler::{self as sampler, signals};
+use stacktick_sys::{limits, time};
 
 use crate::children::Children;
-use crate::clock::{self, Clock, CpuTime};
-use crate::control::Session;
-use crate::events::Events;
+use crate::clock::{Clock, CpuTime};
+use crate::shared::Shared;
 use crate::stacks::Stacks;
 use crate::threads::{Finder, Names};
-use crate::{labels, process, rotation};
+use crate::{labels, process};
 
 /// With the round's own time, a process that is killed loses under 100 ms.
 const ROUND: Duration = Duration::from_millis(80);
@@ -36,7 +37,14 @@ pub enum Next {
 }
 
 pub struct Recorder {
-    session: Arc<Session>,
+    shared: &'static Shared,
+    pub options: Options,
+    /// It is the one that the agent was loaded for, and not one that `record --pid` has asked for.
+    is_own: bool,
+    /// Whoever asked for it has had enough, or has died.
+    pub is_over: bool,
+    /// Why it could not be written, which it therefore cannot say itself.
+    pub failure: Option<String>,
     file: Option<RunFile>,
     writer: StreamWriter,
     stream: u64,
@@ -60,17 +68,23 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// On the host's thread, so that sampling starts without waiting for the collector's.
-    pub fn new(session: Arc<Session>) -> Self {
-        let (options, clock) = (&session.options, Clock::new(session.options.run));
+    /// For the agent's own recording, it runs on the host's thread, so that sampling starts without
+    /// waiting for the collector's.
+    pub fn new(shared: &'static Shared, requested: Option<Options>) -> Self {
+        let is_own = requested.is_none();
+        let options = requested.unwrap_or_else(|| shared.options.clone());
+        let clock = Clock::new(options.run);
         let starts = Duration::from_nanos(options.run.map_or(0, |run| run.id)) + options.delay;
         // The child of a `fork` inherits the hasher's keys.
         let stream = RandomState::new().hash_one((std::process::id(), clock.now()));
         let mut writer = StreamWriter::new(stream);
         let mut recorder = Self {
-            session: session.clone(),
+            shared,
+            is_own,
+            is_over: false,
+            failure: None,
             file: None,
-            events: Events::new(options, &mut writer),
+            events: Events::new(&options, &stacktick_vm_shim::Probes, &mut writer),
             carried_bytes: 0,
             writer,
             stream,
@@ -89,14 +103,16 @@ impl Recorder {
             finder: Finder::default(),
             names: Names::default(),
             has_drained: false,
+            options,
         };
-        recorder.keep_schedule(recorder.clock.now(), session.start_up.map(|it| it.process));
+        recorder.keep_schedule(recorder.clock.now(), is_own.then_some(shared.start_up.process));
         recorder
     }
 
-    /// Returns whether there is a run to append to.
-    pub fn open(&mut self, is_on_new_thread: bool) -> bool {
-        match self.session.open_output() {
+    /// Returns whether there is a run to append to. `record` may have opened its file for us, since
+    /// we may have neither the path nor the right.
+    pub fn open(&mut self, handed: Option<RunFile>) -> bool {
+        match handed.map_or_else(|| rotation::open_live(&self.options), Ok) {
             Ok(file) => self.write_to(file),
             Err(error) => self.fail(&error),
         }
@@ -104,12 +120,18 @@ impl Recorder {
             self.process = process::describe(self.process.parent_pid);
             self.writer.describe_process(&self.process);
             // What the first process did before is no part of the run.
-            let is_whole = !self.session.began_run && self.starts.is_none();
-            if let Some(start_up) = self.session.start_up.filter(|_| is_whole) {
-                self.writer.set_start_clock(start_up.process);
+            if self.is_own && !self.shared.began_run && self.starts.is_none() {
+                self.writer.set_start_clock(self.shared.start_up.process);
             }
         }
-        self.cpu.change_thread(is_on_new_thread);
+        if self.is_own
+            && self.rotates.is_some()
+            && self.file.as_ref().is_some_and(rotation::is_owner)
+        {
+            self.shared.owns_run.store(true, SeqCst);
+        }
+        // A recording on request never outlasts its thread, and the agent's own opens on a new one.
+        self.cpu.change_thread(self.is_own);
         self.stacks.native.prepare_executable();
         self.finder.open();
         self.follow_run() && self.finder.tend(self.clock.now(), &mut self.writer)
@@ -139,7 +161,7 @@ impl Recorder {
     }
 
     fn pause(&self, now: Duration) -> Duration {
-        let round = if self.session.options.has_hooks { ROUND } else { ROUND_WITHOUT_HOOKS };
+        let round = if self.options.has_hooks { ROUND } else { ROUND_WITHOUT_HOOKS };
         let rotates = self.rotates.filter(|&due| due > now);
         let dues = self.starts.or(self.ends).into_iter().chain(rotates);
         dues.map(|due| due.saturating_sub(now)).fold(round, Duration::min)
@@ -149,20 +171,20 @@ impl Recorder {
     pub fn round(&mut self, was_asked_for: bool) -> Next {
         let now = self.clock.calibrate();
         // Read before the drain, so that the file has all that came before the request.
-        let is_exiting = self.session.must_rotate.swap(false, Acquire);
+        let is_exiting = self.shared.must_rotate.swap(false, SeqCst);
         let mut next = if self.follow_run() && self.keep_schedule(now, None) {
             Next::Round
         } else {
             Next::Finish
         };
-        if crate::thread::is_out_of_memory() {
+        if limits::has_run_out() {
             self.writer.warning(&format!(
                 "sampling of {} stopped early, as it ran out of memory",
                 self.process.name
             ));
             next = Next::Finish;
         }
-        if !signals::is_in_front_of_faults() && !signals::regain_faults() {
+        if !signals::sees_faults_first() && !signals::regain_faults() {
             self.writer.warning(
                 "sampling stopped early, as the program keeps replacing its SIGSEGV handler",
             );
@@ -173,18 +195,24 @@ impl Recorder {
         }
         signals::notice_profiling_timer();
         // Host threads take this lock, so no file is opened under it.
-        let arriving = self.session.arriving.lock().map(|mut paths| std::mem::take(&mut *paths));
+        let arriving = self.shared.arriving.lock().map(|mut paths| std::mem::take(&mut *paths));
         arriving.into_iter().flatten().for_each(|path| self.stacks.native.hold(path));
         self.notice_vm();
         self.stacks.perf_map.begin_round();
         self.drain(now);
-        self.children.write_notes(&self.process.name, self.starts.is_none(), &mut self.writer);
+        self.children.write_notes(
+            &self.shared.notes,
+            &self.process.name,
+            self.starts.is_none(),
+            &mut self.writer,
+        );
         if !self.finder.tend(now, &mut self.writer) {
             next = Next::Vanish;
         }
         let is_last = is_exiting || next != Next::Round;
-        let must_rotate =
-            self.rotates.is_some_and(|due| now >= due || is_last && self.session.began_run);
+        let must_rotate = self.rotates.is_some_and(|due| {
+            now >= due || is_last && self.is_own && self.shared.owns_run.load(SeqCst)
+        });
         if (was_asked_for || is_last || must_rotate || self.writer.has_news()) && !self.write(now)
             || must_rotate && !self.rotate(now)
         {
@@ -199,13 +227,11 @@ impl Recorder {
     /// Returns false once the duration is over. If sampling starts now, CPU time counts from
     /// `process_clock`, or else from now.
     fn keep_schedule(&mut self, now: Duration, process_clock: Option<Duration>) -> bool {
-        if self.ends.is_some_and(|end| now >= end) || self.session.is_over.load(Acquire) {
+        if self.ends.is_some_and(|end| now >= end) || self.is_over {
             return false;
         }
         if self.starts.take_if(|start| now >= *start).is_some() {
-            self.cpu.start(
-                process_clock.unwrap_or_else(|| clock::read(libc::CLOCK_PROCESS_CPUTIME_ID)),
-            );
+            self.cpu.start(process_clock.unwrap_or_else(time::process_cpu));
             self.events.start(now, &mut self.writer);
         }
         true
@@ -216,7 +242,7 @@ impl Recorder {
     }
 
     fn is_of_run(&self, file: &RunFile) -> bool {
-        file.header().map(|header| header.run) == self.session.options.run.map(|run| run.id)
+        file.header().map(|header| header.run) == self.options.run.map(|run| run.id)
     }
 
     /// Returns whether the run goes on. It comes before a drain, since samples refer to names
@@ -237,7 +263,7 @@ impl Recorder {
     }
 
     fn move_to_live_file(&mut self) -> bool {
-        let options = &self.session.options;
+        let options = &self.options;
         let live = match rotation::open_live(options) {
             Ok(live) => live,
             Err(error) => return self.stop_rotating(&error),
@@ -252,7 +278,7 @@ impl Recorder {
 
     fn write_to(&mut self, file: RunFile) {
         let start = file.start();
-        let rotates = start.and_then(|start| rotation::due(&self.session.options, start));
+        let rotates = start.and_then(|start| rotation::due(&self.options, start));
         if std::mem::replace(&mut self.file_start, start).is_some_and(|old| Some(old) != start) {
             self.cpu.begin_file();
             self.forget(true);
@@ -262,7 +288,7 @@ impl Recorder {
 
     /// Returns false if sampling must stop.
     fn rotate(&mut self, now: Duration) -> bool {
-        let (Some(file), options) = (&self.file, &self.session.options) else { return false };
+        let (Some(file), options) = (&self.file, &self.options) else { return false };
         // Another process of the run may have the right that this one lacks, so it gets a period.
         let is_overdue = self.rotates.zip(options.rotate).is_some_and(|(due, by)| now > due + by);
         match rotation::finish(file, options, now) {
@@ -284,7 +310,6 @@ impl Recorder {
 
     fn notice_vm(&mut self) {
         if self.stacks.vm.is_none() {
-            stacktick_vm_shim::discover();
             self.stacks.vm = stacktick_vm_shim::active().map(|vm| vm.resolver());
         }
     }
@@ -315,7 +340,7 @@ impl Recorder {
             // SAFETY: a process has one collector at a time.
             unsafe { sampler::drain(reader) };
         }
-        events.end_round(now, writer);
+        events.end_round(Round { now, ending: self.shared.ending() }, writer);
     }
 
     fn forget(&mut self, is_for_new_file: bool) {
@@ -331,7 +356,8 @@ impl Recorder {
             self.process.runtime = runtime;
             self.writer.describe_process(&self.process);
         }
-        let start_up = self.session.start_up_cost.get().copied().unwrap_or_default();
+        let start_up =
+            self.shared.start_up_cost.get().copied().filter(|_| self.is_own).unwrap_or_default();
         // A process that starts after the duration is over must not lengthen it.
         let now = self.ends.map_or(now, |end| now.min(end));
         self.writer.set_clocks(self.cpu.clocks(now, start_up));
@@ -339,7 +365,7 @@ impl Recorder {
         self.append(&chunks)
     }
 
-    fn append(&self, chunks: &[u8]) -> bool {
+    fn append(&mut self, chunks: &[u8]) -> bool {
         let Some(file) = &self.file else { return false };
         let Err(error) = file.append(chunks) else { return true };
         let _ = file.note_write_error(&error);
@@ -347,13 +373,16 @@ impl Recorder {
         false
     }
 
-    fn fail(&self, error: &io::Error) {
-        let path = self.session.options.output.display();
-        let _ = self.session.failure.set(format!("cannot write {path}: {error}"));
+    fn fail(&mut self, error: &io::Error) {
+        let failure = format!("cannot write {}: {error}", self.options.output.display());
+        if self.is_own {
+            let _ = self.shared.failure.set(failure.clone());
+        }
+        self.failure.get_or_insert(failure);
     }
 
     /// The usual writer may be in any state after a panic.
-    pub fn report_bug(&self, cause: &str) {
+    pub fn report_bug(&mut self, cause: &str) {
         let mut writer = StreamWriter::new(!self.stream);
         writer.warning(&format!("sampling stopped early, on a bug in stacktick: {cause}"));
         self.append(&writer.take_chunks());

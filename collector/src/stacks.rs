@@ -1,10 +1,10 @@
 //! Turns raw frames into the recording's call paths.
 
+use stacktick_events::{Subject, marker_path};
 use stacktick_profile::recording::StreamWriter;
-use stacktick_profile::{Id, Location, Marker, StackNode};
+use stacktick_profile::{FrameKind, Id, Location, Marker, StackNode};
 use stacktick_sampler::{Event, Header, RawFrame, Record};
 use stacktick_vm_shim::Resolver;
-use stacktick_vm_shim::probes::ProbeFrames;
 
 use crate::native::NativeFrames;
 use crate::perf_map::PerfMap;
@@ -20,7 +20,7 @@ pub struct Stacks {
     pub native: NativeFrames,
     pub perf_map: PerfMap,
     pub vm: Option<Box<dyn Resolver>>,
-    probes: ProbeFrames,
+    subject_name: Vec<u8>,
     last: [LastStack; REMEMBERED_THREADS],
 }
 
@@ -37,16 +37,37 @@ impl Stacks {
         self.last = Default::default();
         self.native.forget();
         self.perf_map.forget();
-        self.probes.forget();
         self.vm.iter_mut().for_each(|vm| vm.forget());
     }
 
     pub fn path(&mut self, record: &Record, writer: &mut StreamWriter) -> Id<StackNode> {
-        let Some((subject, frames)) = self.probes.split(record.frames, writer) else {
+        let Some((subject, frames)) = self.subject(record.frames, writer) else {
             return self.path_of_code(record, writer);
         };
         let caller = self.path_of_code(&Record { frames, ..*record }, writer);
         writer.node(Some(caller), subject)
+    }
+
+    /// What a probe's sample is about, and the frames of the program's that led to it.
+    fn subject<'a>(
+        &mut self,
+        frames: &'a [RawFrame],
+        writer: &mut StreamWriter,
+    ) -> Option<(Id<Location>, &'a [RawFrame])> {
+        let (subject, callers) = Subject::split(frames, &mut self.subject_name)?;
+        let callers = past_the_agent(callers);
+        let (name, kind, callers) = match (subject, &self.vm) {
+            (Subject::Class(spelling), Some(vm)) => {
+                let (name, callers) = vm.class(spelling, callers);
+                (name, FrameKind::Class, callers)
+            }
+            (Subject::Class(name) | Subject::Plain(name), _) => {
+                let kind =
+                    if name.starts_with(b"[") { FrameKind::Class } else { FrameKind::Native };
+                (String::from_utf8_lossy(name).into_owned(), kind, callers)
+            }
+        };
+        Some((writer.named_location(&name, kind), callers))
     }
 
     fn path_of_code(&mut self, record: &Record, writer: &mut StreamWriter) -> Id<StackNode> {
@@ -101,9 +122,6 @@ impl Stacks {
         if let Some(native) = frame.as_native() {
             return Some(self.native.location(native, self.vm.as_deref(), writer));
         }
-        if let Some(method) = self.probes.method(frame, sample, writer) {
-            return Some(method);
-        }
         match (frame.as_marker(), &mut self.vm) {
             (Some(marker), _) => {
                 Some(writer.marker(i32::from(marker.0).try_into().unwrap_or(Marker::UnknownState)))
@@ -119,7 +137,9 @@ fn generated(frame: RawFrame) -> Option<usize> {
     frame.as_native().filter(|frame| frame.module.is_none()).map(|frame| frame.address)
 }
 
-pub fn marker_path(marker: Marker, writer: &mut StreamWriter) -> Id<StackNode> {
-    let location = writer.marker(marker);
-    writer.node(None, location)
+/// A probe's walk starts in the agent.
+fn past_the_agent(frames: &[RawFrame]) -> &[RawFrame] {
+    let module = |frame: &RawFrame| frame.as_native()?.module;
+    let own = frames.first().and_then(module);
+    &frames[frames.iter().take_while(|frame| own.is_some() && module(frame) == own).count()..]
 }

@@ -1,34 +1,29 @@
 //! Finds the threads that did not announce themselves, and names those that were sampled.
 
-use std::fs::{self, File};
-use std::io::{self, Seek};
-use std::mem::MaybeUninit;
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use rustix::fs::RawDir;
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Id, Thread, ThreadRole};
 use stacktick_sampler::Header;
 use stacktick_sampler::threads::{self, Census};
+use stacktick_sys::proc::{self, Tasks};
 use stacktick_vm_shim::{Resolver, ThreadDescription};
-
-use crate::process;
 
 /// Names change, and one unannounced thread may take another's place without changing the count.
 const RECHECK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Finder {
-    tasks: Option<File>,
+    tasks: Option<Tasks>,
     next_listing: Duration,
     has_warned: [bool; 2],
 }
 
 impl Finder {
     pub fn open(&mut self) {
-        self.tasks = File::open("/proc/self/task").ok();
+        self.tasks = Tasks::open();
     }
 
     pub fn close(&mut self) {
@@ -53,14 +48,12 @@ impl Finder {
 
     /// Returns false if no thread of the host is left.
     pub fn tend(&mut self, now: Duration, writer: &mut StreamWriter) -> bool {
-        let census @ Census { living, found, .. } = threads::tend();
+        let census @ Census { living, found, .. } = stacktick_sampler::tend();
         self.warn(census, writer);
-        let Some(tasks) = &mut self.tasks else { return true };
-        // The folder has a link for each thread, and two more.
-        let count = tasks.metadata().map_or(0, |folder| folder.nlink().saturating_sub(2));
+        let Some(tasks) = &self.tasks else { return true };
         let is_due = now >= self.next_listing;
-        if count != living as u64 || found > 0 && is_due {
-            let tids = list(tasks);
+        if tasks.count() != living as u64 || found > 0 && is_due {
+            let tids = tasks.list();
             if !tids.is_empty() {
                 threads::reconcile(&tids, &mut vec![false; tids.len()]);
             }
@@ -68,21 +61,8 @@ impl Finder {
         if is_due {
             self.next_listing = now + RECHECK;
         }
-        !(is_due && process::is_only_collector_left(count))
+        !(is_due && tasks.is_caller_alone())
     }
-}
-
-/// `read_dir` would call the host's `malloc`.
-pub fn list(tasks: &mut File) -> Vec<u32> {
-    let (mut tids, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 4096]);
-    if tasks.rewind().is_ok() {
-        let mut entries = RawDir::new(&*tasks, &mut buffer);
-        while let Some(Ok(entry)) = entries.next() {
-            tids.extend(entry.file_name().to_str().ok().and_then(|name| name.parse::<u32>().ok()));
-        }
-    }
-    tids.sort_unstable();
-    tids
 }
 
 /// A thread is mostly named soon after its start, so a young name is trusted only briefly.
@@ -144,8 +124,7 @@ impl Names {
 }
 
 fn kernel_name(sample: &Header) -> Option<String> {
-    let last = || threads::last_name(sample.slot, sample.tid).map(Vec::from);
-    let living = || fs::read(format!("/proc/self/task/{}/comm", sample.tid)).ok();
-    let name = last().or_else(living).or_else(last)?;
-    Some(String::from_utf8_lossy(&name).trim_end_matches(['\0', '\n']).to_owned())
+    let text = |name: [u8; 16]| String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned();
+    let last = || threads::last_name(sample.slot, sample.tid).map(text);
+    last().or_else(|| proc::thread_name(sample.tid)).or_else(last)
 }

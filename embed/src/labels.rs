@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use stacktick_sys::symbols::{self, Scope};
+
 /// The start of `stacktick_api` in bindings/c/stacktick.h.
 #[repr(C)]
 pub(crate) struct Agent {
@@ -10,12 +12,9 @@ pub(crate) struct Agent {
 }
 
 pub(crate) static AGENT: LazyLock<Option<&Agent>> = LazyLock::new(|| {
-    // SAFETY: the name is a C string, and the agent, which is never unloaded, gives it this type.
-    unsafe {
-        let api = libc::dlsym(libc::RTLD_DEFAULT, c"stacktick_api_v1".as_ptr());
-        libc::dlerror();
-        api.cast::<Agent>().as_ref()
-    }
+    let api = symbols::find(Scope::Default, c"stacktick_api_v1")?;
+    // SAFETY: the agent, which is never unloaded, gives the name this type.
+    Some(unsafe { &*(api as *const Agent) })
 });
 
 /// Runs `work`, and gives the samples that this thread takes meanwhile the label `key=value`.

@@ -1,14 +1,17 @@
 //! Starting and stopping. The collector writes to a temporary recording, as it would for `record`.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use stacktick_collector::{self as collector, Options};
+use stacktick_collector::{Runtime, StartUp};
 use stacktick_profile::recording;
+use stacktick_protocol::Options;
 use stacktick_symbolizer::Symbolizer;
+use stacktick_sys::proc::Tasks;
+use stacktick_sys::symbols::Handle;
 use tempfile::TempDir;
 
 use crate::Profile;
@@ -59,8 +62,9 @@ impl Profiler {
         }
         options.output = folder.path().join(FILE);
         let profiler = Self { folder, process };
-        stay_loaded();
-        collector::start(options, collector::StartUp::now()).map_err(io::Error::other)?;
+        // Our signal handlers outlive the profiler, so a shared library that holds them must too.
+        Handle::holding(is_agent_mapped as *const () as usize);
+        Runtime::start(options, StartUp::now()).map_err(io::Error::other)?;
         Ok(profiler)
     }
 
@@ -73,7 +77,7 @@ impl Profiler {
             return Err(io::Error::other("the profiler is the parent process's; start another"));
         }
         self.halt();
-        if let Some(failure) = collector::failure() {
+        if let Some(failure) = Runtime::current().and_then(Runtime::failure) {
             return Err(io::Error::other(failure));
         }
         let file = File::open(self.folder.path().join(FILE))?;
@@ -84,12 +88,9 @@ impl Profiler {
     }
 
     fn halt(&self) {
-        collector::stop();
+        Runtime::current().into_iter().for_each(Runtime::stop);
         // The next collector notices new threads by their number, so the last must not be counted.
-        let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-        let mut tids: Vec<u32> =
-            tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()).collect();
-        tids.sort_unstable();
+        let tids = Tasks::open().map(|tasks| tasks.list()).unwrap_or_default();
         if !tids.is_empty() && stacktick_sampler::is_own_process() {
             stacktick_sampler::threads::reconcile(&tids, &mut vec![false; tids.len()]);
         }
@@ -111,15 +112,4 @@ impl Drop for Profiler {
 fn is_agent_mapped() -> bool {
     let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
     String::from_utf8_lossy(&maps).contains("/libstacktick.so")
-}
-
-/// Our signal handlers outlive the profiler, so a shared library that holds them must too.
-fn stay_loaded() {
-    // SAFETY: all zeros is a valid `Dl_info`, the name is null or the loader's own, and nothing
-    // is loaded.
-    unsafe {
-        let mut own: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(stay_loaded as *const _, &mut own);
-        libc::dlopen(own.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
-    }
 }

@@ -5,63 +5,71 @@ use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 use core::time::Duration;
 
-use crate::sys;
+use stacktick_sys::{futex, time};
 
-static RUNG: AtomicU32 = AtomicU32::new(0);
-static ANSWERED: AtomicU32 = AtomicU32::new(0);
-static IS_OPEN: AtomicBool = AtomicBool::new(false);
+struct Doorbell {
+    rung: AtomicU32,
+    answered: AtomicU32,
+    is_open: AtomicBool,
+}
+
+static BELL: Doorbell = Doorbell {
+    rung: AtomicU32::new(0),
+    answered: AtomicU32::new(0),
+    is_open: AtomicBool::new(false),
+};
 
 #[derive(Clone, Copy)]
 pub struct Ticket(pub u32);
 
 pub fn ring() -> Ticket {
-    let ticket = Ticket(RUNG.fetch_add(1, SeqCst).wrapping_add(1));
-    sys::wake_all(&RUNG);
+    let ticket = Ticket(BELL.rung.fetch_add(1, SeqCst).wrapping_add(1));
+    futex::wake_all(&BELL.rung);
     ticket
 }
 
 impl Ticket {
     /// Whether a round that began after the ring has ended, or there is no collector.
     pub fn wait(self, limit: Duration) -> bool {
-        let deadline = sys::now() + limit;
+        let deadline = time::now() + limit;
         loop {
-            let answered = ANSWERED.load(SeqCst);
+            let answered = BELL.answered.load(SeqCst);
             if answered.wrapping_sub(self.0) as i32 >= 0 || !is_open() {
                 return true;
             }
-            let Some(left) = deadline.checked_sub(sys::now()) else { return false };
-            sys::wait(&ANSWERED, answered, left);
+            let Some(left) = deadline.checked_sub(time::now()) else { return false };
+            futex::wait(&BELL.answered, answered, left);
         }
     }
 
     pub fn is_answered(self) -> bool {
-        ANSWERED.load(SeqCst) == self.0
+        BELL.answered.load(SeqCst) == self.0
     }
 
     /// For the collector, when the round is over.
     pub fn answer(self) {
-        if ANSWERED.swap(self.0, SeqCst) != self.0 {
-            sys::wake_all(&ANSWERED);
+        if BELL.answered.swap(self.0, SeqCst) != self.0 {
+            futex::wake_all(&BELL.answered);
         }
     }
 }
 
 /// For the collector: sleeps until a ring or the limit, and returns all rings so far.
 pub fn listen(limit: Duration) -> Ticket {
-    sys::wait(&RUNG, ANSWERED.load(SeqCst), limit);
-    Ticket(RUNG.load(SeqCst))
+    futex::wait(&BELL.rung, BELL.answered.load(SeqCst), limit);
+    Ticket(BELL.rung.load(SeqCst))
 }
 
 /// Whether a collector listens.
-pub fn is_open() -> bool {
-    IS_OPEN.load(SeqCst)
+fn is_open() -> bool {
+    BELL.is_open.load(SeqCst)
 }
 
 pub fn open() {
-    IS_OPEN.store(true, SeqCst);
+    BELL.is_open.store(true, SeqCst);
 }
 
 pub fn close() {
-    IS_OPEN.store(false, SeqCst);
-    Ticket(RUNG.load(SeqCst)).answer();
+    BELL.is_open.store(false, SeqCst);
+    Ticket(BELL.rung.load(SeqCst)).answer();
 }

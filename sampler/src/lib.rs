@@ -1,4 +1,4 @@
-//! Timers, threads, the signal handler and its rings. It knows no VM: see [`Walker`].
+//! Timers, threads, signal chaining, the handler and its rings. It knows no VM: see [`Walker`].
 //!
 //! The `handler` module is what runs when a timer fires. The crate has neither `std` nor `alloc`,
 //! so nothing here can allocate or use `thread_local!`.
@@ -9,32 +9,31 @@
 #![cfg_attr(not(test), deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used))]
 #![cfg_attr(not(test), deny(clippy::panic, clippy::unreachable))]
 
+pub mod blocked;
+mod choice;
 pub mod doorbell;
 pub mod dump;
 mod handler;
+mod process;
 pub mod signals;
-mod sys;
+mod slot;
 pub mod threads;
 
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-pub use handler::fine::FineClock;
 pub use handler::here::{capture_here, sample_here, submit, walk_from};
 pub use handler::labels::{LABEL_BYTES, LabelList, pop_label, push_label};
 pub use handler::lanes::{Header, Record, drain, has_records};
-pub use handler::losses::{Loss, forget_losses, take_losses};
-pub use handler::resting::{Rest, Unsampled, ask_resting, sample_native_part, sample_resting};
+pub use handler::losses::{Loss, take_losses};
+pub use handler::perf_clock::PerfClock;
 pub use handler::sample::Event;
-pub use handler::stack::{MAX_FRAMES, Marker, RawFrame, Stack};
+pub use handler::stack::{MAX_FRAMES, Marker, RawFrame, STACK_SLOTS, Stack};
 pub use handler::walk::{Walker, set_walker, walk_native};
-pub use sys::{random_below, tick};
-
-static OWNER: AtomicU32 = AtomicU32::new(0);
+pub use process::{is_installed, is_own_process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
-    OldLibc,
+    NoLoader,
     NoMemory,
     NoThreadKey,
     Signal(c_int),
@@ -43,7 +42,7 @@ pub enum Error {
 impl core::fmt::Display for Error {
     fn fmt(&self, f: &mut core::fmt::Formatter) -> core::fmt::Result {
         match self {
-            Self::OldLibc => write!(f, "the program's C library is older than glibc 2.35"),
+            Self::NoLoader => write!(f, "the program is statically linked"),
             Self::NoMemory => write!(f, "there is no memory for the sample buffers"),
             Self::NoThreadKey => write!(f, "the program has used up its thread-specific keys"),
             Self::Signal(signal) => write!(f, "signal {signal} cannot be handled; choose another"),
@@ -56,32 +55,50 @@ impl core::error::Error for Error {}
 /// Prepares the process, once, and takes in the calling thread. No timer runs until
 /// [`threads::set_interval`].
 pub fn install(signal: c_int) -> Result<(), Error> {
-    stacktick_unwind::modules::initialize().then_some(()).ok_or(Error::OldLibc)?;
+    if !stacktick_unwind::modules::initialize() {
+        return Err(Error::NoLoader);
+    }
     handler::lanes::allocate().ok_or(Error::NoMemory)?;
     threads::initialize().ok_or(Error::NoThreadKey)?;
-    signals::install(signal)?;
-    OWNER.store(sys::process_id(), Relaxed);
-    threads::enter(signals::open_inherited_mask());
+    signals::install(signal).map_err(Error::Signal)?;
+    process::claim();
+    threads::enter_with_own_mask();
     Ok(())
 }
 
-pub fn is_installed() -> bool {
-    OWNER.load(Relaxed) != 0
+/// The collector's part, after each drain.
+pub fn tend() -> threads::Census {
+    let census = threads::tend();
+    signals::follow_timers();
+    census
 }
 
-/// False before [`install`], and in a child of `vfork` or `clone` that shares or has copied our
-/// memory without our knowledge. It costs a system call.
-pub fn is_own_process() -> bool {
-    is_installed() && OWNER.load(Relaxed) == sys::process_id()
+/// Forgets the samples and the losses that came after the last recording.
+///
+/// # Safety
+/// As for [`drain`].
+pub unsafe fn discard_leftovers() {
+    // SAFETY: the caller's promise.
+    unsafe { drain(|_| ()) };
+    take_losses().for_each(drop);
 }
 
-/// Starts afresh in the child of a `fork`, with one thread and no timer.
-pub fn restart_after_fork() {
-    OWNER.store(sys::process_id(), Relaxed);
-    handler::lanes::clear();
-    forget_losses();
-    handler::fine::forget_after_fork();
+/// Starts afresh in the child of a `fork`, with no timer, no sample and no collector.
+///
+/// # Safety
+/// The calling thread must be the only one that has used the sampler since the `fork`.
+pub unsafe fn restart_after_fork() {
+    process::claim();
     doorbell::close();
-    signals::restart_after_fork();
-    threads::restart_after_fork();
+    take_losses().for_each(drop);
+    // SAFETY: the caller's promise.
+    unsafe {
+        handler::lanes::clear();
+        handler::mailbox::clear(|_| true);
+        handler::perf_clock::clear();
+        choice::CHOICE.lock.reset(());
+        threads::keep_only_current();
+    }
+    // The host's fork handlers have run before us, and may have replaced our actions.
+    signals::chain_again();
 }

@@ -5,7 +5,11 @@ use core::mem;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use libc::{Elf64_Ehdr, Elf64_Phdr};
+use libc::Elf64_Ehdr;
+
+use crate::arch::ELF_MACHINE;
+use crate::elf::{self, Image};
+use crate::memory::Memory;
 
 const LONGEST_PATH: usize = 4096;
 const USUAL_PATH: &[u8] = b"/bin:/usr/bin";
@@ -119,7 +123,7 @@ pub fn obstacle_in(path: &CStr) -> Option<Obstacle> {
 fn examine(path: &CStr, scripts_left: usize) -> Option<Obstacle> {
     let mut start = [0; 256];
     let Some(file) = File::open(path) else { return changes_id(path).then_some(Obstacle::SetId) };
-    file.read_at(0, &mut start)?;
+    file.copy(0, &mut start)?;
     if let Some(line) = start.strip_prefix(b"#!") {
         let name = line.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
         let mut interpreter = [0; 256];
@@ -128,18 +132,18 @@ fn examine(path: &CStr, scripts_left: usize) -> Option<Obstacle> {
         return is_executable(interpreter)
             .then(|| examine(interpreter, scripts_left.checked_sub(1)?))?;
     }
-    if !start.starts_with(b"\x7fELF") {
+    if !start.starts_with(&elf::MAGIC.to_le_bytes()) {
         return None;
     }
-    // SAFETY: the bytes are longer than the header, in which any are valid.
-    let header = unsafe { start.as_ptr().cast::<Elf64_Ehdr>().read_unaligned() };
-    if header.e_ident[libc::EI_CLASS] != libc::ELFCLASS64 || header.e_machine != libc::EM_X86_64 {
+    let machine = file.load(mem::offset_of!(Elf64_Ehdr, e_machine), 2)?;
+    if start[libc::EI_CLASS] != libc::ELFCLASS64 || machine != ELF_MACHINE.into() {
         return Some(Obstacle::OtherCpu);
     }
     if changes_id(path) {
         return Some(Obstacle::SetId);
     }
-    (!file.names_loader(&header) && !is_loader(path)).then_some(Obstacle::Static)
+    let mut loaders = Image { start: 0, bias: 0 }.segments_in(&file, libc::PT_INTERP, 0);
+    (loaders.next().is_none() && !is_loader(path)).then_some(Obstacle::Static)
 }
 
 /// The loader then ignores `LD_PRELOAD`.
@@ -190,20 +194,15 @@ impl File {
                 && (lock.l_pid == libc::getpid() || lock.l_type == libc::F_RDLCK as _)
         }
     }
+}
 
-    fn read_at(&self, position: u64, into: &mut [u8]) -> Option<()> {
+impl Memory for File {
+    /// What lies past the end of the file is left as it was.
+    fn copy(&self, position: usize, into: &mut [u8]) -> Option<()> {
         let (start, size) = (into.as_mut_ptr(), into.len());
         // SAFETY: the buffer has that size.
         (unsafe { libc::syscall(libc::SYS_pread64, self.descriptor, start, size, position) } > 0)
             .then_some(())
-    }
-
-    fn names_loader(&self, header: &Elf64_Ehdr) -> bool {
-        (0..u64::from(header.e_phnum)).any(|index| {
-            let (mut kind, size) = ([0; 4], size_of::<Elf64_Phdr>() as u64);
-            self.read_at(header.e_phoff.wrapping_add(index * size), &mut kind);
-            u32::from_ne_bytes(kind) == libc::PT_INTERP
-        })
     }
 }
 

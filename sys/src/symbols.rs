@@ -1,26 +1,16 @@
-//! Functions and variables that only some C libraries have, which the agent must not import.
+//! Looks up the functions and variables that the agent must not import.
+//!
+//! A lookup takes the loader's lock. So the collector never makes one: a library's constructor may
+//! hold that lock while it waits for the collector.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::mem;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+use core::{mem, ptr};
 
-use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
+use crate::elf::Image;
 
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
-
-/// Takes the loader's lock, so it is for start-up alone.
-pub fn find(name: &CStr) -> Option<usize> {
-    find_with(libc::dlsym, Scope::Default, name)
-}
-
-/// What glibc keeps for its own tools, such as debuggers.
-pub fn find_private(name: &CStr) -> Option<usize> {
-    type Dlvsym = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char) -> *mut c_void;
-    // SAFETY: the function has this type, and the names are C strings.
-    unsafe {
-        let dlvsym = mem::transmute::<usize, Dlvsym>(find(c"dlvsym")?);
-        checked(dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), c"GLIBC_PRIVATE".as_ptr()))
-    }
-}
 
 #[derive(Clone, Copy)]
 pub enum Scope {
@@ -28,20 +18,77 @@ pub enum Scope {
     Default,
     /// The libraries after ours.
     Next,
-    /// What the executable's imports would be bound to.
-    Program,
+    Library(Handle),
+}
+
+/// A library that stays loaded for good, with those that it depends on.
+#[derive(Clone, Copy)]
+pub struct Handle(pub(crate) *mut c_void);
+
+impl Handle {
+    /// Its scope is what the executable's imports would be bound to.
+    pub fn of_program() -> Option<Self> {
+        Self::open(ptr::null(), 0)
+    }
+
+    /// Of a library that is loaded already.
+    pub fn named(name: &CStr) -> Option<Self> {
+        Self::open(name.as_ptr(), libc::RTLD_NOLOAD | libc::RTLD_NODELETE)
+    }
+
+    pub fn holding(address: usize) -> Option<Self> {
+        Self::named(owner(address)?.path)
+    }
+
+    fn open(name: *const c_char, flags: c_int) -> Option<Self> {
+        type Dlopen = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
+        // SAFETY: the function has this type, the name is null or a C string, and nothing is loaded.
+        let handle = unsafe {
+            let dlopen = of_loader(c"dlopen").map_or(libc::dlopen as Dlopen, |it| as_function(it));
+            dlopen(name, libc::RTLD_LAZY | flags)
+        };
+        checked(handle).map(|_| Self(handle))
+    }
+
+    pub fn as_ptr(self) -> *mut c_void {
+        self.0
+    }
 }
 
 /// A failure leaves nothing for the host's `dlerror`.
-pub fn find_with(dlsym: Dlsym, scope: Scope, name: &CStr) -> Option<usize> {
-    // SAFETY: the name is a C string. A null path asks for the executable, and loads nothing.
+pub fn find(scope: Scope, name: &CStr) -> Option<usize> {
+    let handle = match scope {
+        Scope::Default => libc::RTLD_DEFAULT,
+        Scope::Next => libc::RTLD_NEXT,
+        Scope::Library(handle) => handle.0,
+    };
+    // SAFETY: the handle is the loader's, and the name is a C string.
+    checked(unsafe { real_dlsym()(handle, name.as_ptr()) })
+}
+
+/// # Safety
+/// `F` must be the type of a pointer to the function.
+pub unsafe fn function<F: Copy>(scope: Scope, name: &CStr) -> Option<F> {
+    // SAFETY: the caller's promise.
+    find(scope, name).map(|address| unsafe { as_function(address) })
+}
+
+/// # Safety
+/// `F` must be the type of a pointer to the function at that address.
+#[inline(always)]
+pub unsafe fn as_function<F: Copy>(address: usize) -> F {
+    const { assert!(size_of::<F>() == size_of::<usize>()) };
+    // SAFETY: the caller's promise.
+    unsafe { mem::transmute_copy(&address) }
+}
+
+/// One of glibc's versions of a name, in the libraries after ours.
+pub fn find_version(name: &CStr, version: &CStr) -> Option<usize> {
+    type Dlvsym = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char) -> *mut c_void;
+    // SAFETY: the function has this type, and the names are C strings.
     checked(unsafe {
-        let handle = match scope {
-            Scope::Default => libc::RTLD_DEFAULT,
-            Scope::Next => libc::RTLD_NEXT,
-            Scope::Program => libc_dlopen()?(core::ptr::null(), libc::RTLD_LAZY),
-        };
-        dlsym(handle, name.as_ptr())
+        let dlvsym: Dlvsym = as_function(of_loader(c"dlvsym")?);
+        dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr())
     })
 }
 
@@ -54,65 +101,41 @@ fn checked(address: *mut c_void) -> Option<usize> {
     Some(address as usize)
 }
 
-/// The C library's own `dlsym`, for a library that defines that name too. musl has no `dlvsym`,
-/// so it is read from the symbol table of the library that has `dlinfo`.
-pub fn libc_dlsym() -> Option<Dlsym> {
-    // SAFETY: the function has this type.
-    of_loader(c"dlsym").map(|address| unsafe { mem::transmute::<usize, Dlsym>(address) })
-}
-
-fn libc_dlopen() -> Option<unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void> {
-    // SAFETY: the function has this type.
-    of_loader(c"dlopen").map(|address| unsafe { mem::transmute(address) })
-}
-
-fn of_loader(name: &CStr) -> Option<usize> {
-    // SAFETY: all zeros is a valid `Dl_info`, and the base is that of a library which stays loaded.
+/// The `dlsym` that the host would call without us, who define that name too.
+pub fn real_dlsym() -> Dlsym {
+    static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+    // SAFETY: each of the addresses is that of a `dlsym`, and the name is a C string.
     unsafe {
-        let mut library: libc::Dl_info = mem::zeroed();
-        if libc::dladdr(libc::dlinfo as *const c_void, &mut library) == 0 {
-            return None;
+        if ADDRESS.load(Relaxed) == 0 {
+            let libcs = of_loader(c"dlsym").unwrap_or(libc::dlsym as *const () as usize);
+            // Another preloaded library may hook it too.
+            let next = checked(as_function::<Dlsym>(libcs)(libc::RTLD_NEXT, c"dlsym".as_ptr()));
+            ADDRESS.store(next.unwrap_or(libcs), Relaxed);
         }
-        exported(library.dli_fbase as usize, name)
+        as_function(ADDRESS.load(Relaxed))
     }
 }
 
-/// # Safety
-/// `base` must be the address of a loaded shared library that was linked at address 0.
-unsafe fn exported(base: usize, name: &CStr) -> Option<usize> {
-    const DT_STRTAB: usize = 5;
-    const DT_SYMTAB: usize = 6;
-    const DT_GNU_HASH: usize = 0x6fff_fef5;
-    // SAFETY: the caller's promise. The loader has relied on these very tables.
+/// Past every hook: from the symbol table of the library that has `dlinfo`, which nobody hooks.
+pub(crate) fn of_loader(name: &CStr) -> Option<usize> {
+    let start = owner(libc::dlinfo as *const () as usize)?.start;
+    Image { start, bias: start }.dynamic()?.exported(name.to_bytes())
+}
+
+/// The object that holds an address, which the caller knows to stay loaded.
+pub struct Owner {
+    pub start: usize,
+    pub path: &'static CStr,
+}
+
+pub fn owner(address: usize) -> Option<Owner> {
+    // SAFETY: all zeros is a valid `Dl_info`, and after a success the name is a C string.
     unsafe {
-        let header = &*(base as *const Elf64_Ehdr);
-        let segments = (base + header.e_phoff as usize) as *const Elf64_Phdr;
-        let segments = core::slice::from_raw_parts(segments, header.e_phnum.into());
-        let dynamic = segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
-        let dynamic = (base + dynamic.p_vaddr as usize) as *const [usize; 2];
-        let table = |wanted| {
-            let mut entries = (0..).map(|at| *dynamic.add(at)).take_while(|[tag, _]| *tag != 0);
-            let [_, address] = entries.find(|[tag, _]| *tag == wanted)?;
-            // glibc adds the base in place, and musl does not.
-            Some(if address < base { base + address } else { address })
-        };
-        let (symbols, names) = (table(DT_SYMTAB)? as *const Elf64_Sym, table(DT_STRTAB)?);
-        let hashes = table(DT_GNU_HASH)? as *const u32;
-        let [bucket_count, first_hashed, filter_words] = *hashes.cast::<[u32; 3]>();
-        let buckets = hashes.add(4 + 2 * filter_words as usize);
-        let chains = buckets.add(bucket_count as usize);
-        let hash = (name.to_bytes().iter())
-            .fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
-        for index in *buckets.add(hash.checked_rem(bucket_count)? as usize).. {
-            let is_last = *chains.add(index.checked_sub(first_hashed)? as usize) & 1 != 0;
-            let symbol = &*symbols.add(index as usize);
-            if CStr::from_ptr((names + symbol.st_name as usize) as *const c_char) == name {
-                return Some(base + symbol.st_value as usize);
-            }
-            if is_last {
-                break;
-            }
-        }
-        None
+        let mut found: libc::Dl_info = mem::zeroed();
+        (libc::dladdr(address as *const c_void, &mut found) != 0 && !found.dli_fname.is_null())
+            .then(|| Owner {
+                start: found.dli_fbase as usize,
+                path: CStr::from_ptr(found.dli_fname),
+            })
     }
 }

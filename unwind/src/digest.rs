@@ -8,6 +8,8 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicUsize};
 
+use stacktick_sys::mapping;
+
 use crate::eh_frame;
 use crate::modules::{self, Module, ModuleId};
 use crate::rule::{Rule, Shape};
@@ -33,6 +35,7 @@ struct Digest {
     start: AtomicUsize,
     regions: AtomicPtr<Region>,
     module: AtomicU16,
+    is_busy: AtomicBool,
     /// A bit for each region, which never changes once its bit is set.
     filled: [AtomicU8; MOST_REGIONS / 8],
 }
@@ -41,17 +44,17 @@ static DIGEST: Digest = Digest {
     start: AtomicUsize::new(0),
     regions: AtomicPtr::new(ptr::null_mut()),
     module: AtomicU16::new(0),
+    is_busy: AtomicBool::new(false),
     filled: [const { AtomicU8::new(0) }; MOST_REGIONS / 8],
 };
 
 /// Digests the rules near `address`, in some 50 microseconds, if its library is pinned and the
 /// first to be asked for. It does nothing while another thread is at it, or was at a fork.
 pub fn digest_rules_near(address: usize) -> Option<()> {
-    static IS_BUSY: AtomicBool = AtomicBool::new(false);
-    (!IS_BUSY.swap(true, Acquire)).then_some(())?;
+    (!DIGEST.is_busy.swap(true, Acquire)).then_some(())?;
     // SAFETY: this thread holds the flag.
     let outcome = unsafe { digest_alone(address) };
-    IS_BUSY.store(false, Release);
+    DIGEST.is_busy.store(false, Release);
     outcome
 }
 
@@ -61,7 +64,9 @@ unsafe fn digest_alone(address: usize) -> Option<()> {
     let modules::Found { id, module, is_pinned } = modules::containing(address)?;
     if is_pinned && DIGEST.regions.load(Relaxed).is_null() {
         // This comes first, so that a failure leaves no start that another library would replace.
-        DIGEST.regions.store(reserve()?, Relaxed);
+        DIGEST
+            .regions
+            .store(mapping::map(MOST_REGIONS * size_of::<Region>())? as *mut Region, Relaxed);
         DIGEST.start.store(module.range().start, Relaxed);
         DIGEST.module.store(id.0, Relaxed);
     }
@@ -79,18 +84,6 @@ unsafe fn digest_alone(address: usize) -> Option<()> {
         bits.fetch_or(bit, Release);
     }
     Some(())
-}
-
-fn reserve() -> Option<*mut Region> {
-    let (size, access) = (MOST_REGIONS * size_of::<Region>(), libc::PROT_READ | libc::PROT_WRITE);
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    // SAFETY: the mapping is new, and the advice only keeps its unused pages from being resident.
-    unsafe {
-        let memory = libc::mmap(ptr::null_mut(), size, access, flags, -1, 0);
-        (memory != libc::MAP_FAILED).then_some(())?;
-        libc::madvise(memory, size, libc::MADV_NOHUGEPAGE);
-        Some(memory.cast())
-    }
 }
 
 fn fill(region: &mut Region, start: usize, module: &Module) -> Option<()> {

@@ -1,5 +1,4 @@
-//! One native frame step from `.eh_frame`, reads that survive a fault, and all that is
-//! CPU-specific.
+//! One native frame step: by `.eh_frame`, or else by what the CPU's instructions prove.
 //!
 //! All of it runs in a signal handler. The crate has neither `std` nor `alloc`, so it cannot
 //! allocate or lock, and the lints below keep out the usual ways to panic.
@@ -11,20 +10,18 @@
 #![cfg_attr(not(test), deny(clippy::panic, clippy::unreachable))]
 
 pub mod arch;
+mod blocked;
 mod cache;
 mod cursor;
 mod digest;
 mod eh_frame;
-pub mod elf;
-pub mod memory;
 pub mod modules;
-mod resting;
 mod rule;
 
+pub use blocked::blocked_context;
 pub use cache::PcCache;
 pub use cursor::{Cursor, NativeFrame, Step, prefault_rules};
 pub use digest::digest_rules_near;
-pub use resting::resting_context;
 
 /// Reads any bytes as call frame information.
 #[cfg(fuzzing)]

@@ -1,12 +1,14 @@
 //! How to leave the frame at one pc, packed into a word for the cache.
 
+use stacktick_sys::loader;
+
 use crate::arch::{self, Inference, Register, WORD};
-use crate::eh_frame::{self, FrameAddress, Row, Saved};
+use crate::eh_frame::{self, Cfa, Row, Saved};
 use crate::modules::{self, Module, ModuleId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
-    /// The frame address is the stack pointer plus an offset.
+    /// The CFA is the stack pointer plus an offset.
     FromSp,
     FromFp,
     /// The row does not fit in a word, and is worked out again each time.
@@ -26,7 +28,7 @@ pub enum Way {
 }
 
 /// From the low end: the way (4 bits), a flag, the module (15), the two saved registers as words
-/// below the frame address or 0 if unchanged (8 each), and the offset (28).
+/// below the CFA or 0 if unchanged (8 each), and the offset (28).
 #[derive(Clone, Copy)]
 pub struct Rule(pub u64);
 
@@ -54,7 +56,7 @@ impl Rule {
             Some(found) if found.row.return_address == Saved::Undefined => Way::Root as u64,
             Some(found) => pack(&found.row).unwrap_or(Way::Complex as u64),
             // The loader's entry point, which runs constructors, is all that it leaves uncovered.
-            None if is_caller && (module.is_loader() || is_in_entry_point(address)) => {
+            None if is_caller && (loader::is_loader(module.bias) || is_in_entry_point(address)) => {
                 Way::Root as u64
             }
             None => Way::Uncovered as u64,
@@ -158,8 +160,7 @@ fn bits(way: Way, offset: u64, fp_words: u64, base_words: u64) -> u64 {
 /// An old C library's `_start` has no rules, and calls within its first few instructions.
 fn is_in_entry_point(address: usize) -> bool {
     const START_SIZE: usize = 42;
-    // SAFETY: it only reads the auxiliary vector, which always has this entry.
-    address.wrapping_sub(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize) < START_SIZE
+    address.wrapping_sub(loader::entry_point()) < START_SIZE
 }
 
 #[inline(never)]
@@ -175,10 +176,10 @@ pub fn row_in_debug_frame(module: &Module, address: usize) -> Option<eh_frame::F
     Some(eh_frame::Found { function_start: found.function_start.wrapping_sub(shift), ..found })
 }
 
-fn pack(row: &Row) -> Option<u64> {
-    let (way, offset) = match row.frame_address {
-        FrameAddress::Register(Register::SP, offset @ 1..OFFSET_LIMIT) => (Way::FromSp, offset),
-        FrameAddress::Register(Register::FP, offset @ 1..OFFSET_LIMIT) => (Way::FromFp, offset),
+pub fn pack(row: &Row) -> Option<u64> {
+    let (way, offset) = match row.cfa {
+        Cfa::Register(Register::SP, offset @ 1..OFFSET_LIMIT) => (Way::FromSp, offset),
+        Cfa::Register(Register::FP, offset @ 1..OFFSET_LIMIT) => (Way::FromFp, offset),
         _ => return None,
     };
     let words_below = |saved| match saved {

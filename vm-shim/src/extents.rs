@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use stacktick_sys::memory::read;
+use stacktick_sys::with_std::*;
 use stacktick_unwind::arch::Control;
-use stacktick_unwind::memory::read;
 
 /// Decoding starts at most twice this far back. It finds the instructions' bounds within a few.
 const REACH: usize = 64 << 10;

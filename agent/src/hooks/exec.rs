@@ -5,13 +5,13 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io::Write;
 
 use libc::pid_t;
-use stacktick_collector::children;
-use stacktick_collector::ending::{self, Ending};
+use stacktick_collector::{Ending, Note};
 use stacktick_sampler::{self as sampler, signals};
+use stacktick_sys::errno::{self, shield};
 
-use super::{errno, set_errno};
 use crate::environment::{self, List};
 use crate::launch::{self, Launch, Lookup};
+use crate::state::with_runtime;
 
 type Path = *const c_char;
 type Opaque = unsafe extern "C" fn();
@@ -19,6 +19,7 @@ type Spawn =
     unsafe extern "C" fn(*mut pid_t, Path, *const c_void, *const c_void, List, List) -> c_int;
 
 hooks! {
+    Exec;
     execve: unsafe extern "C" fn(Path, List, List) -> c_int,
     execv: Opaque,
     execvp: Opaque,
@@ -46,15 +47,14 @@ unsafe fn replacing(
     let launch = unsafe { Launch::of(path, lookup, environment) };
     let pid = std::process::id();
     launch.note_escape(pid);
-    ending::expect(Ending::Exec);
-    crate::shield(stacktick_collector::flush);
-    let exec = || launch.with_environment(|environment| (exec(environment), errno()));
+    with_runtime(|runtime| runtime.expect(Ending::Exec));
+    let exec = || launch.with_environment(|environment| (exec(environment), errno::get()));
     let (result, error) = if sampler::is_installed() { signals::around_exec(exec) } else { exec() };
-    ending::expect(Ending::None);
+    with_runtime(|runtime| runtime.expect(Ending::None));
     if launch.escapes() {
-        children::note_failed_exec(pid);
+        launch::note(Note::FailedExec(pid));
     }
-    set_errno(error);
+    errno::set(error);
     result
 }
 
@@ -129,7 +129,7 @@ macro_rules! with_list {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
-            stacktick_unwind::gather_arguments!($with_array)
+            stacktick_sys::gather_arguments!($with_array)
         }
     )*};
 }
@@ -181,10 +181,10 @@ macro_rules! shells {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
             extern "C" fn prepare() -> Opaque {
-                crate::shield(launch::prepare_for_shell);
+                shield(launch::prepare_for_shell);
                 real::$name()
             }
-            stacktick_unwind::detour!(prepare)
+            stacktick_sys::detour!(prepare)
         }
     )*};
 }

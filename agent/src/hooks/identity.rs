@@ -3,23 +3,27 @@
 
 use std::ffi::c_int;
 
-use stacktick_collector as collector;
+use stacktick_collector::Runtime;
 
 use super::processes::alone;
-use crate::shield;
+use crate::state::with_runtime;
 
 /// None has more than three arguments, and all are passed in integer registers.
 type Change = unsafe extern "C" fn(usize, usize, usize) -> c_int;
 
 fn changing(change: impl FnOnce() -> c_int) -> c_int {
     // The collector may be unable to open the recording afterwards, so it does that first.
-    shield(collector::flush);
-    if shield(collector::has_other_capabilities) == Some(true) { alone(change) } else { change() }
+    with_runtime(Runtime::flush);
+    if with_runtime(Runtime::has_other_capabilities) == Some(true) {
+        alone(change)
+    } else {
+        change()
+    }
 }
 
 macro_rules! changes {
     ($($name:ident),*) => {
-        hooks! { $($name: Change),* }
+        hooks! { Identity; $($name: Change),* }
         $(#[unsafe(no_mangle)]
         unsafe extern "C" fn $name(first: usize, second: usize, third: usize) -> c_int {
             // SAFETY: the hook's contract.

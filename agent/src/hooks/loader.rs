@@ -4,13 +4,19 @@ use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use stacktick_collector::Runtime;
+use stacktick_events::patching;
+use stacktick_sys::errno::shield;
+use stacktick_sys::{got, limits, symbols};
 use stacktick_unwind::modules;
 
-use crate::{imports, jvm, probes, shield};
+use super::jvm;
+use crate::state::with_runtime;
 
 type Opaque = unsafe extern "C" fn();
 
 hooks! {
+    Loader;
     dlopen: Opaque,
     dlclose: unsafe extern "C-unwind" fn(*mut c_void) -> c_int,
     dlsym: Opaque,
@@ -19,14 +25,14 @@ hooks! {
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlopen() {
-    stacktick_unwind::detour!(before_dlopen)
+    stacktick_sys::detour!(before_dlopen)
 }
 
 /// Programs unpack a library, load it and delete it at once.
 unsafe extern "C" fn before_dlopen(path: *const c_char, flags: c_int) -> Opaque {
-    imports::close_deferred(really_close);
+    got::close_deferred(really_close);
     if flags & libc::RTLD_DEEPBIND != 0 {
-        probes::note_deep_binding();
+        patching::note_deep_binding();
     }
     // SAFETY: the hook's contract.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) }.to_bytes());
@@ -34,7 +40,7 @@ unsafe extern "C" fn before_dlopen(path: *const c_char, flags: c_int) -> Opaque 
         path.filter(|path| path.contains(&b'/')).map(|path| Path::new(OsStr::from_bytes(path)))
         && !["/usr", "/lib", "/lib64"].iter().any(|system| path.starts_with(system))
     {
-        shield(|| stacktick_collector::hold_library(path));
+        with_runtime(|runtime| runtime.hold_library(path));
     }
     if stacktick_sampler::is_installed() {
         // Its reads are of the loader's own lists, which another thread may be changing.
@@ -47,9 +53,9 @@ unsafe extern "C" fn before_dlopen(path: *const c_char, flags: c_int) -> Opaque 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
     if stacktick_sampler::has_records() {
-        shield(stacktick_collector::flush);
+        with_runtime(Runtime::flush);
     }
-    imports::close_between_visits(handle as usize, really_close)
+    got::close_between_visits(handle as usize, really_close)
 }
 
 fn really_close(handle: usize) -> c_int {
@@ -60,7 +66,7 @@ fn really_close(handle: usize) -> c_int {
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym() {
-    stacktick_unwind::detour!(before_dlsym)
+    stacktick_sys::detour!(before_dlsym)
 }
 
 unsafe extern "C" fn before_dlsym(handle: *mut c_void, name: *const c_char) -> usize {
@@ -70,9 +76,9 @@ unsafe extern "C" fn before_dlsym(handle: *mut c_void, name: *const c_char) -> u
         return jvm::look_up_create as *const () as usize;
     }
     // Whoever loads a library looks up a function in it before calling any.
-    if !stacktick_collector::is_out_of_memory() {
-        shield(imports::patch_new_objects);
-        shield(probes::patch_new_objects);
+    if !limits::has_run_out() {
+        shield(crate::got::patch_new_objects);
+        shield(patching::patch_new_objects);
     }
-    super::real_dlsym() as usize
+    symbols::real_dlsym() as usize
 }

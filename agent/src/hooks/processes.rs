@@ -3,16 +3,18 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use libc::pid_t;
-use stacktick_collector as collector;
-use stacktick_collector::ending::{self, Ending};
-use stacktick_sampler as sampler;
+use stacktick_collector::{Ending, Note, Runtime};
+use stacktick_sys::errno::{self, shield};
+use stacktick_sys::limits;
+use stacktick_sys::program::Obstacle;
 
-use super::{errno, set_errno};
-use crate::{allocator, imports, probes, shield};
+use crate::allocator;
+use crate::state::with_runtime;
 
 type Opaque = unsafe extern "C" fn();
 
 hooks! {
+    Processes;
     fork: unsafe extern "C" fn() -> pid_t,
     forkpty: unsafe extern "C" fn(*mut c_int, *mut c_char, *const c_void, *const c_void) -> pid_t,
     daemon: unsafe extern "C" fn(c_int, c_int) -> c_int,
@@ -25,28 +27,30 @@ hooks! {
 
 /// A fork handler would be too early: the host's allocator may still be locked by its own.
 fn following(fork: impl FnOnce() -> c_int) -> c_int {
-    let was_sampled = sampler::is_own_process();
+    let parents = Runtime::current();
     let result = fork();
-    if result == 0 && was_sampled {
-        shield(|| {
-            imports::stop_after_fork();
-            // SAFETY: fork handlers aside, the child has one thread. The collector starts with
-            // new state, and frees nothing of its parent's.
-            unsafe { allocator::restart_after_fork() };
-            // SAFETY: as above.
-            unsafe { probes::restart_after_fork() };
-            collector::restart_after_fork();
-            collector::native_probes::refresh();
+    if let Some(parents) = parents.filter(|_| result == 0) {
+        // SAFETY: fork handlers aside, the child has one thread. Its runtime starts with new state,
+        // and frees nothing of its parent's.
+        shield(|| unsafe {
+            allocator::restart_after_fork();
+            parents.restart_after_fork();
         });
     }
     result
 }
 
-fn noting_child(result: pid_t) -> pid_t {
-    if result > 0 {
-        shield(|| collector::children::note_fork(result as u32));
+fn noting_child(child: pid_t) -> pid_t {
+    let note = |runtime: &Runtime| {
+        let lacks_descriptors =
+            || (!limits::has_descriptors_for_agent()).then_some(Obstacle::DescriptorLimit);
+        let obstacle = runtime.obstacle_to_recording().or_else(lacks_descriptors);
+        obstacle.map(|obstacle| runtime.note(Note::Escape(child as u32, None, obstacle)))
+    };
+    if child > 0 {
+        with_runtime(note);
     }
-    result
+    child
 }
 
 #[unsafe(no_mangle)]
@@ -68,17 +72,17 @@ unsafe extern "C" fn forkpty(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn daemon(keep_folder: c_int, keep_streams: c_int) -> c_int {
-    ending::expect(Ending::Exit);
-    shield(collector::flush);
+    with_runtime(|runtime| runtime.expect(Ending::Exit));
     // SAFETY: the hook's contract.
     let result = following(|| unsafe { real::daemon()(keep_folder, keep_streams) });
-    ending::expect(Ending::None);
+    with_runtime(|runtime| runtime.expect(Ending::None));
     result
 }
 
 pub fn alone(call: impl FnOnce() -> c_int) -> c_int {
-    let (result, error) = collector::without_collector(|| (call(), errno()));
-    set_errno(error);
+    let Some(runtime) = Runtime::current() else { return call() };
+    let (result, error) = runtime.alone(|| (call(), errno::get()));
+    errno::set(error);
     result
 }
 
@@ -101,17 +105,16 @@ unsafe extern "C" fn setns(namespace: c_int, kinds: c_int) -> c_int {
 
 /// After these the collector is gone, or may be unable to open the recording.
 macro_rules! flush_before {
-    ($($name:ident: $flush:path $(as $ending:ident)?),*) => {$(
+    ($($name:ident: $flush:path),*) => {$(
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
             extern "C" fn flush() -> Opaque {
-                $(ending::expect(Ending::$ending);)?
-                shield($flush);
+                with_runtime($flush);
                 real::$name()
             }
-            stacktick_unwind::detour!(flush)
+            stacktick_sys::detour!(flush)
         }
     )*};
 }
-flush_before!(_exit: collector::flush_at_exit as Exit, _Exit: collector::flush_at_exit as Exit, chroot: collector::flush);
+flush_before!(_exit: Runtime::exit, _Exit: Runtime::exit, chroot: Runtime::flush);

@@ -1,19 +1,22 @@
 //! The host sees its own signal actions, masks and stacks, and none of ours.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
 use libc::{sighandler_t, sigset_t, stack_t};
-use stacktick_sampler::signals::{self, Action};
-use stacktick_sampler::{self as sampler, threads};
+use stacktick_sampler::{self as sampler, signals};
+use stacktick_sys::errno;
+use stacktick_sys::signal::Action;
 
-use super::{errno, set_errno};
+use crate::state::AGENT;
 
 type Signal = unsafe extern "C" fn(c_int, sighandler_t) -> sighandler_t;
 /// A signal that is unblocked arrives within the call, and its handler may throw or end the thread.
 type ChangeMask = unsafe extern "C-unwind" fn(c_int, *const sigset_t, *mut sigset_t) -> c_int;
 
 hooks! {
+    Signals;
     sigaction: unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int,
     signal: Signal,
     bsd_signal: Signal,
@@ -35,7 +38,7 @@ unsafe fn finish<T>(outcome: Result<T, c_int>, out: *mut T) -> c_int {
         Ok(value) if !out.is_null() => unsafe { out.write(value) },
         Ok(_) => {}
         Err(error) => {
-            set_errno(error);
+            errno::set(error);
             return -1;
         }
     }
@@ -43,17 +46,9 @@ unsafe fn finish<T>(outcome: Result<T, c_int>, out: *mut T) -> c_int {
 }
 
 /// A preloaded libjsig keeps a library's fault handler from replacing the JVM's. It runs before a
-/// preloaded agent, but our patched imports would go round it.
+/// preloaded agent, but the GOTs that we patch would go round it.
 fn is_for_libjsig(number: c_int) -> bool {
-    super::is_ahead_of_libjsig() && [libc::SIGSEGV, libc::SIGBUS].contains(&number)
-}
-
-fn swap_action(number: c_int, new: Option<Action>) -> Result<Action, c_int> {
-    if sampler::is_own_process() {
-        signals::swap_for_host(number, new)
-    } else {
-        signals::swap_in_borrowed_process(number, new)
-    }
+    AGENT.is_ahead_of_libjsig.load(Relaxed) && [libc::SIGSEGV, libc::SIGBUS].contains(&number)
 }
 
 #[unsafe(no_mangle)]
@@ -67,9 +62,9 @@ unsafe extern "C" fn sigaction(
         if !sampler::is_installed() || is_for_libjsig(number) {
             return real::sigaction()(number, new, old);
         }
-        if signals::is_fronted(number) {
+        if signals::is_chained(number) {
             return finish(
-                swap_action(number, new.as_ref().map(Action::from)).map(Into::into),
+                signals::swap_for_host(number, new.as_ref().map(Action::from)).map(Into::into),
                 old,
             );
         }
@@ -82,9 +77,9 @@ unsafe extern "C" fn sigaction(
                 new.as_ref().map_or(ptr::null(), ptr::from_ref),
                 &mut old,
             );
-            if status == 0 { Ok(Action::from(&old)) } else { Err(errno()) }
+            if status == 0 { Ok(Action::from(&old)) } else { Err(errno::get()) }
         };
-        finish(signals::swap_unfronted_for_host(number, new, through).map(Into::into), old)
+        finish(signals::swap_unchained_for_host(number, new, through).map(Into::into), old)
     }
 }
 
@@ -94,11 +89,11 @@ macro_rules! older_interface {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(number: c_int, handler: sighandler_t) -> sighandler_t {
             const SIG_HOLD: sighandler_t = 2;
-            if !signals::is_fronted(number) || is_for_libjsig(number) || handler == libc::SIG_ERR || handler == SIG_HOLD {
+            if !signals::is_chained(number) || is_for_libjsig(number) || handler == libc::SIG_ERR || handler == SIG_HOLD {
                 // SAFETY: the hook's contract.
                 return unsafe { real::$name()(number, handler) };
             }
-            swap_action(number, Some(Action { handler, flags: $flags, mask: 0 }))
+            signals::swap_for_host(number, Some(Action { handler, flags: $flags, mask: 0 }))
                 .map_or(libc::SIG_ERR, |old| old.handler)
         }
     )*};
@@ -160,10 +155,10 @@ unsafe extern "C-unwind" fn sigprocmask(
 unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
     // SAFETY: the hook's contract, and our own `stack_t` is writable.
     unsafe {
-        let outcome = threads::swap_signal_stack_for_host(new.as_ref().copied(), |new| {
+        let outcome = signals::swap_signal_stack_for_host(new.as_ref().copied(), |new| {
             let mut before = mem::zeroed();
             let status = real::sigaltstack()(new.map_or(ptr::null(), ptr::from_ref), &mut before);
-            if status == 0 { Ok(before) } else { Err(errno()) }
+            if status == 0 { Ok(before) } else { Err(errno::get()) }
         });
         finish(outcome, old)
     }

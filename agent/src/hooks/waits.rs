@@ -5,12 +5,16 @@ use std::ffi::c_int;
 use std::{mem, ptr};
 
 use libc::{id_t, idtype_t, pid_t, rusage, siginfo_t};
-use stacktick_collector::children;
+use stacktick_collector::Note;
+use stacktick_sys::time;
+
+use crate::launch::note;
 
 type Opaque = unsafe extern "C" fn();
 
 // They are cancellation points.
 hooks! {
+    Waits;
     wait: Opaque,
     waitpid: Opaque,
     wait3: Opaque,
@@ -51,7 +55,7 @@ unsafe extern "C-unwind" fn wait4(
         let usage = if usage.is_null() { &raw mut own_usage } else { usage };
         let child = real::wait4()(pid, status, options, usage);
         if child > 0 && (libc::WIFEXITED(*status) || libc::WIFSIGNALED(*status)) {
-            children::note_reaped(child as u32, &*usage);
+            note(Note::Reaped(child as u32, time::cpu_in(&*usage)));
         }
         child
     }
@@ -72,14 +76,18 @@ unsafe extern "C-unwind" fn waitid(
         let mut own_info = mem::zeroed();
         let info = if info.is_null() { &raw mut own_info } else { info };
         loop {
-            let mut status = real::waitid()(kind, id, info, options | libc::WNOWAIT);
+            let status = real::waitid()(kind, id, info, options | libc::WNOWAIT);
             if status != 0 || options & libc::WNOWAIT != 0 || (*info).si_pid() == 0 {
                 return status;
             }
-            let child = children::reaping(|| {
-                status = real::waitid()(kind, id, info, options | libc::WNOHANG);
-                if status == 0 { (*info).si_pid() } else { 0 }
-            });
+            let before = time::children_cpu();
+            let status = real::waitid()(kind, id, info, options | libc::WNOHANG);
+            let child = if status == 0 { (*info).si_pid() } else { 0 };
+            let cost = time::children_cpu().saturating_sub(before);
+            // A child that has only stopped adds nothing.
+            if child != 0 && !cost.is_zero() {
+                note(Note::Reaped(child as u32, cost));
+            }
             if child != 0 || status != 0 || options & libc::WNOHANG != 0 {
                 return status;
             }

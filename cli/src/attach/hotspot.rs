@@ -13,8 +13,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::Signal;
-use stacktick_collector::{Options, WalkerChoice, protocol};
+use nix::sys::signal::Signal;
+use stacktick_protocol::{Options, WalkerChoice, messages};
 
 use super::PATIENCE;
 use super::readiness::{self, INSTEAD};
@@ -78,7 +78,7 @@ fn connect(target: &Target, tmp: &Folder) -> Result<Option<UnixStream>> {
     let socket = target.user.act(|| UnixStream::connect(path))?.ok();
     // A JVM in another pid namespace may have the same id and the same /tmp.
     let is_targets = |socket: &UnixStream| {
-        protocol::peer(socket).is_some_and(|peer| peer.pid as u32 == target.pid)
+        messages::peer(socket).is_some_and(|peer| peer.pid() as u32 == target.pid)
     };
     ensure!(
         socket.as_ref().is_none_or(is_targets),
@@ -151,7 +151,7 @@ fn signal_when_ready(target: &Target, libraries: &Libraries, tmp: &Folder) -> Re
     }
     let signal = || {
         if connect(target, tmp)?.is_none() {
-            target.signal(Signal::QUIT)?;
+            target.signal(Signal::SIGQUIT)?;
         }
         while connect(target, tmp)?.is_none() {
             wait("it does not begin to listen")?;

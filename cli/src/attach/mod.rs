@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Result, anyhow, bail};
-use stacktick_collector::Options;
-use stacktick_collector::protocol::{self, Reply, Request, SOCKET_NAME, THREAD_NAME};
+use stacktick_protocol::Options;
+use stacktick_protocol::messages::{self, Reply, Request, SOCKET_NAME, THREAD_NAME};
 
 pub use self::hotspot::{WakeArgs, wake_listener};
 pub use self::target::{Target, ThreadIds};
@@ -73,14 +73,14 @@ impl Agent {
     }
 
     pub fn ask(&self, request: Request, file: Option<BorrowedFd>) -> Result<Reply> {
-        let request = Request { version: protocol::VERSION, ..request };
+        let request = Request { version: messages::VERSION, ..request };
         // If the agent has hung up, the reply says more than this would.
-        let _ = protocol::send(&self.0, &request, file);
+        let _ = messages::send(&self.0, &request, file);
         self.reply()
     }
 
     pub fn reply(&self) -> Result<Reply> {
-        match protocol::receive(&self.0, LARGEST_REPLY) {
+        match messages::receive(&self.0, LARGEST_REPLY) {
             Ok((Reply { error: Some(error), .. }, _)) => Err(anyhow!(error)),
             Ok((reply, _)) => Ok(reply),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {

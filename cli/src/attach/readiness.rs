@@ -9,8 +9,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use rustix::fs::OFlags;
-use rustix::process::Signal;
+use nix::fcntl::OFlag;
+use nix::sys::signal::Signal;
 
 use super::target::{Folder, Libraries, Target};
 
@@ -50,7 +50,7 @@ pub fn takes_sigquit(target: &Target, libraries: &Libraries, tmp: &Folder) -> Re
         "its /tmp/.java_pid{} was deleted, and it cannot make another; restart it",
         target.own_pid
     );
-    Ok(!is_reduced && has_dispatcher && target.catches(Signal::QUIT)?)
+    Ok(!is_reduced && has_dispatcher && target.catches(Signal::SIGQUIT)?)
 }
 
 /// A socket keeps the name that it was bound to.
@@ -111,7 +111,7 @@ fn before_program(words: impl Iterator<Item = String>) -> impl Iterator<Item = S
 
 /// The process chooses the path, and merely to open a device can set it off.
 fn read_as_user(target: &Target, path: &Path) -> Option<Vec<u8>> {
-    let place = File::from(target.open(path, OFlags::PATH).ok()?);
+    let place = File::from(target.open(path, OFlag::O_PATH).ok()?);
     place.metadata().ok().filter(fs::Metadata::is_file)?;
     let open = || File::open(format!("/proc/self/fd/{}", place.as_raw_fd()));
     read(target.user.act(open).ok()?.ok()?)

@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
-use rustix::process::{Pid, PidfdFlags, Signal, geteuid, pidfd_open, pidfd_send_signal};
-use rustix::time::{ClockId, clock_gettime};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::stat::Mode;
+use nix::unistd::{Pid, geteuid};
 use stacktick_profile::Profile;
+use stacktick_protocol::proc::Stat;
 use stacktick_symbolizer::Symbolizer;
 
 use super::user::User;
@@ -25,8 +27,8 @@ pub struct Target {
     /// Its id in its own pid namespace.
     pub own_pid: u32,
     pub user: User,
-    /// Never means another process, as the id may.
-    handle: OwnedFd,
+    /// Tells it from a later process with its id.
+    start: u64,
     root: OwnedFd,
 }
 
@@ -67,15 +69,19 @@ fn refusal(error: io::Error, user: User) -> Error {
     }
 }
 
-fn is_ending(process: &OwnedFd) -> bool {
-    let moment = Duration::from_millis(300).try_into().ok();
-    matches!(poll(&mut [PollFd::new(process, PollFlags::IN)], moment.as_ref()), Ok(1..))
+/// Whether the process that started at that time has ended, or does within a moment.
+fn is_ending(pid: u32, start: u64) -> bool {
+    let is_alive = || {
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).map_or(0, Iterator::count);
+        Stat::of(pid).is_some_and(|stat| stat.start == start && (!stat.is_zombie || threads > 1))
+    };
+    let mut pauses = (0..30).map(|_| std::thread::sleep(Duration::from_millis(10)));
+    !is_alive() || pauses.any(|()| !is_alive())
 }
 
 impl Target {
     pub fn find(pid: u32) -> Result<Self> {
-        let id = i32::try_from(pid).ok().and_then(Pid::from_raw).context(NO_SUCH_PROCESS)?;
-        let handle = pidfd_open(id, PidfdFlags::empty());
+        let start = Stat::of(pid).context(NO_SUCH_PROCESS)?.start;
         let status = fs::read(format!("/proc/{pid}/status")).ok().context(NO_SUCH_PROCESS)?;
         let status = String::from_utf8_lossy(&status);
         let numbers = |name| field(&status, name).filter_map(|number| number.parse::<u32>().ok());
@@ -83,15 +89,15 @@ impl Target {
             bail!("it is a thread; give the id of its process, {process}");
         }
         let is_zombie = field(&status, "State").next() == Some("Z");
-        if is_zombie && !handle.as_ref().is_ok_and(is_ending) {
+        if is_zombie && !is_ending(pid, start) {
             bail!("its main thread has ended, which hides it; start it under `stacktick record`");
         }
         let effective = |name| numbers(name).nth(1).context(NO_SUCH_PROCESS);
         let user = User { uid: effective("Uid")?, gid: effective("Gid")? };
-        let root = rustix::fs::open(format!("/proc/{pid}/root"), OFlags::PATH, Mode::empty());
+        let root = open(&*format!("/proc/{pid}/root"), OFlag::O_PATH, Mode::empty());
         let root = root.map_err(|error| refusal(error.into(), user))?;
         let own_pid = numbers("NSpid").last().unwrap_or(pid);
-        Ok(Self { pid, own_pid, user, handle: handle?, root })
+        Ok(Self { pid, own_pid, user, start, root })
     }
 
     pub fn refusal(&self, error: io::Error) -> Error {
@@ -100,11 +106,11 @@ impl Target {
 
     /// A process that is ending fails in many ways, which all have one cause.
     pub fn explain(&self, error: Error) -> Error {
-        if is_ending(&self.handle) { anyhow!("it has ended") } else { error }
+        if self.has_ended() { anyhow!("it has ended") } else { error }
     }
 
     pub fn has_ended(&self) -> bool {
-        is_ending(&self.handle)
+        is_ending(self.pid, self.start)
     }
 
     /// A file of its folder in `/proc`.
@@ -131,21 +137,18 @@ impl Target {
     pub fn catches(&self, signal: Signal) -> Result<bool> {
         let status = self.read("status")?;
         let caught = u64::from_str_radix(field(&status, "SigCgt").next().unwrap_or_default(), 16)?;
-        Ok(caught >> (signal.as_raw() - 1) & 1 != 0)
+        Ok(caught >> (signal as i32 - 1) & 1 != 0)
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        pidfd_send_signal(&self.handle, signal).map_err(|error| self.refusal(error.into()))
+        let is_same = Stat::of(self.pid).is_some_and(|stat| stat.start == self.start);
+        let sent =
+            if is_same { kill(Pid::from_raw(self.pid as i32), signal) } else { Err(Errno::ENOENT) };
+        sent.map_err(|error| self.refusal(error.into()))
     }
 
     pub fn age(&self) -> Duration {
-        const START_AFTER_NAME: usize = 19;
-        const TICK_MS: u64 = 10;
-        let stat = self.read("stat").unwrap_or_default();
-        let start = stat.rsplit(") ").next().and_then(|rest| rest.split(' ').nth(START_AFTER_NAME));
-        let start = start.and_then(|ticks| ticks.parse::<u64>().ok()).unwrap_or(0);
-        let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
-        now.checked_sub(Duration::from_millis(start * TICK_MS)).unwrap_or(Duration::MAX)
+        Stat::of(self.pid).and_then(|stat| stat.age()).unwrap_or(Duration::MAX)
     }
 
     /// Their folders in `/proc`. The kernel keeps 15 bytes of a name.
@@ -175,18 +178,20 @@ impl Target {
     }
 
     /// Opens what the target means by an absolute path.
-    pub fn open(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-        let flags = flags | OFlags::CLOEXEC;
-        Ok(openat2(&self.root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT)?)
+    pub fn open(&self, path: &Path, flags: OFlag) -> io::Result<OwnedFd> {
+        let how =
+            OpenHow::new().flags(flags | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
+        Ok(openat2(&self.root, path, how)?)
     }
 
     pub fn folder(&self, path: &str) -> io::Result<Folder> {
-        self.open(path.as_ref(), OFlags::PATH | OFlags::DIRECTORY).map(Folder)
+        self.open(path.as_ref(), OFlag::O_PATH | OFlag::O_DIRECTORY).map(Folder)
     }
 
     /// Whether a path means the same to it as to us.
     pub fn shares(&self, path: &Path) -> bool {
-        let theirs = self.open(path, OFlags::PATH).and_then(|file| fs::File::from(file).metadata());
+        let theirs =
+            self.open(path, OFlag::O_PATH).and_then(|file| fs::File::from(file).metadata());
         let identity = |file: io::Result<fs::Metadata>| file.ok().map(|it| (it.dev(), it.ino()));
         identity(theirs).is_some_and(|theirs| Some(theirs) == identity(fs::metadata(path)))
     }

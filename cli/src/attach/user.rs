@@ -4,8 +4,7 @@
 use std::io;
 
 use anyhow::{Context, Result};
-use rustix::process::{Gid, Uid, getegid, geteuid, getgroups};
-use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use nix::unistd::{Uid, getegid, geteuid, getgroups, setegid, seteuid, setgroups};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct User {
@@ -18,7 +17,7 @@ impl User {
         Self { uid: geteuid().as_raw(), gid: getegid().as_raw() }
     }
 
-    /// Only root becomes another, and only in the calling thread.
+    /// Only root becomes another. No other thread of the command opens a file meanwhile.
     pub fn act<T>(self, work: impl FnOnce() -> T) -> Result<T> {
         let own = Self::current();
         if self == own || own.uid != 0 {
@@ -26,16 +25,16 @@ impl User {
         }
         let groups = getgroups()?;
         // A user namespace may forbid it.
-        let _ = set_thread_groups(&[]);
+        let _ = setgroups(&[]);
         let result = self.assume().map(|()| work());
-        set_thread_res_uid(None, Uid::ROOT, None)?;
+        seteuid(Uid::from_raw(0))?;
         own.assume()?;
-        let _ = set_thread_groups(&groups);
+        let _ = setgroups(&groups);
         result.with_context(|| format!("cannot act as its user, {}; run as that user", self.uid))
     }
 
     fn assume(self) -> io::Result<()> {
-        set_thread_res_gid(None, Gid::from_raw(self.gid), None)?;
-        Ok(set_thread_res_uid(None, Uid::from_raw(self.uid), None)?)
+        setegid(self.gid.into())?;
+        Ok(seteuid(self.uid.into())?)
     }
 }

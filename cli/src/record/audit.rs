@@ -5,8 +5,9 @@ use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use stacktick_collector::Options;
 use stacktick_profile::recording::StreamWriter;
+use stacktick_protocol::Options;
+use stacktick_protocol::proc::Stat;
 
 pub struct Audit {
     writer: StreamWriter,
@@ -108,9 +109,5 @@ fn add_up(
 
 /// The cost includes that of the children that it has reaped.
 fn parent_and_cost(pid: u32) -> Option<(u32, Duration)> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let fields = Vec::from_iter(stat.rsplit_once(") ")?.1.split(' '));
-    let hundredths: u64 = fields.get(11..15)?.iter().filter_map(|it| it.parse::<u64>().ok()).sum();
-    Some((fields.get(1)?.parse().ok()?, Duration::from_millis(10 * hundredths)))
+    Stat::of(pid).map(|stat| (stat.parent, stat.cpu))
 }

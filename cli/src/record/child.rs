@@ -7,7 +7,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
-use rustix::process::{self, Pid, Signal};
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, getpid, getsid};
+use stacktick_protocol::time;
 
 use super::audit::Audit;
 use super::status_line::StatusLine;
@@ -55,7 +58,7 @@ fn set_mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
 impl Child {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         // Orphans then become our children, which is how we know when the last has ended.
-        process::set_child_subreaper(Some(process::getpid()))?;
+        prctl::set_child_subreaper(true)?;
         let signals =
             ENDINGS.into_iter().chain(OTHERS_RELAYED).chain([libc::SIGCHLD, libc::SIGTSTP]);
         let signals = signals.chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
@@ -76,14 +79,14 @@ impl Child {
                 Ok(())
             });
         }
-        let pid = Pid::from_child(&command.spawn()?);
+        let pid = Pid::from_raw(command.spawn()?.id() as i32);
         // SAFETY: as above. A write past `ulimit -f` then fails, and can be reported.
         unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
         Ok(Self { pid, awaited, inherited_mask })
     }
 
     pub fn pid(&self) -> u32 {
-        self.pid.as_raw_pid() as u32
+        self.pid.as_raw() as u32
     }
 
     pub fn wait(
@@ -110,8 +113,8 @@ impl Child {
             }
             if info.si_signo == libc::SIGTSTP {
                 line.erase();
-                let _ = process::kill_process(process::getpid(), Signal::STOP);
-                let _ = status.is_none().then(|| process::kill_process(self.pid, Signal::CONT));
+                let _ = kill(getpid(), Signal::SIGSTOP);
+                let _ = status.is_none().then(|| kill(self.pid, Signal::SIGCONT));
             }
         }
     }
@@ -134,10 +137,8 @@ impl Child {
             if pid <= 0 {
                 return pid == 0;
             }
-            let time =
-                |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
-            audit.note_reaped(pid as u32, time(usage.ru_utime) + time(usage.ru_stime));
-            if pid == self.pid.as_raw_pid() {
+            audit.note_reaped(pid as u32, time::cpu_in(&usage));
+            if pid == self.pid.as_raw() {
                 let ending = std::process::ExitStatus::from_raw(raw);
                 *status =
                     ending.signal().map(|signal| 128 + signal).or(ending.code()).map(|it| it as u8);
@@ -158,15 +159,14 @@ impl Child {
     /// The terminal signals the whole foreground group, so the command has those already. Only a
     /// hang-up goes to the session's leader alone.
     fn relay(&self, info: &libc::siginfo_t) {
-        let is_leader = || process::getsid(None) == Ok(process::getpid());
+        let is_leader = || getsid(None) == Ok(getpid());
         // SAFETY: a signal that a process sent carries the sender's id.
-        let is_from_another =
-            info.si_code <= 0 && unsafe { info.si_pid() } != self.pid.as_raw_pid();
+        let is_from_another = info.si_code <= 0 && unsafe { info.si_pid() } != self.pid.as_raw();
         if info.si_signo != libc::SIGCHLD
             && (is_from_another || info.si_signo == libc::SIGHUP && is_leader())
         {
             // SAFETY: the command has not been reaped, so the id is still its own.
-            unsafe { libc::kill(self.pid.as_raw_pid(), info.si_signo) };
+            unsafe { libc::kill(self.pid.as_raw(), info.si_signo) };
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use stacktick_collector::Options;
+use stacktick_protocol::Options;
 
 #[derive(clap::Args)]
 pub struct EventArgs {

@@ -16,10 +16,11 @@ use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
-use stacktick_collector::{Begun, Options, VARIABLE, begin_run, numbered};
 use stacktick_profile::Profile;
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::recording::{self, RunFile};
+use stacktick_protocol::rotation::{Begun, begin_run, numbered};
+use stacktick_protocol::{Options, VARIABLE};
 use stacktick_symbolizer::Symbolizer;
 
 use self::audit::Audit;

@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use rustix::fs::{Access, access};
-use stacktick_sys::limits;
-use stacktick_sys::program::{self, Obstacle};
+use nix::unistd::{AccessFlags, access};
+use stacktick_protocol::limits;
+use stacktick_protocol::program::{self, Obstacle};
 
 use crate::words::say;
 
@@ -25,7 +25,7 @@ pub fn find(name: &OsStr) -> io::Result<PathBuf> {
     let mut existing =
         folders.iter().map(|folder| folder.join(name)).filter(|path| path.exists()).peekable();
     existing.peek().ok_or(io::ErrorKind::NotFound)?;
-    let found = existing.find(|path| path.is_file() && access(path, Access::EXEC_OK).is_ok());
+    let found = existing.find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok());
     Ok(found.ok_or(io::ErrorKind::PermissionDenied)?)
 }
 

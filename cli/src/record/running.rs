@@ -9,10 +9,11 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
-use rustix::event::{PollFd, PollFlags, poll};
-use stacktick_collector::protocol::Request;
-use stacktick_collector::{Options, Run};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use stacktick_profile::recording::RunFile;
+use stacktick_protocol::messages::Request;
+use stacktick_protocol::{Options, Run};
 
 use super::audit::living_descendants;
 use super::child::{ENDINGS, REDRAW};
@@ -81,7 +82,7 @@ fn busiest_descendant(pid: u32, before: &BTreeMap<u32, Duration>) -> Option<u32>
 fn reach(target: &Target, options: &Options) -> Result<Agent> {
     if options.rotate.is_some() {
         let folder = options.output.parent().unwrap_or(Path::new("/"));
-        let is_ours = target.user.uid == rustix::process::geteuid().as_raw();
+        let is_ours = target.user.uid == nix::unistd::geteuid().as_raw();
         ensure!(
             is_ours && (target.shares(folder) || !fs::exists(folder)?),
             "under --rotate it makes the files itself; run as its user, in a folder that it shares"
@@ -115,8 +116,11 @@ fn wait(target: &Target, agent: &Agent, mut line: StatusLine) -> io::Result<()> 
     let limit = REDRAW.try_into().ok();
     let mut was_stopped = false;
     while !IS_INTERRUPTED.load(Relaxed) {
-        match poll(&mut [PollFd::new(&agent.0, PollFlags::IN)], limit.as_ref()) {
-            Ok(0) | Err(rustix::io::Errno::INTR) => line.draw(),
+        match poll(
+            &mut [PollFd::new(std::os::fd::AsFd::as_fd(&agent.0), PollFlags::POLLIN)],
+            limit.unwrap_or(PollTimeout::MAX),
+        ) {
+            Ok(0) | Err(Errno::EINTR) => line.draw(),
             result => return Ok(result.map(drop)?),
         }
         if target.is_stopped() && !std::mem::replace(&mut was_stopped, true) {

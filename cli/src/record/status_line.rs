@@ -5,8 +5,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::termios::{LocalModes, tcgetattr, tcgetpgrp, tcgetwinsize};
+use nix::sys::termios::{LocalFlags, tcgetattr};
+use nix::unistd::{getpgrp, tcgetpgrp};
 use stacktick_profile::recording::{RunFile, Tally};
+use terminal_size::terminal_size_of;
 
 use crate::words::counted;
 
@@ -26,12 +28,11 @@ pub struct StatusLine {
 /// Rows and columns, unless we are in the background or the command has taken over the screen.
 fn usable_size() -> Option<(u16, u16)> {
     let terminal = io::stderr();
-    let is_ours = tcgetpgrp(&terminal).ok().is_none_or(|group| group == rustix::process::getpgrp());
-    let is_cooked = tcgetattr(&terminal).ok()?.local_modes.contains(LocalModes::ICANON);
+    let is_ours = tcgetpgrp(&terminal).ok().is_none_or(|group| group == getpgrp());
+    let is_cooked = tcgetattr(&terminal).ok()?.local_flags.contains(LocalFlags::ICANON);
     let is_capable = std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-    let size = tcgetwinsize(&terminal).ok()?;
-    // A terminal that was never told its size reports zeros.
-    let size = if size.ws_row == 0 { (24, 80) } else { (size.ws_row, size.ws_col) };
+    // A terminal that was never told its size has none.
+    let size = terminal_size_of(&terminal).map_or((24, 80), |(columns, rows)| (rows.0, columns.0));
     (is_ours && is_cooked && is_capable && size.0 > 2).then_some(size)
 }
 

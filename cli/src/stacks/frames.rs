@@ -1,8 +1,8 @@
 //! A thread's frames, and which of them are shown.
 
 use serde::{Serialize, Serializer};
-use stacktick_collector::protocol::Place;
 use stacktick_profile::{FrameKind, Id, Line, Location, Marker, Profile, StackNode};
+use stacktick_protocol::messages::Place;
 
 /// JVMTI's location of a native method.
 const NATIVE_METHOD: i64 = -1;

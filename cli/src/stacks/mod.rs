@@ -8,10 +8,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use stacktick_collector::Options;
-use stacktick_collector::protocol::{DumpRequest, Request};
 use stacktick_profile::query::wildcard_matches;
 use stacktick_profile::recording;
+use stacktick_protocol::Options;
+use stacktick_protocol::messages::{DumpRequest, Request};
 
 use self::frames::Choice;
 use self::model::Dump;

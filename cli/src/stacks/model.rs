@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use serde::Serialize;
-use stacktick_collector::protocol::{self, DumpedThread};
 use stacktick_profile::{Marker, Profile};
+use stacktick_protocol::messages::{self, DumpedThread};
 
 use super::frames::{Choice, Frame};
 use crate::attach::ThreadIds;
@@ -47,7 +47,7 @@ pub struct Thread {
 impl Dump {
     pub fn new(
         pid: u32,
-        raw: &protocol::Dump,
+        raw: &messages::Dump,
         profile: &Profile,
         ids: &[ThreadIds],
         choice: &Choice,

@@ -16,7 +16,7 @@ const OWNER: u32 = 54_321;
 const OTHER: u32 = 54_322;
 
 fn as_user(user: u32, program: &Path) -> Command {
-    assert!(rustix::process::geteuid().is_root(), "this test needs root");
+    assert!(nix::unistd::geteuid().is_root(), "this test needs root");
     let mut command = Command::new(program);
     command.uid(user).gid(user).current_dir("/");
     command

@@ -73,11 +73,32 @@ impl Recorded {
         Stacks::of(&self.path(), report_options)
     }
 
+    /// For a run of `FourEvents.java`.
+    #[track_caller]
+    pub fn assert_has_four_events(&self) {
+        for (options, method) in [
+            (&["-e", "cpu"][..], "FourEvents.compute"),
+            (&["-e", "wall"], "FourEvents.sleep"),
+            (&["-e", "alloc"], "FourEvents.allocate"),
+            (&["-e", "lock"], "FourEvents.enter"),
+            (&["-e", "lock", "--thread", "a name of over 15 bytes"], "FourEvents.acquire"),
+        ] {
+            let all = self.stacks(options);
+            let found = all.through(&[method]);
+            assert!(found.weight() > 0, "no {method} in:\n{all}\n{}", self.stderr());
+            let roots = ["FourEvents.main", "java.lang.Thread.run"];
+            found.assert_most(0.95, |frames| {
+                !frames[0].starts_with('[') && frames.iter().any(|it| roots.contains(&it.as_str()))
+            });
+        }
+    }
+
     /// The sum of the numbers that the program printed as `name=N`.
     pub fn reported(&self, name: &str) -> f64 {
         let all = self.stdout() + &self.stderr();
         let values = all.lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-        values.map(|value| value.parse::<f64>().unwrap()).sum()
+        let sum = values.map(|value| value.parse::<f64>().unwrap()).reduce(|sum, it| sum + it);
+        sum.unwrap_or_else(|| panic!("the program did not print {name}=N:\n{all}"))
     }
 }
 

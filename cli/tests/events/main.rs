@@ -2,10 +2,10 @@
 
 #[path = "../common/mod.rs"]
 mod common;
-mod fine;
 mod java_allocations;
 mod locks;
 mod native_allocations;
+mod perf_clock;
 mod probed;
 mod probed_hosts;
 #[path = "../hosts/programs.rs"]

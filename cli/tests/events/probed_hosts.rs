@@ -32,13 +32,13 @@ fn a_probe_stays_in_a_table_that_has_become_read_only() {
 fn a_stand_in_for_a_lock_function_gets_every_call() {
     let mut command = case("locks_are_counted");
     let run = Recorded::new(&ALL, command.env("LD_PRELOAD", built("lock_counter.so")));
-    assert!(run.stderr().contains("glibc's lock functions"), "{}", run.stderr());
+    assert!(run.stderr().contains("the C library's lock functions"), "{}", run.stderr());
 }
 
 #[test]
 fn bad_deadlines_are_refused_though_the_lock_is_free() {
     let run = Recorded::new(&ALL, &case("bad_deadlines"));
-    assert!(!run.stderr().contains("glibc's lock functions"), "{}", run.stderr());
+    assert!(!run.stderr().contains("the C library's lock functions"), "{}", run.stderr());
 }
 
 #[test]

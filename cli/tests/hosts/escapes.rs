@@ -134,7 +134,7 @@ fn a_daemon_is_told_apart_from_a_program_that_does_too_little() {
 
 #[test]
 fn another_users_program_runs_quietly_and_is_counted() {
-    assert!(rustix::process::geteuid().is_root(), "this test changes user, so it must run as root");
+    assert!(nix::unistd::geteuid().is_root(), "this test changes user, so it must run as root");
     let script = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done; echo ok";
     let recorded = Recorded::new(
         &[],

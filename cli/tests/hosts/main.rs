@@ -24,12 +24,15 @@ fn unharmed(source: &str, name: &str) -> Recorded {
     recorded
 }
 
-/// Those in `function` that reach the start of their process, thread or fiber.
+/// Those in `function`, all of which must reach the start of their process, thread or fiber.
+#[track_caller]
 fn whole(stacks: &Stacks, function: &str) -> Stacks {
     let is_root = |frame: &str| {
         ["_start", "clone", "clone3", "start_context"].iter().any(|root| frame.ends_with(root))
     };
-    stacks.through(&[function]).matching(|frames| is_root(&frames[0]))
+    let found = stacks.through(&[function]);
+    found.assert_most(1.0, |frames| is_root(&frames[0]));
+    found
 }
 
 #[track_caller]

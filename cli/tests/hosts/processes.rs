@@ -54,7 +54,7 @@ fn children_are_sampled_again_once_a_limit_is_lifted() {
 }
 
 fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
+    nix::unistd::geteuid().is_root()
 }
 
 /// Only root can change its user.

@@ -12,6 +12,7 @@ mod outputs;
 mod programs;
 mod shares;
 mod stacks;
+mod system_jdk;
 
 use std::process::Output;
 

@@ -10,9 +10,8 @@ use std::path::{self, Path, PathBuf};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, ReadCache, elf};
 use stacktick_profile::Module;
+use stacktick_sys::{loader, proc};
 use stacktick_unwind::modules;
-
-use crate::process;
 
 const MOST_HELD: usize = 128;
 
@@ -63,7 +62,7 @@ impl Files {
         let expected =
             at_the_time.and_then(|held| held.stamp).filter(|_| loaded.build_id().is_empty());
         let held = held.filter_map(|held| held.file.try_clone().ok());
-        let executable = loaded.path().is_empty().then(|| open(process::EXECUTABLE.as_ref()));
+        let executable = loaded.path().is_empty().then(|| open(&proc::own("exe")));
         // Without a build id, a file that has taken the path would pass for the one that is gone.
         let is_replaced = || {
             loaded.build_id().is_empty()
@@ -88,34 +87,24 @@ impl Files {
     }
 }
 
-/// An address in the program itself.
-pub fn in_executable() -> usize {
-    auxiliary_value(libc::AT_PHDR)
-}
-
-fn auxiliary_value(key: libc::c_ulong) -> usize {
-    // SAFETY: `getauxval` has no preconditions.
-    unsafe { libc::getauxval(key) as usize }
-}
-
 fn given_path(loaded: &modules::Module) -> &Path {
     Path::new(OsStr::from_bytes(loaded.path()))
 }
 
-fn mapping(loaded: &modules::Module) -> Option<process::Mapping> {
-    if loaded.is_current() { process::mapping_at(loaded.range().start) } else { None }
+fn mapping(loaded: &modules::Module) -> Option<proc::Mapping> {
+    if loaded.is_current() { proc::mapping_at(loaded.range().start) } else { None }
 }
 
 fn path_of(loaded: &modules::Module) -> PathBuf {
     let given = given_path(loaded);
-    if loaded.range().start == auxiliary_value(libc::AT_SYSINFO_EHDR) {
+    if loaded.range().start == loader::vdso() {
         return "[vdso]".into();
     }
     // Code that was loaded from memory has a path that means nothing to other processes.
     let is_usable =
         given.is_absolute() && !given.starts_with("/proc") && !given.starts_with("/dev/fd");
     let mapped = if is_usable { None } else { mapping(loaded).map(|mapping| mapping.path) };
-    mapped.or_else(|| path::absolute(given).ok()).unwrap_or_else(process::executable)
+    mapped.or_else(|| path::absolute(given).ok()).unwrap_or_else(proc::executable)
 }
 
 fn build_id(file: &File) -> Option<Vec<u8>> {

@@ -44,7 +44,7 @@ impl Functions {
 
     fn decoded_bounds(&mut self, offset: u64) -> Option<Range<u64>> {
         let module = Some(self.module).filter(|module| module.is_current())?;
-        let segment = self.offsets(module.code_around(self.address(offset))?);
+        let segment = self.offsets(module.image().code_around(self.address(offset))?);
         let between = self.symbols.gap_around(offset);
         let after_rules = self.ruled_before(offset).map_or(0, |code| code.end);
         let start = segment.start.max(between.start).max(after_rules);

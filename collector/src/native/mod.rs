@@ -4,7 +4,6 @@
 mod debug_frame;
 mod files;
 mod functions;
-mod loaded;
 mod symbols;
 
 use std::fs::File;
@@ -13,6 +12,7 @@ use std::path::PathBuf;
 use rustc_hash::FxHashMap;
 use stacktick_profile::recording::{FunctionName, StreamWriter};
 use stacktick_profile::{Frame, FrameKind, Id, Location, Module, NativeAddress};
+use stacktick_sys::{loader, proc};
 use stacktick_unwind::NativeFrame;
 use stacktick_unwind::arch::{self, Skid};
 use stacktick_unwind::modules::{self, ModuleId};
@@ -22,7 +22,6 @@ use stacktick_vm_shim::skid::{Running, Skids};
 use self::files::Files;
 use self::functions::Functions;
 use self::symbols::Symbols;
-use crate::process;
 
 const UNKNOWN_CODE: &str = "[unknown]";
 /// Symbol tables are dropped, to be read again on demand, past either of these.
@@ -60,8 +59,8 @@ impl NativeFrames {
 
     /// Comes before the first sample, since a walk cannot wait for the rules that it needs.
     pub fn prepare_executable(&mut self) {
-        let found = modules::containing(files::in_executable());
-        if let Some((found, file)) = found.zip(File::open(process::EXECUTABLE).ok()) {
+        let found = loader::executable().and_then(|it| modules::containing(it.start));
+        if let Some((found, file)) = found.zip(File::open(proc::own("exe")).ok()) {
             self.copy_rules(found.module, &file);
         }
     }

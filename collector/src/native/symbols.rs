@@ -6,12 +6,10 @@ use std::os::unix::fs::FileExt;
 
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, ReadCache, elf};
-use stacktick_unwind::memory;
+use stacktick_sys::elf::{DT_STRTAB, DT_SYMTAB, SYMBOL_SIZE};
+use stacktick_sys::memory;
 use stacktick_unwind::modules::Module;
 
-use super::loaded;
-
-pub const SYMBOL_SIZE: usize = size_of::<elf::Sym64<LE>>();
 const BATCH: usize = 1024;
 /// The rest of a larger table is left to the symbolizer.
 const MOST_SYMBOLS: u64 = 1 << 20;
@@ -67,8 +65,10 @@ impl Symbols {
     }
 
     pub fn of_memory(module: &'static Module) -> Option<Self> {
-        let (table, names) = module.is_current().then(|| loaded::dynamic_symbols(module))??;
-        Self::index(Source::Memory(module), table, names)
+        let dynamic = module.image().dynamic().filter(|_| module.is_current())?;
+        let (table, names) = (dynamic.pointer(DT_SYMTAB)?, dynamic.pointer(DT_STRTAB)?);
+        let end = table + dynamic.symbol_count()? * SYMBOL_SIZE;
+        Self::index(Source::Memory(module), table as u64..end as u64, names as u64)
     }
 
     fn index(source: Source, table: Range<u64>, names: u64) -> Option<Self> {

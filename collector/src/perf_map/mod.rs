@@ -3,7 +3,7 @@
 mod history;
 mod names;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
@@ -12,10 +12,10 @@ use std::time::{Duration, SystemTime};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Id, Location, Marker};
-use stacktick_unwind::arch;
+use stacktick_sys::arch;
+use stacktick_sys::proc::Stat;
 
 use self::history::{History, Name};
-use crate::clock;
 
 const LONGEST_LINE: u64 = 4096;
 /// Each takes some 50 bytes of the agent's memory. Names stay in the file until they are sampled.
@@ -155,18 +155,13 @@ fn open() -> Option<File> {
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
     let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
     let facts = file.metadata().ok()?;
-    // SAFETY: it has no preconditions.
-    let is_ours = [0, unsafe { libc::geteuid() }].contains(&facts.uid());
+    let is_ours = [0, nix::unistd::geteuid().as_raw()].contains(&facts.uid());
     let age = facts.modified().ok()?.elapsed().unwrap_or_default();
     (facts.is_file() && is_ours && process_age().is_none_or(|ours| age <= ours)).then_some(file)
 }
 
 fn process_age() -> Option<Duration> {
-    /// Of the fields that follow the name. It counts hundredths of a second since the boot.
-    const START_TIME: usize = 19;
     /// Files are dated by the kernel's last tick.
     const SLACK: Duration = Duration::from_millis(20);
-    let stat = String::from_utf8_lossy(&fs::read("/proc/self/stat").ok()?).into_owned();
-    let start: u64 = stat.rsplit_once(") ")?.1.split(' ').nth(START_TIME)?.parse().ok()?;
-    (clock::read(libc::CLOCK_BOOTTIME) + SLACK).checked_sub(Duration::from_millis(10 * start))
+    Some(Stat::own()?.age()? + SLACK)
 }

@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 use stacktick_profile::query::wildcard_matches;
 use stacktick_profile::recording::{StreamWriter, WrittenSample};
 use stacktick_profile::{Event, Id, StackNode, ThreadRole, ThreadState, Unit};
+use stacktick_protocol::messages::{self, DumpedThread, Place};
+use stacktick_sampler::Header;
 use stacktick_sampler::dump::{self, Answer, Question, Refusal};
-use stacktick_sampler::{Header, Rest};
-use stacktick_vm_shim::{ThreadDescription, java};
+use stacktick_sys::proc::{Task, Tasks};
+use stacktick_sys::thread;
+use stacktick_vm_shim::{ThreadDescription, jvm};
 
-use super::protocol::{self, DumpedThread, Place};
 use crate::process;
 use crate::stacks::Stacks;
-use crate::tasks::{self, Task};
 
 const STEP: Duration = Duration::from_millis(10);
 const POLL: Duration = Duration::from_micros(200);
@@ -53,13 +54,13 @@ struct Asked {
     since: Instant,
     task: Task,
     question: Question,
-    /// See [`java::awaiter_knowledge`].
+    /// See [`jvm::awaiter_knowledge`].
     knowledge: u32,
 }
 
 impl Asked {
     fn new(tid: u32, task: Task, question: Question) -> Self {
-        Self { tid, since: Instant::now(), task, question, knowledge: java::awaiter_knowledge() }
+        Self { tid, since: Instant::now(), task, question, knowledge: jvm::awaiter_knowledge() }
     }
 
     fn is_whole(&self) -> bool {
@@ -82,12 +83,13 @@ pub struct Dump {
 
 impl Dump {
     pub fn begin(wanted: Vec<String>, is_recording: bool) -> Self {
-        let walker = java::walks_only_while_recording().filter(|_| !is_recording);
-        walker.into_iter().for_each(java::begin_recording);
+        let walker = jvm::walks_only_while_recording().filter(|_| !is_recording);
+        walker.into_iter().for_each(jvm::begin_recording);
         let mut stacks = Stacks::default();
         stacks.vm = stacktick_vm_shim::active().map(|vm| vm.resolver());
-        let own = rustix::thread::gettid().as_raw_pid() as u32;
-        let tids = tasks::list().into_iter().filter(|&tid| tid != own);
+        let own = thread::id();
+        let tids =
+            Tasks::open().into_iter().flat_map(|tasks| tasks.list()).filter(|&tid| tid != own);
         Self {
             wanted,
             waiting: tids.map(Turn::first).collect(),
@@ -102,7 +104,7 @@ impl Dump {
     }
 
     /// Gives the dump once it is complete.
-    pub fn step(&mut self) -> Option<protocol::Dump> {
+    pub fn step(&mut self) -> Option<messages::Dump> {
         let start = Instant::now();
         self.stacks.perf_map.begin_round();
         while start.elapsed() < STEP {
@@ -126,7 +128,7 @@ impl Dump {
     fn may_be_wanted(&self, tid: u32, task: &Task) -> bool {
         let is_ours = task.name.starts_with("stacktick-") && tid != std::process::id();
         let has_names = self.wanted.iter().any(|wanted| wanted.parse::<u64>().is_err());
-        !is_ours && (self.is_wanted(tid.into(), &task.name) || has_names && !java::is_absent())
+        !is_ours && (self.is_wanted(tid.into(), &task.name) || has_names && !jvm::is_absent())
     }
 
     fn ask(&mut self) {
@@ -148,8 +150,7 @@ impl Dump {
 
     /// Reads the stack of a thread that waits, without waking it.
     fn observe(&self, tid: u32, task: &Task) -> Option<Asked> {
-        let rest = task.sleep.map(|sleep| Rest { pc: sleep.pc, sp: sleep.sp })?;
-        let question = Question::observe(tid, rest)?;
+        let question = Question::observe(tid, task.sleep?)?;
         Some(Asked::new(tid, task.clone(), question))
     }
 
@@ -189,7 +190,7 @@ impl Dump {
             } else if waited > TIME_TO_ANSWER {
                 let cause = format!("it did not answer in {} s", TIME_TO_ANSWER.as_secs());
                 self.give_up(asked.tid, cause);
-            } else if waited < STEP || tasks::exists(asked.tid) {
+            } else if waited < STEP || thread::exists(asked.tid) {
                 self.asked.push(asked);
             }
         }
@@ -218,7 +219,7 @@ impl Dump {
         let header = Header::outside_rings(tid, answer.ticks, answer.vm_thread);
         // Frames come first, as their code may be unloaded.
         let (stack, places) = self.path(answer, &header);
-        if java::awaiter_knowledge() != asked.knowledge {
+        if jvm::awaiter_knowledge() != asked.knowledge {
             // The handler has just been told of a place where a chain starts.
             return self.waiting.push_front(Turn::first(tid));
         }
@@ -252,7 +253,7 @@ impl Dump {
                 continue;
             };
             path = Some(self.writer.node(path, location));
-            let mark = mark.filter(|_| frame.as_native().is_some() || !java::hides_addresses());
+            let mark = mark.filter(|_| frame.as_native().is_some() || !jvm::hides_addresses());
             places.push(mark.map_or_else(Place::default, |mark| Place {
                 pc: mark.pc as u64,
                 sp: mark.sp as u64,
@@ -266,13 +267,13 @@ impl Dump {
 
     fn describe(&mut self, header: &Header, task: &Task) -> (ThreadDescription, Option<u32>) {
         loop {
-            let (start, before) = (Instant::now(), java::heap_epoch());
+            let (start, before) = (Instant::now(), jvm::heap_epoch());
             let (id, name, role) = (header.tid.into(), task.name.clone(), ThreadRole::Application);
             let mut thread = ThreadDescription { id, name, role };
             self.stacks.vm.iter_mut().for_each(|vm| vm.describe_thread(header, &mut thread));
-            let state = java::thread_state(header);
-            let is_sure = before.is_some() && before == java::heap_epoch();
-            let can_mend = || state.is_none() && java::mend_threads(header, self.time_for_pauses);
+            let state = jvm::thread_state(header);
+            let is_sure = before.is_some() && before == jvm::heap_epoch();
+            let can_mend = || state.is_none() && jvm::mend_threads(header, self.time_for_pauses);
             if self.time_for_pauses.is_zero() || is_sure && !can_mend() {
                 return (thread, state);
             }
@@ -281,15 +282,15 @@ impl Dump {
         }
     }
 
-    fn finish(&mut self) -> protocol::Dump {
+    fn finish(&mut self) -> messages::Dump {
         let mut process = process::describe(std::os::unix::process::parent_id());
         process.runtime = self.stacks.vm.as_ref().map(|vm| vm.runtime()).unwrap_or_default();
         self.writer.describe_process(&process);
         self.threads.sort_by_key(|thread| thread.tid);
-        protocol::Dump {
+        messages::Dump {
             recording: self.writer.take_chunks(),
             threads: std::mem::take(&mut self.threads),
-            is_java: !java::is_absent(),
+            is_java: !jvm::is_absent(),
         }
     }
 }
@@ -297,9 +298,10 @@ impl Dump {
 impl Drop for Dump {
     fn drop(&mut self) {
         self.asked.clear();
-        dump::free_memory();
+        // SAFETY: only the collector asks.
+        unsafe { dump::free_memory() };
         if self.has_woken_walker {
-            java::end_recording();
+            jvm::end_recording();
         }
     }
 }

@@ -2,7 +2,6 @@
 
 mod door;
 mod dump;
-pub mod protocol;
 mod service;
 
 pub(crate) use door::wake;

@@ -6,8 +6,9 @@ use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::io::Errno;
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc::{F_WRLCK, flock};
 
 use super::header::{CLOSED_AT, Opening, RunFile};
 
@@ -77,9 +78,10 @@ impl RunFile {
     /// a POSIX lock, which has no bearing on the `flock` that every process of the run holds.
     fn lock_live(&self) -> io::Result<Option<File>> {
         let live = File::options().write(true).open(&self.path)?;
-        match fcntl_lock(&live, FlockOperation::NonBlockingLockExclusive) {
-            Ok(()) => Ok(self.is_at(&self.path).then_some(live)),
-            Err(Errno::AGAIN | Errno::ACCESS) => Ok(None),
+        let whole = flock { l_type: F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+        match fcntl(&live, FcntlArg::F_SETLK(&whole)) {
+            Ok(_) => Ok(self.is_at(&self.path).then_some(live)),
+            Err(Errno::EAGAIN | Errno::EACCES) => Ok(None),
             Err(error) => Err(error.into()),
         }
     }

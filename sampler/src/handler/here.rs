@@ -1,33 +1,33 @@
 //! Samples that ordinary code takes of itself, as at an allocation.
 
+use stacktick_sys::{signal, thread};
 use stacktick_unwind::{Cursor, arch};
 
+use super::hints::Hints;
 use super::labels::Labels;
 use super::lanes::{self, Claim, Record};
 use super::losses::Loss;
 use super::sample::{Event, Occasion};
 use super::stack::Stack;
-use super::trail::Trail;
 use super::walk::walk;
-use crate::threads::Slot;
-use crate::{signals, sys};
+use crate::slot::Slot;
 
 /// Samples the calling thread, whose frames `walk` pushes. Returns false if the sample had to be
 /// counted as lost.
 pub fn sample_here(event: Event, weight: u64, token: u64, walk: impl FnOnce(&mut Stack)) -> bool {
-    let is_kept = fill_room(event, (weight, token), walk, Claim::keep);
+    let is_kept = fill_buffer(event, (weight, token), walk, Claim::keep);
     is_kept.ok_or_else(|| Loss::FullRing.count(event, weight)).is_ok()
 }
 
 /// Only lends the sample to `copy`, for [`submit`] to take later. Does nothing if no lane is free.
 pub fn capture_here(event: Event, walk: impl FnOnce(&mut Stack), copy: impl FnOnce(Record)) {
-    fill_room(event, (0, 0), walk, |mut lane| copy(lane.room().record()));
+    fill_buffer(event, (0, 0), walk, |mut lane| copy(lane.buffer().record()));
 }
 
 /// Returns false if the rings are full.
 pub fn submit(record: Record) -> bool {
     let Some(mut lane) = lanes::claim() else { return false };
-    lane.room().copy_from(record);
+    lane.buffer().copy_from(record);
     lane.keep();
     true
 }
@@ -38,20 +38,20 @@ pub fn walk_from(top: Cursor, stack: &mut Stack) {
 }
 
 #[inline(never)]
-fn fill_room(
+fn fill_buffer(
     event: Event,
     (weight, token): (u64, u64),
     walk: impl FnOnce(&mut Stack),
     finish: impl FnOnce(Claim),
 ) -> Option<()> {
     let slot = Slot::current().map_or(Slot::NONE, Slot::index);
-    let occasion = Occasion { event, weight, token, tid: sys::thread_id(), slot };
+    let occasion = Occasion { event, weight, token, tid: thread::id(), slot };
     // No handler of the host's may find itself on the lane's stack, or jump out with the lane.
-    signals::with_only_faults_open(|| {
-        let (mut lane, trail) = (lanes::claim()?, Trail::of(slot)?);
-        let (spare, room) = (lane.spare_stack(), lane.room());
+    signal::with_mask(libc::SIG_SETMASK, !signal::FAULTS, || {
+        let (mut lane, hints) = (lanes::claim()?, Hints::of(slot)?);
+        let (spare, buffer) = (lane.spare_stack(), lane.buffer());
         // SAFETY: the lane's stack is aligned, large enough, and ours while we hold the lane.
-        unsafe { run_on(spare, || _ = occasion.fill(room, trail, Labels::current(), walk)) };
+        unsafe { run_on(spare, || _ = occasion.fill(buffer, hints, Labels::current(), walk)) };
         finish(lane);
         Some(())
     })

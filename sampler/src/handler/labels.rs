@@ -7,19 +7,17 @@ use core::cell::UnsafeCell;
 use core::mem::offset_of;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
+use core::sync::atomic::{AtomicUsize, compiler_fence};
 
-use stacktick_unwind::memory;
-
-use crate::threads::OtherThread;
+use stacktick_sys::memory;
+use stacktick_sys::tls::{Key, OtherThread};
 
 /// For all of a thread's labels, each of which takes its key, its value and their lengths.
 pub const LABEL_BYTES: usize = 1024;
 /// The two lengths follow the texts, so that the last label can be found from the end.
 const LENGTHS: usize = 2 * size_of::<u16>();
 
-/// The thread-specific key plus one, or 0.
-static KEY: AtomicU32 = AtomicU32::new(0);
+static KEY: Key = Key::new();
 
 /// Only its own thread touches it, and that thread's handler. All zeros is empty.
 #[repr(C)]
@@ -33,15 +31,13 @@ pub struct Labels {
 impl Labels {
     #[inline(always)]
     pub(super) fn current() -> Option<&'static Self> {
-        let key = KEY.load(Acquire).checked_sub(1)?;
-        // SAFETY: glibc reads the key without a lock. Its value is null or from `create`, and is
-        // made null before it is freed.
-        unsafe { libc::pthread_getspecific(key).cast::<Self>().as_ref() }
+        // SAFETY: the key's value is from `create`, and is made null before it is freed.
+        KEY.get().map(|labels| unsafe { &*(labels as *const Self) })
     }
 
     /// It is worth something only if the thread has not run meanwhile.
-    pub(super) fn copy_of(thread: OtherThread) -> Option<Self> {
-        let address = thread.specific(KEY.load(Acquire).checked_sub(1)?)?;
+    pub(crate) fn copy_of(thread: OtherThread) -> Option<Self> {
+        let address = KEY.of(thread)?;
         let word = |offset| memory::read::<usize>(address + offset).map(AtomicUsize::new);
         let mut bytes = [0; LABEL_BYTES];
         memory::copy(address + offset_of!(Self, bytes), &mut bytes)?;
@@ -52,18 +48,10 @@ impl Labels {
     #[cold]
     fn create() -> Option<&'static Self> {
         // The destructor is the C library's own, since a library that links us may be unloaded.
-        // SAFETY: a key is deleted only if it was never published, and zeros are valid labels.
+        // SAFETY: `free` takes what `calloc` gives, and zeros are valid labels.
         unsafe {
-            let mut key = 0;
-            if KEY.load(Acquire) == 0
-                && libc::pthread_key_create(&mut key, Some(libc::free)) == 0
-                && KEY.compare_exchange(0, key + 1, Release, Relaxed).is_err()
-            {
-                libc::pthread_key_delete(key);
-            }
-            let key = KEY.load(Acquire).checked_sub(1)?;
             let labels = libc::calloc(1, size_of::<Self>());
-            if libc::pthread_setspecific(key, labels) != 0 {
+            if !KEY.create(Some(libc::free)) || !KEY.set(labels as usize) {
                 libc::free(labels);
             }
         }
@@ -120,7 +108,7 @@ pub fn pop_label() {
 
 #[inline(always)]
 pub(super) fn prefetch() {
-    stacktick_unwind::arch::prefetch(KEY.as_ptr() as usize);
+    stacktick_unwind::arch::prefetch(&raw const KEY as usize);
 }
 
 /// Keys and values, innermost first.

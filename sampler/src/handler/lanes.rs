@@ -4,15 +4,15 @@
 use core::cell::UnsafeCell;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::{mem, ptr, slice};
+use core::{ptr, slice};
 
+use stacktick_sys::{mapping, thread};
 use stacktick_unwind::arch;
 
 use super::labels::{LABEL_BYTES, LabelList, Labels};
 use super::ring::Ring;
 use super::sample::Event;
 use super::stack::{RawFrame, STACK_SLOTS};
-use crate::sys;
 
 const UNITS: usize = (512 << 10) / size_of::<RawFrame>();
 const HEADER_UNITS: usize = size_of::<Header>() / size_of::<RawFrame>();
@@ -29,7 +29,7 @@ pub struct Header {
     pub weight: u64,
     /// See [`crate::Stack::vm_thread`].
     pub vm_thread: u64,
-    /// Means what the event's two ends agree on.
+    /// Lets the event match the sample with what it knows, such as a wait or a block of the heap.
     pub token: u64,
     pub tid: u32,
     pub slot: u16,
@@ -92,58 +92,58 @@ struct Lane {
     stack: UnsafeCell<[u8; SPARE_STACK]>,
 }
 
-static START: AtomicUsize = AtomicUsize::new(0);
-static COUNT: AtomicUsize = AtomicUsize::new(0);
+#[repr(align(16))]
+struct Lanes {
+    start: AtomicUsize,
+    count: AtomicUsize,
+}
+
+static LANES: Lanes = Lanes { start: AtomicUsize::new(0), count: AtomicUsize::new(0) };
 
 pub fn allocate() -> Option<()> {
-    // SAFETY: an empty set is all zeros, and the call is told the set's size.
-    let cpus = unsafe {
-        let mut set = mem::zeroed();
-        libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut set);
-        libc::CPU_COUNT(&set) as usize
-    };
     // Ticks fall at the same time on all CPUs, and a handler may be preempted.
-    let count = if cpus == 0 { MOST_LANES } else { (8 + 2 * cpus).min(MOST_LANES) };
-    START.store(sys::map(count * size_of::<Lane>())?, Relaxed);
-    COUNT.store(count, Release);
+    let count = thread::cpu_count().map_or(MOST_LANES, |cpus| (8 + 2 * cpus).min(MOST_LANES));
+    LANES.start.store(mapping::map(count * size_of::<Lane>())?, Relaxed);
+    LANES.count.store(count, Release);
     Some(())
 }
 
-/// Only for the child of a `fork`.
-pub fn clear() {
-    // SAFETY: the lanes come from `map`, zeros are empty lanes, and no other thread exists.
-    unsafe { sys::advise(START.load(Relaxed), size_of_val(all()), libc::MADV_DONTNEED) }
+/// # Safety
+/// No other thread may use a lane.
+pub unsafe fn clear() {
+    // SAFETY: the lanes come from `map`, zeros are empty lanes, and the rest is the caller's promise.
+    unsafe { mapping::clear(LANES.start.load(Relaxed), size_of_val(all())) }
 }
 
 #[inline(always)]
 fn all() -> &'static [Lane] {
-    match COUNT.load(Acquire) {
+    match LANES.count.load(Acquire) {
         0 => &[],
         // SAFETY: `allocate` mapped that many for good, and all zeros is a valid lane.
-        count => unsafe { slice::from_raw_parts(START.load(Relaxed) as *const Lane, count) },
+        count => unsafe { slice::from_raw_parts(LANES.start.load(Relaxed) as *const Lane, count) },
     }
 }
 
 #[inline(always)]
 pub fn prefetch() {
-    arch::prefetch(START.as_ptr() as usize);
-    arch::prefetch(COUNT.as_ptr() as usize);
+    arch::prefetch(LANES.start.as_ptr() as usize);
 }
 
+/// Where one sample is written.
 #[repr(C)]
-pub struct Room {
+pub struct Buffer {
     pub header: Header,
     pub frames: [RawFrame; STACK_SLOTS],
     /// Labels come right after the frames that are in use, so they may reach this far.
     overhang: [u8; LABEL_BYTES],
 }
 
-impl Room {
+impl Buffer {
     pub fn record(&self) -> Record<'_> {
         let frames = self.frames.get(..self.header.frames.into()).unwrap_or_default();
         let end = ptr::from_ref(self).cast::<RawFrame>().wrapping_add(HEADER_UNITS + frames.len());
         let length = (self.header.label_bytes as usize).min(LABEL_BYTES);
-        // SAFETY: at least the overhang's size is left in the room.
+        // SAFETY: at least the overhang's size is left in the buffer.
         let labels = LabelList(unsafe { slice::from_raw_parts(end.cast(), length) });
         Record { header: &self.header, frames, labels }
     }
@@ -164,7 +164,7 @@ impl Room {
         self.header.label_bytes = labels.len() as u16;
         let frames = usize::from(self.header.frames).min(STACK_SLOTS);
         let end = ptr::from_mut(self).cast::<RawFrame>().wrapping_add(HEADER_UNITS + frames);
-        // SAFETY: at least the overhang's size is left in the room, where any bytes are valid.
+        // SAFETY: at least the overhang's size is left in the buffer, where any bytes are valid.
         unsafe { end.cast::<u8>().copy_from(labels.as_ptr(), labels.len().min(LABEL_BYTES)) };
     }
 }
@@ -177,7 +177,7 @@ pub struct Claim {
 
 #[inline(always)]
 pub fn claim() -> Option<Claim> {
-    let limit = UNITS - size_of::<Room>().div_ceil(size_of::<RawFrame>());
+    let limit = UNITS - size_of::<Buffer>().div_ceil(size_of::<RawFrame>());
     all().iter().find_map(|lane| Some(Claim { lane, end: lane.ring.claim(limit)? }))
 }
 
@@ -197,16 +197,16 @@ impl Claim {
     }
 
     #[inline(always)]
-    pub fn room(&mut self) -> &mut Room {
+    pub fn buffer(&mut self) -> &mut Buffer {
         // SAFETY: the claim left this much past `end`, where the reader does not look, and any
-        // bytes are a valid `Room`.
+        // bytes are a valid `Buffer`.
         unsafe { &mut *self.lane.unit(self.end).cast() }
     }
 
-    /// Hands the sample in the room to the reader.
+    /// Hands the sample in the buffer to the reader.
     #[inline(always)]
     pub fn keep(mut self) {
-        self.end += self.room().header.record_units();
+        self.end += self.buffer().header.record_units();
     }
 }
 

@@ -41,7 +41,3 @@ pub fn take_losses() -> impl Iterator<Item = (Event, Loss, u64)> {
     });
     all.filter(|loss| loss.2 > 0)
 }
-
-pub fn forget_losses() {
-    take_losses().for_each(drop);
-}

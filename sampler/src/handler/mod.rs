@@ -1,17 +1,19 @@
 //! What runs when a timer fires. It takes no lock and never waits. Its only system call is for a
 //! thread that has blocked SIGSEGV or SIGBUS.
 
-pub mod fine;
 pub mod here;
+pub mod hints;
 pub mod labels;
 pub mod lanes;
 pub mod losses;
-pub mod resting;
+pub mod mailbox;
+pub mod marks;
+pub mod perf_clock;
 mod ring;
-pub mod room;
 pub mod sample;
+mod slots;
 pub mod stack;
-pub mod trail;
+mod stack_space;
 pub mod walk;
 pub mod weight;
 
@@ -20,14 +22,12 @@ use core::sync::atomic::Ordering::Relaxed;
 use stacktick_unwind::Cursor;
 use stacktick_unwind::arch::{self, Context, Register};
 
+use self::hints::Hints;
 use self::labels::Labels;
-use self::lanes::Room;
+use self::lanes::Buffer;
 use self::losses::Loss;
 use self::sample::{Event, Occasion};
-use self::trail::Trail;
-use crate::signals::FAULTS;
-use crate::sys;
-use crate::threads::{Slot, Tag};
+use crate::slot::{Slot, Tag};
 
 /// A thread skips one expiry for this many frames walked, and adds it to its next sample, so that
 /// a runaway recursion cannot be slowed much.
@@ -37,23 +37,23 @@ const WALK_LINES: usize = 24;
 
 #[inline(always)]
 pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
-    if tag.is_for_rest() {
-        return resting::on_request(tag, overruns, context);
+    if tag.is_for_blocked() {
+        return sample_blocked(tag, context);
     }
-    let Some((slot, trail)) = Slot::at(tag.slot()).zip(Trail::of(tag.slot())) else { return };
-    trail.fetch();
+    let Some((slot, hints)) = Slot::at(tag.slot()).zip(Hints::of(tag.slot())) else { return };
+    hints.fetch();
     arch::prefetch(core::ptr::from_ref(slot) as usize);
     lanes::prefetch();
     walk::prefetch();
     labels::prefetch();
     Cursor::prefetch_for(context.get(Register::PC));
     arch::prefetch_lines(take_sample as *const () as usize, WALK_LINES);
-    trail.replay();
+    hints.replay();
 
     let weight = weight::of_expiry(tag, slot, overruns);
-    let has_fine_clock = slot.has_fine_clock.load(Relaxed);
-    let is_fine_clocks_turn = has_fine_clock && !context.is_at_entry();
-    if weight == 0 || is_fine_clocks_turn != tag.is_for_fine_clock() {
+    let has_perf_clock = slot.has_perf_clock.load(Relaxed);
+    let is_perf_clocks_turn = has_perf_clock && !context.is_at_entry();
+    if weight == 0 || is_perf_clocks_turn != tag.is_for_perf_clock() {
         return;
     }
     if slot.skips.load(Relaxed) > 0 {
@@ -62,9 +62,9 @@ pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
         return;
     }
     let weight = weight + take_carried(slot);
-    let token = if has_fine_clock && !is_fine_clocks_turn { context.entry_key() } else { 0 };
+    let token = if has_perf_clock && !is_perf_clocks_turn { context.entry_key() } else { 0 };
     let occasion = Occasion { event: Event::CPU, weight, token, tid: tag.tid(), slot: tag.slot() };
-    if let Err(loss) = sample(occasion, slot, trail, context) {
+    if let Err(loss) = sample(occasion, slot, hints, context) {
         loss.count(Event::CPU, weight);
     }
 }
@@ -73,24 +73,25 @@ pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
 fn sample(
     occasion: Occasion,
     slot: &'static Slot,
-    trail: &'static Trail,
+    hints: &'static Hints,
     context: &Context,
 ) -> Result<(), Loss> {
-    open_faults(context);
     let mut lane = lanes::claim().ok_or(Loss::FullRing)?;
-    let (spare, address, room) = (lane.spare_stack(), lane.address(), lane.room());
-    let has_run = room::run_with_room(context, spare, move |context| {
-        let depth = take_sample(occasion, context, room, trail, address);
+    let (spare, address, buffer) = (lane.spare_stack(), lane.address(), lane.buffer());
+    let has_run = stack_space::run(context, spare, move |context| {
+        let depth = take_sample(occasion, context, buffer, hints, address);
         slot.skips.store((depth / FRAMES_PER_SKIP) as u32, Relaxed);
     });
     has_run.then(|| lane.keep()).ok_or(Loss::NoStack)
 }
 
-/// Otherwise a guarded read would be fatal. The mask is put back when the handler returns.
-#[inline(always)]
-pub(crate) fn open_faults(context: &Context) {
-    if context.blocked() & FAULTS != 0 {
-        sys::change_mask(libc::SIG_UNBLOCK, FAULTS);
+#[cold]
+#[inline(never)]
+fn sample_blocked(tag: Tag, context: &Context) {
+    if let Some((slot, hints)) = Slot::at(tag.slot()).zip(Hints::of(tag.slot())) {
+        let occasion = Occasion::off_cpu(tag.thread(), slot.blocked_token.load(Relaxed));
+        // The collector counts the time of a request that brings no sample.
+        let _ = sample(occasion, slot, hints, context);
     }
 }
 
@@ -98,20 +99,20 @@ pub(crate) fn open_faults(context: &Context) {
 fn take_sample(
     occasion: Occasion,
     context: &Context,
-    room: &mut Room,
-    trail: &Trail,
+    buffer: &mut Buffer,
+    hints: &Hints,
     lane: usize,
 ) -> usize {
     let top = Cursor::at_signal(context);
     let skid = top.skid();
-    let depth = occasion.fill(room, trail, Labels::current(), |stack| {
+    let depth = occasion.fill(buffer, hints, Labels::current(), |stack| {
         stack.hint(lane);
         walk::walk(top, Some(context), stack);
     });
-    room.header.skid = skid;
+    buffer.header.skid = skid;
     // One that takes longer than the field holds has lost its CPU meanwhile.
-    let walk_time = arch::ticks().wrapping_sub(room.header.ticks) / lanes::Header::WALK_UNIT;
-    room.header.walk_time = walk_time.try_into().unwrap_or(u16::MAX);
+    let walk_time = arch::ticks().wrapping_sub(buffer.header.ticks) / lanes::Header::WALK_UNIT;
+    buffer.header.walk_time = walk_time.try_into().unwrap_or(u16::MAX);
     depth
 }
 

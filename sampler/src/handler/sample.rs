@@ -1,14 +1,14 @@
-//! Fills a lane's room with one sample.
+//! Fills a lane's buffer with one sample.
 
 use core::sync::atomic::Ordering::Relaxed;
 
 use stacktick_unwind::arch;
 
+use super::hints::Hints;
 use super::labels::Labels;
-use super::lanes::{Header, Room};
+use super::lanes::{Buffer, Header};
 use super::stack::Stack;
-use super::trail::Trail;
-use crate::threads::Slot;
+use crate::slot::{Sampled, Slot};
 
 /// What a sample measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,28 +38,32 @@ pub struct Occasion {
 }
 
 impl Occasion {
+    pub fn off_cpu(Sampled { slot, tid }: Sampled, token: u32) -> Self {
+        Self { event: Event::WALL, weight: 1, token: token.into(), tid, slot }
+    }
+
     /// Returns how many frames `walk` pushed.
     #[inline(always)]
     pub fn fill(
         self,
-        room: &mut Room,
-        trail: &Trail,
+        buffer: &mut Buffer,
+        hints: &Hints,
         labels: Option<&Labels>,
         walk: impl FnOnce(&mut Stack),
     ) -> usize {
-        let (ticks, mut stack) = (arch::ticks(), Stack::new(&mut room.frames, trail));
+        let (ticks, mut stack) = (arch::ticks(), Stack::new(&mut buffer.frames, hints));
         walk(&mut stack);
         Slot::at(self.slot).inspect(|slot| slot.has_samples.store(true, Relaxed));
         let (depth, vm_thread, frames) = (stack.depth(), stack.vm_thread, stack.finish());
         let Self { event, weight, token, tid, slot } = self;
-        room.header =
+        buffer.header =
             Header { ticks, weight, vm_thread, token, tid, slot, frames, event, ..Header::EMPTY };
-        let outermost = room.frames.get(usize::from(frames).wrapping_sub(1));
+        let outermost = buffer.frames.get(usize::from(frames).wrapping_sub(1));
         if outermost.is_some_and(|frame| frame.as_marker().is_some()) {
-            room.header.flags = Header::HAS_FAILED;
+            buffer.header.flags = Header::HAS_FAILED;
         }
         if let Some(labels) = labels {
-            room.append_labels(labels);
+            buffer.append_labels(labels);
         }
         depth
     }

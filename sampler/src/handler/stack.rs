@@ -3,13 +3,11 @@
 use stacktick_unwind::modules::ModuleId;
 use stacktick_unwind::{Cursor, NativeFrame};
 
-use super::trail::Trail;
-use crate::dump::marks::Marks;
+use super::hints::Hints;
+use super::marks::Marks;
+use super::slots::{HALF, slot_of};
+pub use super::slots::{MAX_FRAMES, STACK_SLOTS};
 
-/// A deeper stack keeps half of this at each end, with `[truncated]` between them.
-pub const MAX_FRAMES: usize = 4096;
-pub(crate) const STACK_SLOTS: usize = MAX_FRAMES + 1;
-const HALF: usize = MAX_FRAMES / 2;
 /// A walk gives up here, in case it is going round in a circle.
 const MAX_DEPTH: usize = 1 << 20;
 const KIND_SHIFT: u32 = 56;
@@ -24,6 +22,7 @@ pub struct RawFrame(u64, u64);
 pub struct Marker(pub u8);
 
 impl Marker {
+    pub const NO_JAVA_FRAME: Self = Self(0);
     pub const GC_ACTIVE: Self = Self(2);
     pub const UNKNOWN_STATE: Self = Self(7);
     pub const DEOPT: Self = Self(9);
@@ -34,7 +33,7 @@ impl Marker {
 impl RawFrame {
     const NATIVE: u8 = 0;
     const MARKER: u8 = 1;
-    /// Kinds from here on mean what a VM's walker and resolver agree on.
+    /// Each of a VM's walkers has kinds of its own from here on, which only its resolver reads.
     pub const FIRST_VM_KIND: u8 = 16;
 
     #[inline(always)]
@@ -77,18 +76,12 @@ impl From<Marker> for RawFrame {
     }
 }
 
-/// Past the limit, the outer half goes round, so that it ends up holding the root.
-#[inline(always)]
-pub(crate) fn slot_of(depth: usize) -> usize {
-    if depth < MAX_FRAMES { depth } else { HALF + depth % HALF }
-}
-
 /// Takes frames innermost first.
 pub struct Stack<'a> {
     slots: &'a mut [RawFrame; STACK_SLOTS],
     depth: usize,
-    trail: &'a Trail,
-    hints: usize,
+    hints: &'a Hints,
+    hint_count: usize,
     /// Only a dump has them.
     marks: Option<&'a mut Marks>,
     /// Tells a VM's resolver which of the VM's threads ran, such as a virtual one. 0 for none.
@@ -97,8 +90,19 @@ pub struct Stack<'a> {
 
 impl<'a> Stack<'a> {
     #[inline(always)]
-    pub(crate) fn new(slots: &'a mut [RawFrame; STACK_SLOTS], trail: &'a Trail) -> Self {
-        Self { slots, depth: 0, trail, hints: 0, marks: None, vm_thread: 0 }
+    pub(crate) fn new(slots: &'a mut [RawFrame; STACK_SLOTS], hints: &'a Hints) -> Self {
+        Self { slots, depth: 0, hints, hint_count: 0, marks: None, vm_thread: 0 }
+    }
+
+    /// The frames that `walk` pushes, outside any sample.
+    pub fn collect(
+        slots: &'a mut [RawFrame; STACK_SLOTS],
+        walk: impl FnOnce(&mut Stack),
+    ) -> &'a [RawFrame] {
+        let mut stack = Stack::new(slots, Hints::spare());
+        walk(&mut stack);
+        let count = stack.finish();
+        slots.get(..count.into()).unwrap_or_default()
     }
 
     pub(crate) fn with_marks(self, marks: &'a mut Marks) -> Self {
@@ -124,8 +128,8 @@ impl<'a> Stack<'a> {
     /// Says that the thread's next walk is likely to need this memory or code too.
     #[inline(always)]
     pub fn hint(&mut self, address: usize) {
-        self.trail.set(self.hints, address);
-        self.hints += 1;
+        self.hints.set(self.hint_count, address);
+        self.hint_count += 1;
     }
 
     /// How many frames were pushed.
@@ -155,7 +159,7 @@ impl<'a> Stack<'a> {
     /// Puts the frames in order, and counts them.
     #[inline(always)]
     pub(crate) fn finish(self) -> u16 {
-        self.trail.end_at(self.hints);
+        self.hints.end_at(self.hint_count);
         if self.depth <= MAX_FRAMES { self.depth as u16 } else { self.truncate() }
     }
 
@@ -175,11 +179,7 @@ mod tests {
 
     fn kept(depth: usize) -> Vec<RawFrame> {
         let mut slots = [RawFrame::default(); STACK_SLOTS];
-        let trail = Trail::new();
-        let mut stack = Stack::new(&mut slots, &trail);
-        frames(0..depth).for_each(|frame| stack.push(frame));
-        let count = stack.finish();
-        slots[..count.into()].to_vec()
+        Stack::collect(&mut slots, |stack| frames(0..depth).for_each(|it| stack.push(it))).to_vec()
     }
 
     fn frames(numbers: core::ops::Range<usize>) -> impl Iterator<Item = RawFrame> {

@@ -4,14 +4,14 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
+use stacktick_sys::tls::OtherThread;
 use stacktick_unwind::arch::{Context, WORD};
 use stacktick_unwind::{Cursor, Step};
 
 use super::stack::{Marker, Stack};
-use crate::threads::OtherThread;
 
 /// A VM's half of the signal handler. It must not allocate, lock, panic or use `thread_local!`,
-/// and must read the VM's memory through `stacktick_unwind::memory`.
+/// and must read the VM's memory through `stacktick_sys::memory`.
 pub trait Walker: Sync {
     /// Pushes all frames of the calling thread, native ones too, from `top` outwards. A stack
     /// that cannot be finished ends with a [`Marker`].
@@ -22,7 +22,7 @@ pub trait Walker: Sync {
         false
     }
 
-    /// As [`Self::walk`], for a thread that waits in the kernel, and that may wake at any moment.
+    /// As [`Self::walk`], for a thread that is blocked in the kernel, and that may wake at any moment.
     fn walk_other(&'static self, _thread: OtherThread, _top: Cursor, _stack: &mut Stack) {}
 }
 

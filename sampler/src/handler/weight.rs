@@ -8,23 +8,32 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::sys;
-use crate::threads::{Slot, Tag};
+use stacktick_sys::time;
+
+use crate::slot::{Slot, Tag};
 
 /// A young timer's period: far below any tick, so that its overruns measure CPU time.
 pub const YOUNG_PERIOD_NS: u64 = 1000;
 /// So long a gap between two ticks is a long system call or a blocked signal rather than chance.
 const TICKS_BEYOND_CHANCE: u64 = 6;
 
-static INTERVAL_NS: AtomicU64 = AtomicU64::new(0);
-static TICK_NS: AtomicU64 = AtomicU64::new(0);
-static POOL_NS: AtomicU64 = AtomicU64::new(0);
+struct Pool {
+    interval_ns: AtomicU64,
+    tick_ns: AtomicU64,
+    filled_ns: AtomicU64,
+}
+
+static POOL: Pool = Pool {
+    interval_ns: AtomicU64::new(0),
+    tick_ns: AtomicU64::new(0),
+    filled_ns: AtomicU64::new(0),
+};
 
 pub fn start(interval_ns: u64) {
-    TICK_NS.store(sys::tick().as_nanos() as u64, Relaxed);
-    INTERVAL_NS.store(interval_ns, Relaxed);
+    POOL.tick_ns.store(time::tick().as_nanos() as u64, Relaxed);
+    POOL.interval_ns.store(interval_ns, Relaxed);
     // A random start gives a process that is shorter than the interval its fair chance.
-    POOL_NS.store(sys::random_below(interval_ns), Relaxed);
+    POOL.filled_ns.store(time::random_below(interval_ns), Relaxed);
 }
 
 #[inline(always)]
@@ -34,9 +43,9 @@ pub fn of_expiry(tag: Tag, slot: &Slot, overruns: u32) -> u64 {
         return expiries;
     }
     slot.young_ticks.fetch_add(1, Relaxed);
-    let (tick, measured) = (TICK_NS.load(Relaxed), expiries * YOUNG_PERIOD_NS);
+    let (tick, measured) = (POOL.tick_ns.load(Relaxed), expiries * YOUNG_PERIOD_NS);
     let time = if measured > TICKS_BEYOND_CHANCE * tick { measured } else { tick };
-    let before = POOL_NS.fetch_add(time, Relaxed);
-    let intervals = |pool: u64| pool.checked_div(INTERVAL_NS.load(Relaxed)).unwrap_or(0);
+    let before = POOL.filled_ns.fetch_add(time, Relaxed);
+    let intervals = |pool: u64| pool.checked_div(POOL.interval_ns.load(Relaxed)).unwrap_or(0);
     intervals(before.wrapping_add(time)).saturating_sub(intervals(before))
 }

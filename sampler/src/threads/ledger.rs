@@ -6,7 +6,7 @@
 
 use core::time::Duration;
 
-use crate::sys;
+use stacktick_sys::time;
 
 const ACCOUNTS: usize = 256;
 /// Up to here a thread's timer is young, and each of its expiries is worth one tick.
@@ -49,7 +49,7 @@ impl Ledger {
         }
         let interval = nanoseconds(interval);
         let intervals = (*owed).max(0).checked_div(interval)?;
-        let delay = (-*owed).clamp(0, nanoseconds(sys::tick()));
+        let delay = (-*owed).clamp(0, nanoseconds(time::tick()));
         *owed += delay - intervals * interval;
         let (intervals, delay) = (intervals as u64, Duration::from_nanos(delay as u64));
         Some(Advance { account, intervals, delay, will_last: false })
@@ -61,8 +61,7 @@ impl Ledger {
         else {
             return;
         };
-        let [used, tick] =
-            [sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID), sys::tick()].map(nanoseconds);
+        let [used, tick] = [time::own_cpu(), time::tick()].map(nanoseconds);
         let was_short = used <= MOST_TICKS * tick;
         *long_lives = if was_short { 0 } else { long_lives.saturating_add(1) };
         if was_short && !advance.will_last {

@@ -7,10 +7,15 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
+use stacktick_sys::futex::Lock;
+use stacktick_sys::thread;
+use stacktick_sys::time::{self, Timer};
+
 use super::ledger::{Advance, Ledger};
-use super::timer::Timer;
-use super::{KernelName, MAX_THREADS, Slot, Tag};
-use crate::signals;
+use super::signal_stack::{SignalStack, Supply};
+use crate::choice::{self, CHOICE};
+use crate::handler::weight::YOUNG_PERIOD_NS;
+use crate::slot::{MAX_THREADS, Slot, Tag};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum State {
@@ -37,9 +42,11 @@ pub struct Entry {
     pub state: State,
     pub tid: u32,
     pub timer: Option<Timer>,
+    /// Its timer fires at every tick: see `weight`.
+    pub is_young: bool,
     /// Stays with the entry for the next thread.
-    pub signal_stack: Option<usize>,
-    pub name: KernelName,
+    pub signal_stack: Option<SignalStack>,
+    pub name: thread::Name,
     pub advance: Option<Advance>,
     next_free: Option<u16>,
 }
@@ -50,6 +57,7 @@ pub struct Registry {
     pub refused: usize,
     pub error: c_int,
     pub ledger: Ledger,
+    pub signal_stacks: Supply,
     /// The sum of all threads' lifetimes, up to `counted_until`.
     pub lifetimes: Duration,
     counted_until: Duration,
@@ -59,61 +67,34 @@ pub struct Registry {
     first_free: Option<u16>,
 }
 
-struct Shared {
-    mutex: UnsafeCell<libc::pthread_mutex_t>,
-    registry: UnsafeCell<Registry>,
-}
-
+/// Apart from the registry, so that they take no room in the library's file.
 struct Entries(UnsafeCell<[MaybeUninit<Entry>; MAX_THREADS]>);
 
-// SAFETY: the mutex guards the registry.
-unsafe impl Sync for Shared {}
-// SAFETY: entries are reached only through the registry, under its mutex.
+// SAFETY: entries are reached only through the registry, under its lock.
 unsafe impl Sync for Entries {}
 
-static SHARED: Shared = Shared {
-    mutex: UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER),
-    registry: UnsafeCell::new(Registry::EMPTY),
-};
+pub static REGISTRY: Lock<Registry> = Lock::new(Registry::EMPTY);
 static ENTRIES: Entries = Entries(UnsafeCell::new([const { MaybeUninit::uninit() }; MAX_THREADS]));
 
-pub fn with<T>(work: impl FnOnce(&mut Registry) -> T) -> T {
-    // SAFETY: the mutex is static and not recursive, and is held while the registry is borrowed.
-    unsafe {
-        libc::pthread_mutex_lock(SHARED.mutex.get());
-        let result = work(&mut *SHARED.registry.get());
-        libc::pthread_mutex_unlock(SHARED.mutex.get());
-        result
-    }
-}
-
-/// For where the calling thread may hold the lock already.
-pub fn try_with(work: impl FnOnce(&mut Registry)) -> bool {
-    // SAFETY: as in `with`.
-    unsafe {
-        let is_locked = libc::pthread_mutex_trylock(SHARED.mutex.get()) == 0;
-        if is_locked {
-            work(&mut *SHARED.registry.get());
-            libc::pthread_mutex_unlock(SHARED.mutex.get());
-        }
-        is_locked
-    }
-}
-
 /// The lock is not held across a `fork`, since the host's own fork handlers may join threads. So
-/// the child trusts nothing but the entry of its one thread.
-pub fn restart_after_fork(own: Option<u16>, tid: u32) {
-    // SAFETY: no other thread exists.
-    unsafe { SHARED.mutex.get().write(libc::PTHREAD_MUTEX_INITIALIZER) };
-    with(|threads| {
-        let signal_stack = own.and_then(|own| threads.entry(own)?.signal_stack);
-        let blocks_spare = super::inheritance().unwrap_or_else(signals::open_inherited_mask);
-        // Timers are not inherited, so they are overwritten and not dropped.
-        *threads = Registry::EMPTY;
-        let index = threads.add(tid, State::Entered)?;
+/// the child trusts nothing but the entry of its one thread, and inherits no timer.
+///
+/// # Safety
+/// No other thread may use the registry.
+pub unsafe fn keep_only(own: Option<&'static Slot>, blocks_spare: bool) {
+    // SAFETY: the caller's promise. A thread that has a slot has an entry.
+    let signal_stack = unsafe {
+        REGISTRY.reset(Registry::EMPTY);
+        let entry = own.and_then(|own| (*ENTRIES.0.get()).get(usize::from(own.index())));
+        entry.and_then(|entry| entry.assume_init_ref().signal_stack)
+    };
+    let hides_stack = own.is_some_and(|own| own.hides_signal_stack.load(Relaxed));
+    REGISTRY.with(|threads| {
+        let index = threads.add(thread::id(), State::Entered)?;
         threads.entry(index)?.signal_stack = signal_stack;
         let slot = Slot::at(index)?;
         slot.blocks_spare.store(blocks_spare, Relaxed);
+        slot.hides_signal_stack.store(hides_stack, Relaxed);
         Some(slot.make_current())
     });
 }
@@ -124,6 +105,7 @@ impl Registry {
         refused: 0,
         error: 0,
         ledger: Ledger::EMPTY,
+        signal_stacks: Supply::NEW,
         lifetimes: Duration::ZERO,
         counted_until: Duration::ZERO,
         living: 0,
@@ -134,7 +116,7 @@ impl Registry {
 
     /// Brings the lifetimes up to date, and changes the number of threads. Returns the time.
     pub fn count_living(&mut self, change: i32) -> Duration {
-        let now = crate::sys::now();
+        let now = time::now();
         let passed = now.saturating_sub(core::mem::replace(&mut self.counted_until, now));
         self.lifetimes = self.lifetimes.saturating_add(passed.saturating_mul(self.living));
         self.living = self.living.saturating_add_signed(change);
@@ -171,6 +153,7 @@ impl Registry {
             state,
             tid,
             timer: None,
+            is_young: false,
             signal_stack,
             name: [0; 16],
             advance: None,
@@ -207,12 +190,16 @@ impl Registry {
         let interval = self.interval;
         let Some(entry) = self.entry(index) else { return false };
         entry.timer = None;
-        let Some(interval) = interval.filter(|_| signals::contested().is_none()) else {
+        let Some(interval) = interval.filter(|_| choice::contested().is_none()) else {
             return true;
         };
         let delay = entry.advance.filter(|_| is_young).unwrap_or_default().delay;
-        match Timer::start(Tag::new(index, entry.tid, is_young), signals::wanted(), interval, delay)
-        {
+        let period = if is_young { Duration::from_nanos(YOUNG_PERIOD_NS) } else { interval };
+        // A random phase keeps the expected count right however soon the thread ends.
+        let first = delay + Duration::from_nanos(1 + time::random_below(period.as_nanos() as u64));
+        let signal = (choice::wanted(), Tag::new(index, entry.tid, is_young).0);
+        entry.is_young = is_young;
+        match Timer::periodic(entry.tid, signal, first, period) {
             Ok(timer) => entry.timer = Some(timer),
             // The thread has ended.
             Err(libc::EINVAL | libc::ESRCH) => {}
@@ -231,19 +218,13 @@ impl Registry {
     }
 
     pub fn rearm_all(&mut self) {
-        let signal = signals::wanted();
+        let signal = choice::wanted();
         for index in self.indexes() {
-            let Some(entry) = self.entry(index) else { continue };
-            if matches!(entry.state, State::Entered | State::Found) {
-                let is_young = entry
-                    .timer
-                    .as_ref()
-                    .map_or(entry.state == State::Entered, |timer| timer.is_young);
-                self.arm(index, is_young);
-            }
+            let Some(entry) = self.entry(index).filter(|it| it.state.is_living()) else { continue };
+            let is_young =
+                if entry.timer.is_some() { entry.is_young } else { entry.state == State::Entered };
+            self.arm(index, is_young);
         }
-        if signal != signals::sampling() {
-            signals::finish_move(signal);
-        }
+        CHOICE.of_timers.store(signal, Relaxed);
     }
 }

@@ -1,7 +1,4 @@
-//! Everything that depends on the CPU.
-
-#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
-compile_error!("stacktick runs on x86-64 Linux only");
+//! What the unwinder knows of each CPU's instructions.
 
 mod x86_64;
 

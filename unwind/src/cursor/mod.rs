@@ -1,25 +1,32 @@
 //! A position in a stack, and the step from it to its caller.
 
+#[cfg(all(test, target_arch = "x86_64"))]
+#[path = "tests/x86_64.rs"]
+mod tests;
 mod uncovered;
 
 use crate::arch::{self, Context, Register, Skid, WORD};
-use crate::eh_frame::{FrameAddress, Row, Saved};
-use crate::memory::read;
+use crate::eh_frame::{Cfa, Row, Saved};
 use crate::modules::{self, ModuleId};
 use crate::rule::{self, Rule, Way};
 use crate::{PcCache, digest};
+use stacktick_sys::memory::read;
 
 /// A return address is met again and again, so those get a cache that the far more varied
 /// interrupted addresses cannot flush.
-static CALLER_RULES: PcCache<1024> = PcCache::new();
-static TOP_RULES: PcCache<256> = PcCache::new();
+struct Rules {
+    of_callers: PcCache<1024>,
+    of_tops: PcCache<256>,
+}
+
+static RULES: Rules = Rules { of_callers: PcCache::new(), of_tops: PcCache::new() };
 
 const NO_MODULE: ModuleId = ModuleId(u16::MAX);
 
 /// Not for a handler.
 pub fn prefault_rules() {
-    CALLER_RULES.prefault();
-    TOP_RULES.prefault();
+    RULES.of_callers.prefault();
+    RULES.of_tops.prefault();
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +70,7 @@ impl Cursor {
     /// Starts to fetch what the first step from `pc` will need.
     #[inline(always)]
     pub fn prefetch_for(pc: usize) {
-        arch::prefetch(TOP_RULES.address_of(pc as u64));
+        arch::prefetch(RULES.of_tops.address_of(pc as u64));
         arch::prefetch(modules::first_table());
         digest::prefetch(pc);
     }
@@ -71,7 +78,7 @@ impl Cursor {
     /// The memory that the next step will read, other than the stack.
     #[inline(always)]
     pub fn rule_address(&self) -> usize {
-        CALLER_RULES.address_of(self.address() as u64)
+        RULES.of_callers.address_of(self.address() as u64)
     }
 
     /// The frame that a call returns to.
@@ -164,15 +171,15 @@ impl Cursor {
     #[inline(always)]
     fn rule(&mut self, address: usize) -> Option<Rule> {
         let (key, is_caller) = (address as u64, !self.is_interrupted());
-        let cached = if is_caller { CALLER_RULES.get(key) } else { TOP_RULES.get(key) };
+        let cached = if is_caller { RULES.of_callers.get(key) } else { RULES.of_tops.get(key) };
         if let Some(rule) = cached.map(Rule).filter(|&rule| self.still_holds(rule)) {
             return Some(rule);
         }
         let Some(rule) = digest::rule(address) else { return self.find_rule(address, is_caller) };
         if is_caller {
-            CALLER_RULES.insert(key, rule.0);
+            RULES.of_callers.insert(key, rule.0);
         } else {
-            CALLER_RULES.prefetch_pages();
+            RULES.of_callers.prefetch_pages();
         }
         Some(rule)
     }
@@ -181,16 +188,16 @@ impl Cursor {
     fn find_rule(&self, address: usize, is_caller: bool) -> Option<Rule> {
         if !is_caller {
             // A new place at the top foretells new callers.
-            CALLER_RULES.prefetch_pages();
+            RULES.of_callers.prefetch_pages();
         }
         let (key, mut rule) = (address as u64, Rule::find(address, is_caller)?);
         if rule.way() == Way::Uncovered {
             rule = self.infer_rule(rule).unwrap_or(rule);
         }
         if is_caller {
-            CALLER_RULES.insert(key, rule.0)
+            RULES.of_callers.insert(key, rule.0)
         } else {
-            TOP_RULES.insert(key, rule.0)
+            RULES.of_tops.insert(key, rule.0)
         }
         Some(rule)
     }
@@ -229,9 +236,9 @@ impl Cursor {
 
     fn caller_by_row(&self, row: &Row) -> Option<Self> {
         let register = |register| self.register(register);
-        let frame = match row.frame_address {
-            FrameAddress::Register(from, by) => register(from)?.wrapping_add(by as usize),
-            FrameAddress::Expression(expression) => expression.evaluate(None, register)?,
+        let frame = match row.cfa {
+            Cfa::Register(from, by) => register(from)?.wrapping_add(by as usize),
+            Cfa::Expression(expression) => expression.evaluate(None, register)?,
         };
         let place = |saved| match saved {
             Saved::At(offset) => Some(frame.wrapping_add(offset as usize)),

@@ -5,9 +5,9 @@ use core::ops::Range;
 
 use super::{Cursor, NativeFrame, Step};
 use crate::arch::{self, Branches, Inference, Lookahead, Stop, WORD, go};
-use crate::memory::read;
 use crate::modules::{self, Module};
 use crate::rule::{self, Rule, Way};
+use stacktick_sys::memory::read;
 
 /// A frame pointer further than this above the stack pointer is taken for something else.
 const LARGEST_UNCOVERED_FRAME: usize = 1 << 20;

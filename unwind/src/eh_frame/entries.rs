@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::reader::Reader;
 use crate::arch::prefetch;
-use crate::memory::read;
+use stacktick_sys::memory::read;
 
 /// Pairs of 32-bit offsets from the header, which is what every linker writes.
 const TABLE_ENCODING: u8 = 0x3b;

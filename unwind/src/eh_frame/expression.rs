@@ -2,7 +2,7 @@
 
 use super::reader::Reader;
 use crate::arch::Register;
-use crate::memory::read;
+use stacktick_sys::memory::read;
 
 const MAX_OPERANDS: usize = 8;
 

@@ -14,9 +14,9 @@ pub use expression::Expression;
 
 use crate::arch::Register;
 
-/// How to find the canonical frame address: the stack pointer before the call.
+/// How to find the canonical frame address (CFA): the stack pointer before the call.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum FrameAddress {
+pub enum Cfa {
     Register(Register, i32),
     Expression(Expression),
 }
@@ -36,7 +36,7 @@ pub enum Saved {
 /// Only the registers that frames are ever addressed from are followed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Row {
-    pub frame_address: FrameAddress,
+    pub cfa: Cfa,
     pub return_address: Saved,
     pub fp: Saved,
     pub base: Saved,

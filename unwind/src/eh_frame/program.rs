@@ -2,14 +2,14 @@
 
 use super::entries::{Common, Function};
 use super::reader::Reader;
-use super::{Expression, FrameAddress, Row, Saved};
+use super::{Cfa, Expression, Row, Saved};
 use crate::arch::Register;
 
 /// Compilers remember one state at a time, and assembly authors rarely two.
 const MAX_REMEMBERED: usize = 4;
 
 const BLANK: Row = Row {
-    frame_address: FrameAddress::Register(Register::SP, 0),
+    cfa: Cfa::Register(Register::SP, 0),
     return_address: Saved::Unchanged,
     fp: Saved::Unchanged,
     base: Saved::Unchanged,
@@ -98,7 +98,7 @@ impl Machine<'_> {
             0x0c => self.define(Some(register(code)?), Some(code.unsigned()? as i32))?,
             0x0d => self.define(Some(register(code)?), None)?,
             0x0e => self.define(None, Some(code.unsigned()? as i32))?,
-            0x0f => self.row.frame_address = FrameAddress::Expression(Expression::parse(code)?),
+            0x0f => self.row.cfa = Cfa::Expression(Expression::parse(code)?),
             0x10 => self.set(code.unsigned()?, Saved::AtExpression(Expression::parse(code)?)),
             0x11 => self.set(code.unsigned()?, Saved::At(signed(code)?)),
             0x12 => self.define(Some(register(code)?), Some(signed(code)?))?,
@@ -130,12 +130,12 @@ impl Machine<'_> {
 
     /// What is not given stays as it is.
     fn define(&mut self, register: Option<Register>, offset: Option<i32>) -> Option<()> {
-        let old = match self.row.frame_address {
-            FrameAddress::Register(register, offset) => Some((register, offset)),
-            FrameAddress::Expression(_) => None,
+        let old = match self.row.cfa {
+            Cfa::Register(register, offset) => Some((register, offset)),
+            Cfa::Expression(_) => None,
         };
         let (register, offset) = (register.or(old.map(|o| o.0))?, offset.or(old.map(|o| o.1))?);
-        self.row.frame_address = FrameAddress::Register(register, offset);
+        self.row.cfa = Cfa::Register(register, offset);
         Some(())
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::memory::{Plain, read};
+use stacktick_sys::memory::{Plain, read};
 
 const PC_RELATIVE: u8 = 0x10;
 

@@ -6,6 +6,9 @@ mod walk;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 
+use stacktick_sys::with_std::*;
+use stacktick_unwind::modules;
+
 use crate::{Resolver, Vm};
 
 type Walk = unsafe extern "C" fn(*mut walk::Trace, i32, *mut c_void);
@@ -47,23 +50,11 @@ pub unsafe fn register(description: &Description) -> bool {
     // SAFETY: the caller's promise.
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned();
     let vm: &Custom = Box::leak(Box::new(Custom { name, interpreter, walk, resolve }));
-    crate::activate(vm);
-    crate::active().is_some_and(|active| std::ptr::addr_eq(active, vm))
+    crate::vm::activate(vm)
 }
 
 /// The extent of a function, by its unwind table, since C cannot tell a function's size.
 fn function_at(start: usize) -> Option<Range<usize>> {
-    const LARGEST: usize = 1 << 24;
-    unsafe extern "C" {
-        fn _Unwind_FindEnclosingFunction(return_address: usize) -> usize;
-    }
-    // SAFETY: it only looks the address up.
-    let is_inside = |address: usize| unsafe { _Unwind_FindEnclosingFunction(address + 1) } == start;
-    let mut unsure = start..start.checked_add(LARGEST)?;
-    (start != 0 && is_inside(start)).then_some(())?;
-    while unsure.len() > 1 {
-        let middle = unsure.start.midpoint(unsure.end);
-        unsure = if is_inside(middle) { middle..unsure.end } else { unsure.start..middle };
-    }
-    Some(start..unsure.end)
+    let function = modules::containing(start)?.module.function_before(start);
+    function.filter(|function| function.start == start)
 }

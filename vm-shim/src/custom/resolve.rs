@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use stacktick_profile::recording::{FunctionName, StreamWriter};
 use stacktick_profile::{Frame, FrameKind, Id, Line, Location, Marker};
 use stacktick_sampler::{Header, RawFrame};
+use stacktick_sys::with_std::*;
 use stacktick_unwind::modules::Module;
 
 use super::Custom;

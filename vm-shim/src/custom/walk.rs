@@ -1,8 +1,8 @@
 //! The handler's half: asks the VM for its frames, and sets them among the native ones.
 
-use std::ffi::c_void;
-use std::ops::Range;
-use std::{ptr, slice};
+use core::ffi::c_void;
+use core::ops::Range;
+use core::{ptr, slice};
 
 use stacktick_sampler::{MAX_FRAMES, Marker, RawFrame, Stack, Walker, walk_native};
 use stacktick_unwind::arch::Context;

@@ -13,9 +13,17 @@ const FRESH: usize = SIZE / 4;
 /// In words, without the one that holds the length.
 pub const LONGEST_RECORD: usize = 96;
 
-static WORDS: [AtomicUsize; SIZE] = [const { AtomicUsize::new(0) }; SIZE];
-static END: AtomicUsize = AtomicUsize::new(0);
-static POSITIONS: PcCache<4096> = PcCache::new();
+struct Journal {
+    end: AtomicUsize,
+    positions: PcCache<4096>,
+    words: [AtomicUsize; SIZE],
+}
+
+static JOURNAL: Journal = Journal {
+    end: AtomicUsize::new(0),
+    positions: PcCache::new(),
+    words: [const { AtomicUsize::new(0) }; SIZE],
+};
 
 /// One of the functions at a place in the code. A place's record lists them outermost first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,36 +55,38 @@ impl Scope {
 }
 
 fn slot(position: usize) -> Option<&'static AtomicUsize> {
-    WORDS.get(position % SIZE)
+    JOURNAL.words.get(position % SIZE)
 }
 
 pub fn find(key: u64) -> Option<usize> {
-    let position = POSITIONS.get(key)? as usize;
+    let position = JOURNAL.positions.get(key)? as usize;
     fence(Acquire);
-    (END.load(Relaxed).wrapping_sub(position) < FRESH).then_some(position)
+    (JOURNAL.end.load(Relaxed).wrapping_sub(position) < FRESH).then_some(position)
 }
 
 /// Without a key the record cannot be found again.
 pub fn add(key: Option<u64>, record: &[usize]) -> usize {
-    let position = END.fetch_add(record.len() + 1, Acquire);
+    let position = JOURNAL.end.fetch_add(record.len() + 1, Acquire);
     for (at, &word) in (position..).zip([record.len()].iter().chain(record)) {
         slot(at).inspect(|slot| slot.store(word, Release));
     }
     fence(Release);
-    key.inspect(|&key| POSITIONS.insert(key, position as u64));
+    key.inspect(|&key| JOURNAL.positions.insert(key, position as u64));
     position
 }
 
 /// For the collector. `None` once the record has been overwritten.
-pub fn get(position: usize) -> Option<Vec<usize>> {
+pub fn get<T: FromIterator<usize>>(position: usize) -> Option<T> {
     let word = |at| Some(slot(at)?.load(Acquire));
     let length = word(position)?.min(LONGEST_RECORD);
     let record = (position + 1..=position + length).map(word).collect();
-    (END.load(Relaxed) - position <= SIZE).then_some(record)?
+    (JOURNAL.end.load(Relaxed) - position <= SIZE).then_some(record)?
 }
 
 #[cfg(test)]
 mod tests {
+    use stacktick_sys::with_std::*;
+
     use super::*;
 
     #[test]
@@ -87,6 +97,6 @@ mod tests {
         fill(FRESH);
         assert_eq!((find(7), get(position)), (None, Some(vec![1, 2, 3])));
         fill(SIZE - FRESH);
-        assert_eq!(get(position), None);
+        assert_eq!(get::<Vec<_>>(position), None);
     }
 }

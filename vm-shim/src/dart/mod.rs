@@ -1,18 +1,19 @@
 //! The Dart VM, compiled ahead of time or just in time, as the stock SDK's executables hold it.
 
 mod journal;
+mod learned;
 mod resolve;
-mod verdict;
 mod walk;
 
-use std::ffi::{CStr, c_char, c_void};
-use std::mem::transmute;
+use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
 
+use stacktick_events::BlindSpot;
 use stacktick_sampler::RawFrame;
-use stacktick_unwind::modules;
+use stacktick_sys::loader;
+use stacktick_sys::symbols::{Scope, function};
+use stacktick_sys::with_std::*;
 
 use crate::{Resolver, Vm};
 
@@ -25,8 +26,6 @@ const STUB: u8 = COMPILED + 2;
 /// Generated code whose function cannot be read.
 const NAMELESS: u8 = COMPILED + 3;
 
-/// Where the code of the first snapshot that a handler met ends, or 0.
-static FIRST_CODE_END: AtomicUsize = AtomicUsize::new(0);
 static FOUND: OnceLock<Option<Dart>> = OnceLock::new();
 
 struct Dart {
@@ -40,31 +39,34 @@ struct Dart {
 /// The VM is linked into the executable or not there at all, so one look is enough.
 pub fn discover() {
     if let Some(dart) = FOUND.get_or_init(Dart::find) {
-        crate::activate(dart);
+        crate::vm::activate(dart);
     }
 }
 
-pub fn is_dart() -> bool {
-    FOUND.get().is_some_and(Option::is_some)
+pub fn blind_spot(event: &str) -> Option<BlindSpot> {
+    let text = "alloc has only the Dart VM's calls to malloc, and no Dart objects";
+    (event == "alloc" && FOUND.get()?.is_some()).then_some((&["alloc", "live"], text))
 }
 
 impl Dart {
     fn find() -> Option<Self> {
-        let group = exported(c"Dart_CurrentIsolateGroup")?;
-        let holder = modules::containing(group as usize)?.module;
-        // A library's thread-local variables may be allocated on first use.
-        holder.path().is_empty().then_some(())?;
-        let version = exported(c"Dart_VersionString")?;
-        let is_precompiled = exported(c"Dart_IsPrecompiledRuntime")?;
         // SAFETY: dart_api.h declares these signatures, and none needs an initialized VM.
-        unsafe {
-            Some(Self {
-                current_isolate_group: transmute::<*mut c_void, extern "C" fn() -> usize>(group),
-                version: transmute::<*mut c_void, extern "C" fn() -> *const c_char>(version),
-                is_precompiled: transmute::<*mut c_void, extern "C" fn() -> bool>(is_precompiled)(),
-                executable: holder.range(),
-            })
-        }
+        let (current_isolate_group, version, is_precompiled) = unsafe {
+            (
+                function::<extern "C" fn() -> usize>(Scope::Default, c"Dart_CurrentIsolateGroup")?,
+                function(Scope::Default, c"Dart_VersionString")?,
+                function::<extern "C" fn() -> bool>(Scope::Default, c"Dart_IsPrecompiledRuntime")?,
+            )
+        };
+        // A library's thread-local variables may be allocated on first use.
+        let executable = loader::executable()?.range();
+        let is_in_executable = executable.contains(&(current_isolate_group as usize));
+        is_in_executable.then(|| Self {
+            current_isolate_group,
+            version,
+            is_precompiled: is_precompiled(),
+            executable,
+        })
     }
 
     /// Such as `3.12.1`.
@@ -72,15 +74,6 @@ impl Dart {
         // SAFETY: the VM returns a C string that it never frees.
         let text = unsafe { CStr::from_ptr((self.version)()) }.to_string_lossy();
         text.split(' ').next().unwrap_or_default().to_owned()
-    }
-}
-
-fn exported(name: &CStr) -> Option<*mut c_void> {
-    // SAFETY: the name is a C string. `dlerror` clears a failure, which is not the host's.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        libc::dlerror();
-        (!address.is_null()).then_some(address)
     }
 }
 

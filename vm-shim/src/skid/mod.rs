@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use stacktick_sys::with_std::*;
 use stacktick_unwind::arch::{Control, Skid};
 
 /// In bytes of code. A larger function keeps its pcs.

@@ -1,5 +1,7 @@
 //! Tests of each way to reach an instruction, on x86-64 code.
 
+use stacktick_sys::with_std::*;
+
 use self::Instruction::*;
 use super::*;
 

@@ -2,7 +2,7 @@
 
 use super::decode::{Effect, call_target, decode};
 use super::{Context, Register};
-use crate::memory::read;
+use stacktick_sys::memory::read;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {

@@ -10,7 +10,7 @@ use core::ops::Range;
 use super::decode::{Effect, decode};
 use super::{Context, Register};
 use crate::Cursor;
-use crate::memory::read;
+use stacktick_sys::memory::read;
 
 const MOST_STEPS: usize = 2000;
 const MOST_COPIES: usize = 512;

@@ -1,7 +1,7 @@
 //! Decodes an instruction's length, and its effect on control and on the general registers.
 
 use super::Register;
-use crate::memory::read;
+use stacktick_sys::memory::read;
 
 /// A base register plus a displacement. Any other address is of no use to us, and is `None`.
 pub type Place = Option<(Register, i32)>;

@@ -2,7 +2,7 @@
 
 use super::WORD;
 use crate::Cursor;
-use crate::memory::read;
+use stacktick_sys::memory::read;
 
 /// `push rbp; mov rbp, rsp; pushfq`, with which `asyncPreempt` starts.
 const PREEMPTION: [u8; 5] = [0x55, 0x48, 0x89, 0xe5, 0x9c];

@@ -12,8 +12,8 @@ use super::decode::{Effect, Place, call_target, decode};
 use super::paths::{Calls, Instruction, Path, Paths};
 use super::{Register, WORD, go};
 use crate::Cursor;
-use crate::eh_frame::{FrameAddress, Row, Saved};
-use crate::memory::read;
+use crate::eh_frame::{Cfa, Row, Saved};
+use stacktick_sys::memory::read;
 
 const REGISTERS: usize = 16;
 /// A bit for each of rbx, rsp, rbp and r12 to r15.
@@ -167,7 +167,7 @@ impl Machine {
             Some(_) => None,
         };
         Some(Row {
-            frame_address: FrameAddress::Register(from, frame),
+            cfa: Cfa::Register(from, frame),
             return_address: saved(Register::PC, Some(pc))?,
             fp: saved(Register::FP, self.get(Register::FP))?,
             // Not every calling convention keeps it.
@@ -289,12 +289,12 @@ mod tests {
     const TRAP: u8 = 0xcc;
 
     /// For a frame that stands at `code[at..]`, after a call, on a stack of zeros.
-    fn row(code: &[u8], at: usize) -> Option<(FrameAddress, Saved)> {
+    fn row(code: &[u8], at: usize) -> Option<(Cfa, Saved)> {
         let (code, stack) = (black_box([code, &[TRAP; 16]].concat()), black_box([0_usize; 32]));
         let bounds = code.as_ptr_range().start as usize..code.as_ptr_range().end as usize;
         let sp = stack.as_ptr() as usize;
         match infer(&Cursor::at_return(bounds.start + at, sp, sp + 64), &bounds)? {
-            Inference::Row(row) => Some((row.frame_address, row.fp)),
+            Inference::Row(row) => Some((row.cfa, row.fp)),
             _ => panic!("there is no row"),
         }
     }
@@ -303,7 +303,7 @@ mod tests {
     fn loops_and_dead_ends_are_left() {
         // top: je out; jmp top; out: jne trap; add rsp, 16; pop rbp; ret; trap:
         let code = [0x74, 2, 0xeb, 0xfc, 0x75, 6, 0x48, 0x83, 0xc4, 16, 0x5d, RETURN];
-        assert_eq!(row(&code, 2), Some((FrameAddress::Register(Register::SP, 32), Saved::At(-16))));
+        assert_eq!(row(&code, 2), Some((Cfa::Register(Register::SP, 32), Saved::At(-16))));
         assert_eq!(row(&[0xeb, 0xfe], 0), None);
     }
 
@@ -311,7 +311,7 @@ mod tests {
     fn a_frame_of_unknown_size_is_left_by_its_pointer() {
         // sub rsp, rax; leave; ret
         let found = row(&[0x48, 0x29, 0xc4, 0xc9, RETURN], 0);
-        assert_eq!(found, Some((FrameAddress::Register(Register::FP, 16), Saved::At(-16))));
+        assert_eq!(found, Some((Cfa::Register(Register::FP, 16), Saved::At(-16))));
     }
 
     #[test]
@@ -319,7 +319,7 @@ mod tests {
         // call callee; push rbx; pop rbx; ret; callee:
         let calling =
             |callee: &[u8]| row(&[&[0xe8, 3, 0, 0, 0, 0x53, 0x5b, RETURN], callee].concat(), 5);
-        let frameless = (FrameAddress::Register(Register::SP, 8), Saved::Unchanged);
+        let frameless = (Cfa::Register(Register::SP, 8), Saved::Unchanged);
         assert_eq!(calling(&[RETURN]), Some(frameless));
         assert_eq!(calling(&[0xeb, 0xfe]), None);
         // jmp [rip]

@@ -9,7 +9,7 @@ use core::ops::Range;
 use super::decode::{Effect, Place, decode};
 use super::{Register, WORD};
 use crate::Cursor;
-use crate::memory::read;
+use stacktick_sys::memory::read;
 
 const REGISTERS: usize = 16;
 const REMEMBERED_STORES: usize = 24;

@@ -8,11 +8,12 @@ use rustc_hash::FxHashMap;
 use stacktick_profile::recording::{FunctionName, StreamWriter};
 use stacktick_profile::{Frame, FrameKind, Id, Line, Location, Marker, NativeAddress};
 use stacktick_sampler::{Header, RawFrame};
+use stacktick_sys::with_std::*;
 use stacktick_unwind::modules::Module;
 
 use self::snapshots::Snapshots;
 use super::journal::{self, Scope};
-use super::verdict::Mismatch;
+use super::learned::Mismatch;
 use super::{COMPILED, Dart, JITTED, STUB};
 use crate::{Resolver, ThreadDescription};
 
@@ -63,9 +64,9 @@ impl DartResolver {
 
 fn jitted(position: usize, writer: &mut StreamWriter) -> Option<Id<Location>> {
     let mut frames = Vec::new();
-    for &words in journal::get(position)?.as_chunks().0 {
+    for &words in journal::get::<Vec<_>>(position)?.as_chunks().0 {
         let scope = Scope::from_words(words);
-        let names::Names { file, name } = names::decode(&journal::get(scope.function)?)?;
+        let names::Names { file, name } = names::decode(&journal::get::<Vec<_>>(scope.function)?)?;
         let name = FunctionName { name: &name, file: &file, ..FunctionName::default() };
         frames.push(Frame {
             line: Line::from_code(scope.line.into()),

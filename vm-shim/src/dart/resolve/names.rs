@@ -1,5 +1,7 @@
 //! From the VM's internal names to those of its stack traces, which compiled programs have too.
 
+use stacktick_sys::with_std::*;
+
 use crate::dart::journal::Style;
 
 const TOP_LEVEL: &str = "::";

@@ -7,9 +7,11 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use stacktick_profile::Module;
-use stacktick_unwind::{memory, modules};
+use stacktick_sys::memory;
+use stacktick_sys::with_std::*;
+use stacktick_unwind::modules;
 
-use crate::dart::FIRST_CODE_END;
+use crate::dart::learned::LEARNED;
 use crate::extents::Extents;
 
 /// The sizes of its name and contents, its type, and its name.
@@ -114,7 +116,7 @@ fn once_appended(address: usize) -> Option<Snapshot> {
     let word = |bytes: &[u8], at: usize| Some(usize::from_le_bytes(*bytes[at..].first_chunk()?));
     let mut segments = head[ELF_HEADER_SIZE..].chunks_exact(PROGRAM_HEADER_SIZE);
     let code = segments.find(|header| header.starts_with(&CODE_SEGMENT))?;
-    let end = FIRST_CODE_END.load(Relaxed);
+    let end = LEARNED.first_code_end.load(Relaxed);
     let start =
         end.checked_sub(word(code, SEGMENT_ADDRESS)?)?.checked_sub(word(code, SEGMENT_SIZE)?)?;
     (start.is_multiple_of(PAGE) && (start..end).contains(&address)).then_some(())?;

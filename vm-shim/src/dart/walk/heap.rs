@@ -1,16 +1,16 @@
 //! An isolate group's heap, and the classes that are built into the VM.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
+use stacktick_sys::memory::follow;
 use stacktick_unwind::arch::WORD;
-use stacktick_unwind::memory::follow;
 
 use super::function::Function;
 use super::object::Object;
 use super::table;
 use crate::awaiters::Certainty;
-use crate::dart::verdict::Mismatch;
+use crate::dart::learned::LEARNED;
+use crate::dart::learned::Mismatch;
 
 const GROUP_CLASS_TABLE: usize = 0x18;
 pub const CLASS_NAME: usize = 8;
@@ -36,13 +36,11 @@ built_in! {
     TwoByteString "_TwoByteString" Uint16List "_Uint16List" Uint32List "_Uint32List" Null "Null"
 }
 
-/// The same in all of a process's groups, unlike the ids of classes that are written in Dart.
-static IDS: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
-static IS_VALIDATED: AtomicBool = AtomicBool::new(false);
+const _: () = assert!(NAMES.len() <= 32, "each needs a place among the learned ids");
 
 impl BuiltIn {
     fn id(self) -> Option<usize> {
-        Some(IDS.get(self as usize)?.load(Relaxed))
+        Some(LEARNED.ids.get(self as usize)?.load(Relaxed))
     }
 }
 
@@ -71,9 +69,9 @@ impl Heap {
         (Mismatch::found() != Some(Mismatch::Core)).then_some(())?;
         let classes = follow(group.wrapping_add(GROUP_CLASS_TABLE)).unwrap_or(0);
         let heap = Self { group, classes, is_precompiled, certainty };
-        if !IS_VALIDATED.load(Acquire) {
+        if !LEARNED.is_validated.load(Acquire) {
             heap.validate().or_else(|| heap.reject(Mismatch::Core))?;
-            IS_VALIDATED.store(true, Release);
+            LEARNED.is_validated.store(true, Release);
         }
         Some(heap)
     }
@@ -102,7 +100,7 @@ impl Heap {
     #[cold]
     fn validate(&self) -> Option<()> {
         let name = |id: usize| Object::at(self.classes.wrapping_add(id * WORD))?.field(CLASS_NAME);
-        for (wanted, slot) in NAMES.iter().zip(&IDS) {
+        for (wanted, slot) in NAMES.iter().zip(&LEARNED.ids) {
             let id = (1..BUILT_IN_IDS).find(|&id| name(id).is_some_and(|it| it.spells(wanted)))?;
             slot.store(id, Relaxed);
         }

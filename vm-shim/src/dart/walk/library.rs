@@ -1,12 +1,12 @@
 //! Objects of `dart:async`. Their class ids and their fields' offsets depend on the program, so
 //! both are found by name, the first time that a class is met.
 
-use stacktick_unwind::PcCache;
 use stacktick_unwind::arch::WORD;
 
 use super::heap::{BuiltIn, CLASS_NAME, Heap};
 use super::object::{CLASS_ID_MASK, Object, key_of};
-use crate::dart::verdict::Mismatch;
+use crate::dart::learned::LEARNED;
+use crate::dart::learned::Mismatch;
 
 const CLASS_FIELDS: usize = 32;
 const CLASS_LIBRARY: usize = 64;
@@ -22,8 +22,6 @@ const FIELD_IS_UNBOXED: u16 = 1 << 4;
 const MOST_FIELDS: usize = 64;
 const MOST_SUPERCLASSES: usize = 6;
 
-/// A class's index in [`CLASSES`], and then the offsets of its fields in words, a byte each.
-static SHAPES: PcCache<32> = PcCache::new();
 const FOREIGN: u64 = 0xff;
 /// Set in the byte of an unboxed field.
 const UNBOXED: u8 = 0x80;
@@ -62,7 +60,7 @@ impl Heap {
         let class = self.class(object.class_id)?;
         let key = key_of([class.address, object.class_id, class.raw(CLASS_NAME)?]);
         let [index, offsets @ ..] =
-            SHAPES.get(key).or_else(|| self.learn(class, key))?.to_le_bytes();
+            LEARNED.shapes.get(key).or_else(|| self.learn(class, key))?.to_le_bytes();
         let offset = |nth: usize| Some(usize::from(offsets.get(nth)? & !UNBOXED) * WORD);
         let field = |nth| object.field(offset(nth)?);
         let number = |nth: usize| match offsets.get(nth)? & UNBOXED {
@@ -94,7 +92,7 @@ impl Heap {
             None => FOREIGN,
         };
         if self.is_still() {
-            SHAPES.insert(key, shape);
+            LEARNED.shapes.insert(key, shape);
         }
         Some(shape)
     }

@@ -16,8 +16,8 @@ mod table;
 mod x86_64;
 
 use stacktick_sampler::{Marker, RawFrame, Stack, Walker, walk_native};
+use stacktick_sys::memory::read;
 use stacktick_unwind::arch::{Context, WORD};
-use stacktick_unwind::memory::read;
 use stacktick_unwind::{Cursor, Step};
 
 use self::code::Code;
@@ -25,7 +25,7 @@ use self::heap::Heap;
 use self::origin::Origin;
 use self::table::Table;
 use self::x86_64 as cpu;
-use super::verdict::Mismatch;
+use super::learned::Mismatch;
 use super::{Dart, NAMELESS, STUB};
 use crate::awaiters::Certainty;
 

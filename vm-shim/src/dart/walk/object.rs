@@ -1,7 +1,7 @@
 //! Reading the VM's objects, without knowing their classes. Offsets count from the header.
 
+use stacktick_sys::memory::{Plain, read};
 use stacktick_unwind::arch::WORD;
-use stacktick_unwind::memory::{Plain, read};
 
 const HEAP_TAG: usize = 1;
 /// The scavenger puts an object's new address, with this bit, in place of its header.

@@ -1,7 +1,6 @@
 //! The frames at which the machine stack gives way to an awaiter chain.
 
 use stacktick_sampler::Stack;
-use stacktick_unwind::PcCache;
 use stacktick_unwind::arch::WORD;
 
 use super::chain::{Awaiter, Chain};
@@ -12,14 +11,13 @@ use super::object::{Object, key_of};
 use super::suspended::Suspended;
 use super::table::Table;
 use crate::awaiters::{push_chain, push_empty_chain};
-use crate::dart::verdict::Mismatch;
+use crate::dart::learned::LEARNED;
+use crate::dart::learned::Mismatch;
 
 /// From the frame pointer. Earlier arguments, and so the receiver, are further up.
 const LAST_ARGUMENT: usize = 2 * WORD;
 const MOST_ARGUMENTS: usize = 6;
 
-/// What is at precompiled addresses, but for the few that need their function.
-static KNOWN: PcCache<512> = PcCache::new();
 const ORDINARY: u64 = 0;
 const ASYNC: u64 = 1;
 
@@ -45,7 +43,7 @@ impl Origin {
 
     pub fn in_table(heap: &Heap, table: &Table, address: usize) -> Option<Self> {
         let key = key_of([address, table.range.end]);
-        match KNOWN.get(key) {
+        match LEARNED.origins.get(key) {
             Some(ORDINARY) => return None,
             Some(_) => return Some(Self::AsyncFunction),
             None => {}
@@ -54,8 +52,8 @@ impl Origin {
         let function = table.entry(address)?.function;
         let origin = function.map_or(Some(Self::AsyncFunction), |it| Self::of(heap, it));
         match origin {
-            None if heap.is_still() => KNOWN.insert(key, ORDINARY),
-            Some(Self::AsyncFunction) if heap.is_still() => KNOWN.insert(key, ASYNC),
+            None if heap.is_still() => LEARNED.origins.insert(key, ORDINARY),
+            Some(Self::AsyncFunction) if heap.is_still() => LEARNED.origins.insert(key, ASYNC),
             _ => {}
         }
         origin

@@ -1,13 +1,12 @@
 //! Telling Dart code from native code, without the heap.
 
 use stacktick_sampler::RawFrame;
-use stacktick_unwind::elf::Dynamic;
-use stacktick_unwind::memory::read;
+use stacktick_sys::elf::{DT_STRTAB, Dynamic};
+use stacktick_sys::memory::read;
 use stacktick_unwind::modules::{self, Module};
 
 use crate::dart::{COMPILED, Dart};
 
-const DT_STRTAB: u32 = 5;
 /// A snapshot exports nothing but the few names that start like this.
 const FIRST_NAME: [u8; 8] = *b"\0_kDart\0";
 

@@ -1,16 +1,16 @@
 //! The object that holds an `async` function's frame while it waits.
 
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
+use stacktick_sys::memory::read;
 use stacktick_unwind::arch::WORD;
-use stacktick_unwind::memory::read;
 
 use super::code::Code;
 use super::function::Closure;
 use super::heap::{BuiltIn, Heap};
 use super::object::Object;
-use crate::dart::verdict::Mismatch;
+use crate::dart::learned::LEARNED;
+use crate::dart::learned::Mismatch;
 
 /// Offsets in precompiled code. The JIT has one more word before them.
 const FRAME_SIZE: usize = 8;
@@ -21,8 +21,6 @@ const FRAME: usize = 48;
 
 /// From the frame pointer: the first of the arguments with which a function is resumed.
 const RESUMED_STATE: usize = 5 * WORD;
-
-static ARE_LINKS_VALIDATED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
 pub struct Suspended {
@@ -66,7 +64,7 @@ impl Suspended {
 
     /// The callback that resumes a function must lead back to it, unless a zone has wrapped it.
     fn validate_links(self, heap: &Heap) -> Option<()> {
-        if ARE_LINKS_VALIDATED.load(Relaxed) {
+        if LEARNED.are_links_validated.load(Relaxed) {
             return Some(());
         }
         let callback = self.object.field(THEN_CALLBACK + self.shift)?;
@@ -78,7 +76,7 @@ impl Suspended {
             let traits = callback.function.traits(heap)?;
             let leads_back = callback.awaiter(heap) == Some(self.object);
             (leads_back && traits.is_closure() && !traits.is_visible()).then_some(())?;
-            ARE_LINKS_VALIDATED.store(true, Relaxed);
+            LEARNED.are_links_validated.store(true, Relaxed);
         }
         Some(())
     }

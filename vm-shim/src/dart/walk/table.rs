@@ -1,17 +1,16 @@
 //! From an address in precompiled code to its function, by the table that the VM itself uses.
 
 use core::ops::Range;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+use stacktick_sys::memory::{follow, read};
 use stacktick_unwind::arch::WORD;
-use stacktick_unwind::memory::{follow, read};
 
 use super::code::Code;
 use super::function::Function;
 use super::heap::{BuiltIn, Heap};
 use super::object::Object;
-use crate::dart::FIRST_CODE_END;
+use crate::dart::learned::LEARNED;
 
 const GROUP_OBJECT_STORE: usize = 0x20;
 const OBJECT_STORE_SLOTS: usize = 400;
@@ -30,9 +29,6 @@ const INDEX_FIRST_WITH_CODE: usize = 8;
 const INDEX_ENTRIES: usize = 16;
 const ENTRY_SIZE: usize = 8;
 
-/// Where an object store has its list of tables.
-static SLOT: AtomicUsize = AtomicUsize::new(0);
-
 #[derive(Clone)]
 pub struct Table {
     object: Object,
@@ -48,10 +44,13 @@ pub struct Entry {
 pub fn locate(heap: &Heap) -> Option<()> {
     let is_sound = |table: Table| {
         let entry = table.entry(table.range.end.checked_sub(1)?)?;
-        table.range.contains(&entry.start).then(|| FIRST_CODE_END.store(table.range.end, Relaxed))
+        table
+            .range
+            .contains(&entry.start)
+            .then(|| LEARNED.first_code_end.store(table.range.end, Relaxed))
     };
     let has_table = |&slot: &usize| tables(heap, slot).next().and_then(is_sound).is_some();
-    SLOT.store((0..OBJECT_STORE_SLOTS).find(has_table)?, Relaxed);
+    LEARNED.tables_slot.store((0..OBJECT_STORE_SLOTS).find(has_table)?, Relaxed);
     Some(())
 }
 
@@ -67,7 +66,7 @@ fn tables(heap: &Heap, slot: usize) -> impl Iterator<Item = Table> {
 
 impl Table {
     pub fn containing(heap: &Heap, address: usize) -> Option<Self> {
-        tables(heap, SLOT.load(Relaxed)).find(|table| table.range.contains(&address))
+        tables(heap, LEARNED.tables_slot.load(Relaxed)).find(|table| table.range.contains(&address))
     }
 
     pub fn entry(&self, address: usize) -> Option<Entry> {

@@ -1,8 +1,8 @@
 //! Leaving the Dart frames that the frame pointer does not describe.
 
+use stacktick_sys::memory::read;
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{self, Branches, Context, Lookahead, Stop, WORD};
-use stacktick_unwind::memory::read;
+use stacktick_unwind::arch::{self, Branches, Context, Lookahead, Register, Stop, WORD};
 
 use super::code::Code;
 
@@ -39,9 +39,10 @@ pub fn is_prologue(address: usize) -> bool {
 /// Where the JIT's code for an interrupted frame may be, if not in the frame: in the register
 /// through which it was called, or in the frame that it has just left.
 pub fn codes_outside_frame(top: &Cursor, context: Option<&Context>) -> impl Iterator<Item = Code> {
-    let register =
-        core::mem::offset_of!(libc::ucontext_t, uc_mcontext) + libc::REG_R12 as usize * WORD;
-    let slots = [context.map(|it| it.address() + register), top.sp.checked_sub(2 * WORD)];
+    let slots = [
+        context.map(|it| Context::slot(it.address(), Register::R12)),
+        top.sp.checked_sub(2 * WORD),
+    ];
     slots.into_iter().flatten().filter_map(Code::at)
 }
 

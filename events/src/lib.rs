@@ -1,0 +1,24 @@
+//! What is sampled. Each event is a folder, with its collection and its probes of native code. A VM
+//! brings probes of its own through [`VmProbes`].
+//!
+//! Internal to stacktick: any release may change it.
+
+#[macro_use]
+mod probe;
+
+mod alloc;
+mod cpu;
+mod lock;
+pub mod patching;
+mod set;
+mod source;
+mod subject;
+mod vm;
+mod wall;
+
+pub use alloc::chance;
+pub use lock::waits;
+pub use set::Events;
+pub use source::{Round, marker_path};
+pub use subject::Subject;
+pub use vm::{Allocations, BlindSpot, Fate, VmProbes};

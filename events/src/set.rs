@@ -1,0 +1,138 @@
+//! The events of one recording.
+
+use std::time::Duration;
+
+use stacktick_profile::recording::{Ending, StreamWriter, WrittenSample};
+use stacktick_protocol::{EventKind, Options};
+use stacktick_sampler::{self as sampler, Header};
+
+use crate::cpu::Timers;
+use crate::source::{Round, Source, write_loss};
+use crate::{VmProbes, alloc, cpu, lock, patching, probe, wall};
+
+/// How often the VM is asked for its blind spots.
+const RECHECK: Duration = Duration::from_secs(1);
+
+pub struct Events {
+    sources: Vec<Box<dyn Source>>,
+    timers: Option<Timers>,
+    vm: &'static dyn VmProbes,
+    has_started: bool,
+    /// The names of the events that are not known to miss anything.
+    unwarned: Vec<&'static str>,
+    next_check: Duration,
+}
+
+impl Events {
+    pub fn new(options: &Options, vm: &'static dyn VmProbes, writer: &mut StreamWriter) -> Self {
+        let source = |kind: &EventKind| -> Box<dyn Source> {
+            match kind {
+                EventKind::Cpu => Box::new(cpu::Cpu::new(options)),
+                EventKind::Wall => Box::new(wall::Wall::new(options)),
+                EventKind::Alloc => Box::new(alloc::Alloc::new(options, vm)),
+                EventKind::Lock => Box::new(lock::Lock::new(vm)),
+            }
+        };
+        let sources: Vec<_> = options.events.kinds().iter().map(source).collect();
+        sources.iter().for_each(|source| source.announce(writer));
+        let needs_timers = sources.iter().any(|source| source.takes(sampler::Event::CPU));
+        let timers = needs_timers.then(|| Timers::new(options));
+        let unwarned = options.events.kinds().iter().map(|kind| kind.name()).collect();
+        Self { sources, timers, vm, has_started: false, unwarned, next_check: Duration::ZERO }
+    }
+
+    pub fn start(&mut self, now: Duration, writer: &mut StreamWriter) {
+        self.has_started = true;
+        self.sources.iter_mut().for_each(|source| source.start(now, writer));
+        let (wanted, gaps) = (probe::wanted(), patching::refresh());
+        if let Some(gap) = gaps.allocations.filter(|_| wanted.allocations) {
+            writer.warning_about(alloc::EVENTS, gap);
+        }
+        if let Some(gap) = gaps.locks.filter(|_| wanted.locks) {
+            writer.warning_about(&["lock"], gap);
+        }
+        // Last, so that no sample is of our own start.
+        self.timers.iter_mut().for_each(Timers::start);
+    }
+
+    pub fn stop(&mut self) {
+        self.timers.iter_mut().for_each(Timers::stop);
+        self.started().for_each(|source| source.stop());
+        patching::refresh();
+    }
+
+    /// Makes the looks that are due, and says when the next is.
+    pub fn look(&mut self, now: Duration) -> Option<Duration> {
+        let is_due = |source: &&mut Box<dyn Source>| source.due().is_some_and(|due| due <= now);
+        self.started().filter(is_due).for_each(|source| source.look(now));
+        self.started().filter_map(|source| source.due()).min()
+    }
+
+    pub fn wants_round(&self) -> bool {
+        self.sources.iter().any(|source| source.wants_round())
+    }
+
+    fn started(&mut self) -> impl Iterator<Item = &mut Box<dyn Source>> {
+        self.sources.iter_mut().filter(|_| self.has_started)
+    }
+
+    pub fn close_files(&mut self) {
+        self.timers.iter_mut().for_each(Timers::close_files);
+    }
+
+    pub fn begin_round(&mut self) {
+        patching::refresh();
+        self.timers.iter_mut().for_each(Timers::begin_round);
+        self.started().for_each(|source| source.begin_round());
+    }
+
+    pub fn take(&mut self, header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
+        let timers = self.timers.as_mut().filter(|_| header.event == sampler::Event::CPU);
+        let parts = timers.map(|timers| timers.take(header, sample, writer)).unwrap_or_default();
+        for source in self.started().filter(|source| source.takes(header.event)) {
+            for &part in if parts.is_empty() { std::slice::from_ref(&sample) } else { &parts } {
+                source.take(header, part, writer);
+            }
+        }
+    }
+
+    fn warn(&mut self, Round { now, ending }: Round, writer: &mut StreamWriter) {
+        self.vm.write_warnings(writer);
+        if self.has_started && (now >= self.next_check || ending != Ending::None) {
+            self.next_check = now + RECHECK;
+            self.unwarned.retain(|event| {
+                let spot = self.vm.blind_spot(event);
+                spot.map(|(events, text)| writer.warning_about(events, text)).is_none()
+            });
+        }
+    }
+
+    pub fn end_round(&mut self, round @ Round { now, .. }: Round, writer: &mut StreamWriter) {
+        self.warn(round, writer);
+        self.timers.iter_mut().for_each(|timers| timers.end_round(now));
+        self.started().for_each(|source| source.end_round(round, writer));
+        for (tag, loss, weight) in sampler::take_losses() {
+            for source in self.started().filter(|source| source.takes(tag)) {
+                write_loss(source.event().1, loss.cause(), weight, now, writer);
+            }
+        }
+    }
+
+    /// Has the writer forget all but the samples that are held. `new_file` is the start of one.
+    pub fn forget(&mut self, new_file: Option<Duration>, writer: &mut StreamWriter) {
+        let mut earlier = if new_file.is_some() { writer.begin_file() } else { writer.forget() };
+        for source in &mut self.sources {
+            source.each_held(&mut |sample| earlier.carry(sample, writer));
+        }
+        if let Some(now) = new_file {
+            self.sources.iter().for_each(|source| source.announce(writer));
+            self.started().for_each(|source| source.begin_file(now, writer));
+        }
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

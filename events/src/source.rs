@@ -1,0 +1,91 @@
+//! What each event does for a recording.
+
+use std::time::Duration;
+
+use stacktick_profile::recording::{Ending, StreamWriter, WrittenSample};
+use stacktick_profile::{Event, Id, Marker, StackNode, ThreadRole, ThreadState};
+use stacktick_sampler::{self as sampler, Header};
+
+/// One pass of the collector over the rings.
+#[derive(Clone, Copy)]
+pub struct Round {
+    pub now: Duration,
+    /// How the process is about to end, if it is.
+    pub ending: Ending,
+}
+
+/// One event of one recording. Times are Unix times.
+pub trait Source: Send {
+    /// How the sampler tags its samples, and what the recording calls it.
+    fn event(&self) -> (sampler::Event, &Event);
+
+    /// Whether it takes the samples with this tag, and their losses.
+    fn takes(&self, tag: sampler::Event) -> bool {
+        tag == self.event().0
+    }
+
+    /// Names its events in the order in which reports are to offer them.
+    fn announce(&self, writer: &mut StreamWriter) {
+        writer.announce(self.event().1);
+    }
+
+    /// It may come on a thread of the host, and before the collector's thread exists.
+    fn start(&mut self, now: Duration, writer: &mut StreamWriter);
+
+    /// Comes before the last drain, and again when the recording is dropped.
+    fn stop(&mut self);
+
+    /// When it wants [`Self::look`] to be called, even between two rounds.
+    fn due(&self) -> Option<Duration> {
+        None
+    }
+
+    fn look(&mut self, _now: Duration) {}
+
+    /// Whether its next looks have to wait for a drain.
+    fn wants_round(&self) -> bool {
+        false
+    }
+
+    /// Comes before each drain, from the start until after the stop.
+    fn begin_round(&mut self) {}
+
+    /// Takes a drained sample, whose weight is still the header's.
+    fn take(&mut self, _header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
+        writer.sample(self.event().1, sample);
+    }
+
+    /// Comes after each drain, from the start until after the stop.
+    fn end_round(&mut self, _round: Round, _writer: &mut StreamWriter) {}
+
+    /// Visits the samples that it holds for later, whose ids are about to change.
+    fn each_held(&mut self, _visit: &mut dyn FnMut(&mut WrittenSample)) {}
+
+    /// What follows goes to another file, which must stand alone.
+    fn begin_file(&mut self, _now: Duration, _writer: &mut StreamWriter) {}
+}
+
+pub fn write_loss(
+    event: &Event,
+    cause: &str,
+    weight: u64,
+    now: Duration,
+    writer: &mut StreamWriter,
+) {
+    let sample = WrittenSample {
+        unix_us: now.as_micros() as u64,
+        weight,
+        thread: writer.thread(0, Marker::Lost.name(), ThreadRole::Application),
+        stack: marker_path(Marker::Lost, writer),
+        labels: None,
+        state: ThreadState::Running,
+    };
+    writer.sample(event, sample);
+    writer.loss(event, cause, weight);
+}
+
+/// A stack of nothing but a marker.
+pub fn marker_path(marker: Marker, writer: &mut StreamWriter) -> Id<StackNode> {
+    let location = writer.marker(marker);
+    writer.node(None, location)
+}

@@ -1,0 +1,47 @@
+//! What the events ask of a VM that sees its own allocations and locks.
+
+use stacktick_profile::recording::StreamWriter;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Allocations {
+    /// The mean number of bytes between samples.
+    pub interval: u64,
+    pub follows_survivors: bool,
+}
+
+/// What has become of a sampled allocation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    Survived,
+    Freed,
+}
+
+/// The events that a warning is about, and its text.
+pub type BlindSpot = (&'static [&'static str], &'static str);
+
+/// The process may have no VM, or have it only later.
+pub trait VmProbes: Sync {
+    /// Says that probes may be wanted later, when only the collector's thread can ask for them.
+    fn expect(&self);
+
+    fn want_allocations(&self, allocations: Option<Allocations>);
+
+    fn want_locks(&self, is_wanted: bool);
+
+    /// By their tokens, the allocations whose samples are in the rings or drained.
+    fn take_fates(&self, is_last: bool) -> Vec<(u64, Fate)>;
+
+    /// Whether more allocations survive than it can follow.
+    fn has_overflowed(&self) -> bool;
+
+    /// Looks again at the waits that began before the recording, whose ends no probe may see.
+    fn check_earlier_waits(&self);
+
+    /// Until when a wait with this start is known to have lasted, if it has not been seen to end.
+    fn known_until(&self, start_us: u64, now_us: u64) -> u64;
+
+    /// What an event is found to miss in this program. It may take a look at every thread.
+    fn blind_spot(&self, event: &str) -> Option<BlindSpot>;
+
+    fn write_warnings(&self, writer: &mut StreamWriter);
+}

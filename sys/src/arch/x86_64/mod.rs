@@ -1,0 +1,56 @@
+mod calls;
+mod context;
+mod entries;
+pub(crate) mod guarded;
+mod sleeps;
+
+use core::arch::asm;
+use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _rdtsc};
+
+pub use calls::{call_on_stack, syscall};
+pub use context::{Context, Register};
+pub use entries::{ENTRY_REGISTERS, entry_key};
+pub use sleeps::Sleep;
+
+pub const ELF_MACHINE: u16 = libc::EM_X86_64;
+pub const PAGE: usize = 4096;
+/// No user address reaches this, unless a program asks for one.
+pub const ADDRESS_LIMIT: usize = 1 << 47;
+pub const WORD: usize = 8;
+pub const CACHE_LINE: usize = 64;
+/// The ELF relocations that fill in the address of an imported function.
+pub const IMPORT_RELOCATIONS: [u32; 2] = [6, LAZY_RELOCATION];
+/// The one that the loader may put off until the first call.
+pub const LAZY_RELOCATION: u32 = 7;
+/// The one for a variable that starts out as a function's address.
+pub const POINTER_RELOCATION: u32 = 1;
+
+/// A counter that rises at a steady rate, and that is read without a system call.
+#[inline(always)]
+pub fn ticks() -> u64 {
+    // SAFETY: every x86-64 CPU has the instruction.
+    unsafe { _rdtsc() }
+}
+
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    // SAFETY: a prefetch never faults, whatever its address.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
+}
+
+#[inline(always)]
+pub fn prefetch_lines(start: usize, count: usize) {
+    (0..count).for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
+}
+
+/// The pc, stack pointer and frame pointer of the calling function.
+#[inline(always)]
+pub fn here() -> (usize, usize, usize) {
+    let (pc, sp, fp);
+    // SAFETY: it only copies registers.
+    unsafe {
+        asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+            out("rax") pc, out("rcx") sp, out("rdx") fp, options(nomem, preserves_flags));
+    }
+    (pc, sp, fp)
+}

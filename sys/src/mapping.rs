@@ -1,0 +1,45 @@
+//! Memory straight from the kernel, which is never unmapped.
+
+use core::ffi::{c_int, c_void};
+
+use crate::arch::{PAGE, syscall};
+
+/// Zeroed, and free of cost until it is touched. `MAP_STACK` keeps huge pages out.
+pub fn map(size: usize) -> Option<usize> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: a new anonymous mapping overlaps nothing.
+    let start = unsafe { libc::mmap(core::ptr::null_mut(), size, access, flags, -1, 0) };
+    (start != libc::MAP_FAILED).then_some(start as usize)
+}
+
+/// Gives the pages back. They read as zeros afterwards.
+///
+/// # Safety
+/// The range must come from [`map`], and nothing may depend on what it holds.
+pub unsafe fn clear(start: usize, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { advise(start, size, libc::MADV_DONTNEED) };
+}
+
+/// Makes a page fault on any access. Returns whether that took a mapping of its own, of which a
+/// process may have only so many.
+///
+/// # Safety
+/// The page must come from [`map`], and be unused.
+pub unsafe fn make_guard(page: usize) -> bool {
+    /// From Linux 6.13.
+    const MADV_GUARD_INSTALL: c_int = 102;
+    // SAFETY: the caller's promise.
+    unsafe {
+        !advise(page, PAGE, MADV_GUARD_INSTALL)
+            && libc::mprotect(page as *mut c_void, PAGE, libc::PROT_NONE) == 0
+    }
+}
+
+/// # Safety
+/// Nothing may depend on what the advice discards.
+unsafe fn advise(start: usize, size: usize, advice: c_int) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { syscall(libc::SYS_madvise, [start, size, advice as usize, 0]) == 0 }
+}

@@ -1,0 +1,83 @@
+//! Threads of our own, which take none of the host's signals and pass through none of our hooks.
+
+use core::ffi::{CStr, c_int, c_void};
+use core::sync::atomic::Ordering::SeqCst;
+use core::{mem, ptr};
+
+use crate::arch::syscall;
+use crate::with_std::*;
+use crate::{library, proc, signal, thread};
+use std::fs::File;
+use std::io;
+
+type Work = (&'static CStr, Box<dyn FnOnce() + Send>);
+
+pub struct Thread(libc::pthread_t);
+
+/// Without a size, the stack is the usual one. A panic in `work` ends the process.
+pub fn start(
+    name: &'static CStr,
+    stack_size: Option<usize>,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<Thread> {
+    extern "C" fn run(work: *mut c_void) -> *mut c_void {
+        // SAFETY: `start` leaked this box for us.
+        let (name, work) = *unsafe { Box::from_raw(work.cast::<Work>()) };
+        thread::set_name(name);
+        work();
+        ptr::null_mut()
+    }
+    let create = library::initialize().create_thread.ok_or(io::ErrorKind::Unsupported)?;
+    let (work, mut handle) = (Box::into_raw(Box::<Work>::new((name, Box::new(work)))).cast(), 0);
+    // SAFETY: the attributes are initialized before use, and `run` takes over `work`.
+    let status = signal::with_all_blocked(|| unsafe {
+        let mut attributes = mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        stack_size.map(|size| libc::pthread_attr_setstacksize(&mut attributes, size));
+        match create(&mut handle, &attributes, run, work) {
+            // The host's thread-local variables do not fit in so small a stack.
+            libc::EINVAL => create(&mut handle, ptr::null(), run, work),
+            status => status,
+        }
+    });
+    if status == 0 { Ok(Thread(handle)) } else { Err(io::Error::from_raw_os_error(status)) }
+}
+
+impl Thread {
+    pub fn join(self) {
+        // SAFETY: the thread is joinable, and this is its one join.
+        unsafe { libc::pthread_join(self.0, ptr::null_mut()) };
+    }
+}
+
+/// Changes the count by which the C library tells that the last thread has ended, so that one of
+/// ours does not keep the process alive. Returns false if this library does not let us.
+pub fn count_threads(change: i32) -> bool {
+    let count = library::get().and_then(|library| library.thread_count);
+    count.map(|count| count.fetch_add(change as u32, SeqCst)).is_some()
+}
+
+/// Gives the calling thread an empty table of descriptors, since the host may close every one and
+/// reuse the numbers.
+///
+/// # Safety
+/// The thread must not use any descriptor that it had before.
+pub unsafe fn leave_descriptor_table() -> io::Result<()> {
+    let all = [0, u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize, 0];
+    // SAFETY: the caller's promise. Only this thread's own copy of the table is closed.
+    unsafe {
+        if syscall(libc::SYS_close_range, all) == 0 {
+            return Ok(());
+        }
+        if let error @ ..0 = syscall(libc::SYS_unshare, [libc::CLONE_FILES as usize, 0, 0, 0]) {
+            return Err(io::Error::from_raw_os_error(-error as c_int));
+        }
+        // It makes room for one descriptor, however full the table is.
+        libc::close(0);
+        let listing = File::open(proc::own("fd"))?;
+        for descriptor in proc::numbers_in(&listing).into_iter().filter(|&it| it != 0) {
+            libc::close(descriptor as c_int);
+        }
+    }
+    Ok(())
+}

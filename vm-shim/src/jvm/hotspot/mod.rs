@@ -1,0 +1,105 @@
+//! HotSpot, read through the structure tables that it exports for its debuggers.
+//!
+//! `walk` runs in the signal handler and `resolve` in the collector. Both use the `views`.
+
+mod from_tables;
+mod resolve;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod views;
+mod walk;
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use stacktick_sampler::{RawFrame, Stack};
+use stacktick_sys::tls::OtherThread;
+use stacktick_sys::with_std::*;
+use stacktick_unwind::Cursor;
+
+pub use self::resolve::{HotSpotResolver, Routines, Threads};
+pub use self::tables::Tables;
+use self::views::code::CodeCache;
+use self::views::cpu;
+use self::views::frames::JavaFrame;
+use self::views::layout::Layout;
+use self::views::thread::Thread;
+
+/// The releases whose frames and debug information we have been tested on.
+const KNOWN_RELEASES: [u32; 5] = [8, 11, 17, 21, 25];
+
+/// It lasts as long as the process.
+#[repr(C)]
+pub struct HotSpot {
+    code: OnceLock<CodeCache>,
+    layout: &'static Layout,
+    pub routines: Routines,
+    pub threads: Threads,
+}
+
+impl HotSpot {
+    /// An error says what is not as expected.
+    pub fn new(tables: &Tables, tries_unknown: bool) -> Result<Self, String> {
+        let layout = Layout::read(tables)?;
+        if !tries_unknown && !KNOWN_RELEASES.contains(&layout.release) {
+            return Err(format!("JDK {} is not one of {KNOWN_RELEASES:?}", layout.release));
+        }
+        let layout = Box::leak(Box::new(layout));
+        let (routines, threads) = (Routines::default(), Threads::new(layout));
+        Ok(Self { layout, code: OnceLock::new(), routines, threads })
+    }
+
+    /// Once the VM is up: whether what the tables lead to is what it should be.
+    pub fn validate(&self) -> Result<(), String> {
+        let code = self.code.get_or_init(|| CodeCache::read(self.layout).unwrap_or_default());
+        let stub = code.blob_at(self.layout, code.call_stub_return);
+        if !stub.is_some_and(|stub| stub.name_starts_with(b"StubRoutines")) {
+            return Err("its code cache is not laid out as its tables say".into());
+        }
+        if self.layout.uses_z() {
+            let field = cpu::polling_word_field(code.interpreter.clone());
+            self.layout.learned.polling_word.store(field.unwrap_or(0), Relaxed);
+        }
+        let thread = Thread::find(self.layout).ok_or("its threads cannot be found")?;
+        thread.object().map(drop).ok_or_else(|| "its heap is not laid out as its tables say".into())
+    }
+
+    /// Runs in the handler. It walks the calling thread, unless another is given.
+    #[inline(always)]
+    pub fn walk(&self, other: Option<OtherThread>, top: Cursor, stack: &mut Stack) {
+        let layout = self.layout;
+        let thread = other.map_or_else(|| Thread::current(layout), |it| Thread::of(layout, it));
+        match self.code.get() {
+            Some(code) => walk::run(layout, code, thread, top, stack),
+            None => walk::run_during_start_up(layout, thread, top, stack),
+        }
+    }
+
+    pub fn resolver(&'static self) -> HotSpotResolver {
+        HotSpotResolver::new(self.layout, &self.routines)
+    }
+
+    pub fn pause_starts(&self) {
+        self.layout.learned.pauses.start(self.layout.uses_z());
+    }
+
+    pub fn pause_ends(&self) {
+        self.layout.learned.pauses.end(self.layout.uses_z());
+    }
+
+    /// It changes with each GC, and is `None` during a pause.
+    pub fn heap_epoch(&self) -> Option<u32> {
+        self.layout.collections().filter(|_| !self.layout.is_collecting())
+    }
+
+    /// How many methods are known to start an awaiter chain.
+    pub fn boundaries(&self) -> u32 {
+        self.layout.boundaries.load(SeqCst)
+    }
+}
+
+/// Whether a frame of our own walker's is a Java method's.
+pub fn is_method(frame: RawFrame) -> bool {
+    JavaFrame::from_raw(frame).is_some_and(|frame| !matches!(frame, JavaFrame::Stub { .. }))
+}

@@ -1,0 +1,171 @@
+//! The collector's half: names and lines from the VM's code tables, once per distinct frame.
+
+mod awaiters;
+mod methods;
+mod pool;
+mod running;
+mod stubs;
+mod threads;
+
+use rustc_hash::FxHashMap;
+use stacktick_profile::recording::StreamWriter;
+use stacktick_profile::{Frame, FrameKind, Id, Location, Marker};
+use stacktick_sampler::{Header, RawFrame};
+use stacktick_sys::with_std::*;
+use stacktick_unwind::arch::Skid;
+
+use self::methods::Methods;
+pub use self::stubs::Routines;
+pub use self::threads::Threads;
+use super::views::code::Blob;
+use super::views::frames::{JavaFrame, Part, Position};
+use super::views::layout::Layout;
+use super::views::method::Method;
+use super::views::scopes;
+use super::walk;
+use crate::skid::Skids;
+
+/// Recompiled methods add frames without adding to the writer's tables, so we keep our own bound.
+const MOST_REMEMBERED: usize = 100_000;
+
+pub struct HotSpotResolver {
+    layout: &'static Layout,
+    routines: &'static Routines,
+    methods: Methods,
+    /// Compiled frames, stubs and awaiters, whose raw frames never change their meaning.
+    lasting: FxHashMap<RawFrame, Id<Location>>,
+    /// By the method's serial number, and the bytecode index.
+    interpreted: FxHashMap<(u32, Option<u32>), Id<Location>>,
+    skids: Skids,
+    has_drained: bool,
+}
+
+impl HotSpotResolver {
+    pub fn new(layout: &'static Layout, routines: &'static Routines) -> Self {
+        let (methods, lasting, interpreted, skids) = Default::default();
+        Self { layout, routines, methods, lasting, interpreted, skids, has_drained: false }
+    }
+
+    fn interpreted(
+        &mut self,
+        method: Method,
+        bytecode: usize,
+        ticks: u64,
+        writer: &mut StreamWriter,
+    ) -> Option<Id<Location>> {
+        let known = self.methods.interpreted(method, bytecode, ticks, writer)?;
+        let index = known.index_of(bytecode)?;
+        let location = self.interpreted.entry((known.serial, index));
+        Some(*location.or_insert_with(|| {
+            writer.location(None, &[known.frame(method, index, FrameKind::Interpreted)])
+        }))
+    }
+
+    fn compiled(
+        &mut self,
+        nmethod: Blob,
+        compile_id: u32,
+        (offset, position, part): (u32, Position, Part),
+        ticks: u64,
+        writer: &mut StreamWriter,
+    ) -> Option<Id<Location>> {
+        nmethod.is_still(compile_id).then_some(())?;
+        let kind = if nmethod.is_by_c2()? { FrameKind::C2 } else { FrameKind::C1 };
+        let scopes = methods_at(nmethod, offset, position, part)?;
+        let frames = scopes.iter().rev().enumerate().map(|(depth, &(method, index))| {
+            let frame = self.methods.compiled(method, ticks, writer)?.frame(method, index, kind);
+            Some(Frame { inlined: depth > 0, ..frame })
+        });
+        let frames: Vec<Frame> = frames.collect::<Option<_>>()?;
+        // It may have been freed, and its memory reused, while we read it.
+        (nmethod.is_still(compile_id) && nmethod.method().is_some())
+            .then(|| writer.location(None, &frames))
+    }
+
+    pub fn begin_drain(&mut self) {
+        if !std::mem::replace(&mut self.has_drained, true) {
+            walk::prefault();
+        }
+        if self.lasting.len() + self.interpreted.len() + self.methods.len() > MOST_REMEMBERED {
+            self.forget();
+        }
+    }
+
+    pub fn forget(&mut self) {
+        (self.methods, self.lasting, self.interpreted) = Default::default();
+    }
+
+    pub fn frame(
+        &mut self,
+        raw: RawFrame,
+        sample: &Header,
+        writer: &mut StreamWriter,
+    ) -> Option<Id<Location>> {
+        let found = match JavaFrame::from_raw(raw)? {
+            JavaFrame::Interpreted { method, bytecode } => {
+                let found =
+                    self.interpreted(Method(self.layout, method), bytecode, sample.ticks, writer);
+                return found.or_else(|| Some(unloaded(self.layout, writer)));
+            }
+            _ if self.lasting.contains_key(&raw) => return self.lasting.get(&raw).copied(),
+            JavaFrame::Compiled { nmethod, compile_id, offset, position, part } => self.compiled(
+                Blob(self.layout, nmethod),
+                compile_id,
+                (offset, position, part),
+                sample.ticks,
+                writer,
+            ),
+            JavaFrame::Suspended { waiter, label } => {
+                awaiters::suspended(self.layout, waiter, label, writer)
+            }
+            JavaFrame::Stage { waiter, verb } => awaiters::stage(self.layout, waiter, verb, writer),
+            JavaFrame::Stub { pc, name } => {
+                Some(writer.named_location(&self.routines.name(pc, name), FrameKind::Stub))
+            }
+        };
+        Some(
+            *self
+                .lasting
+                .entry(raw)
+                .or_insert(found.unwrap_or_else(|| unloaded(self.layout, writer))),
+        )
+    }
+
+    pub fn blame(&mut self, top: RawFrame, skid: Skid) -> RawFrame {
+        let frame = JavaFrame::from_raw(top);
+        let moved =
+            frame.and_then(|top| running::step_back(self.layout, top, skid, &mut self.skids));
+        moved.map_or(top, RawFrame::from)
+    }
+}
+
+/// Innermost first, each with its bytecode index. Where the nmethod says nothing of the pc, that
+/// is its own method alone.
+fn methods_at(
+    nmethod: Blob,
+    offset: u32,
+    position: Position,
+    part: Part,
+) -> Option<Vec<(Method, Option<u32>)>> {
+    let own = nmethod.method()?;
+    let all: Vec<_> = scopes::at(nmethod, offset, position).collect();
+    if !all.last().is_some_and(|last| last.is_outermost()) {
+        return matches!(part, Part::Whole).then(|| vec![(own, None)]);
+    }
+    let (inner, outer) = match part {
+        Part::Whole => (&all[..], &[][..]),
+        Part::Inner(depth) | Part::Outer(depth) => all.split_at_checked(depth.into())?,
+    };
+    let scopes = match (part, position) {
+        (Part::Outer(_), _) => outer.to_vec(),
+        (_, Position::Interrupted) => running::certain_scopes(nmethod, offset, inner, outer),
+        _ => inner.to_vec(),
+    };
+    // Redefinition gives an nmethod's scopes the old methods, and the nmethod a new one.
+    Some(scopes.iter().map(|scope| (scope.method, scope.index)).collect())
+}
+
+fn unloaded(layout: &Layout, writer: &mut StreamWriter) -> Id<Location> {
+    layout.learned.pauses.note_unloading();
+    writer.marker(Marker::Unloaded)
+}

@@ -1,0 +1,162 @@
+//! Every offset and address that we need.
+
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use stacktick_sys::memory::{follow, read};
+use stacktick_sys::tls::Key;
+
+use super::gc::Pauses;
+
+/// How a blob says where one of its parts is.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Pointer(usize),
+    /// An `int` from the start of the blob.
+    Offset(usize),
+    /// An `int` from the pointer in the first field.
+    Outside(usize, usize),
+}
+
+impl Place {
+    pub fn of(self, blob: usize) -> Option<usize> {
+        let from =
+            |base: usize, field| Some(base.wrapping_add(read::<i32>(blob + field)? as usize));
+        match self {
+            Self::Pointer(field) => follow(blob + field),
+            Self::Offset(field) => from(blob, field),
+            Self::Outside(base, field) => from(follow(blob + base)?, field),
+        }
+    }
+}
+
+/// What every walk reads comes first, to share cache lines.
+#[repr(C)]
+pub struct Layout {
+    pub release: u32,
+    /// How many methods that run async work have been seen.
+    pub boundaries: AtomicU32,
+    /// Under it HotSpot keeps the current thread.
+    pub thread_key: Key,
+    /// From an interpreter frame's pointer down to its bytecode pointer.
+    pub bytecode_slot: usize,
+    pub thread: ThreadLayout,
+    pub blob: BlobLayout,
+    pub code: CodeLayout,
+    pub method: MethodLayout,
+    pub class: ClassLayout,
+    pub heap: HeapLayout,
+    pub learned: Learned,
+}
+
+/// What the tables do not say, and is found out as the VM runs. 0 until then.
+#[derive(Default)]
+pub struct Learned {
+    /// The offsets of the JDK's fields that we read.
+    pub fields: [AtomicU32; 24],
+    /// Its offset in a thread.
+    pub polling_word: AtomicU32,
+    /// A bit for each hash of the address of a method that runs async work.
+    pub boundaries: [AtomicU64; 16],
+    pub pauses: Pauses,
+}
+
+#[repr(C)]
+pub struct ThreadLayout {
+    pub anchor: usize,
+    pub wrapper_anchor: usize,
+    pub object: usize,
+    pub current_object: Option<usize>,
+    pub os_thread: usize,
+    pub pthread: usize,
+    pub tid: usize,
+    pub native_name: usize,
+    pub deoptimizing: usize,
+    pub deoptimized_frames: usize,
+}
+
+#[repr(C)]
+pub struct BlobLayout {
+    pub header_size: usize,
+    pub is_used: usize,
+    pub compile_id: usize,
+    pub name: usize,
+    pub size: usize,
+    pub frame_size: usize,
+    pub frame_complete: usize,
+    pub has_short_frame_complete: bool,
+    pub method: usize,
+    pub level: usize,
+    pub original_pc: usize,
+    pub code: Place,
+    pub stubs: Place,
+    pub deopt_handlers: [Place; 2],
+    pub pcs: [Place; 2],
+    pub scopes: Place,
+    pub metadata: [Place; 2],
+}
+
+pub struct CodeLayout {
+    /// The address of the one heap's pointer, or of that of an array of them.
+    pub heaps: usize,
+    pub array_data: usize,
+    pub memory: usize,
+    pub segment_map: usize,
+    pub segment_shift: usize,
+    pub low: usize,
+    pub high: usize,
+    pub interpreter: usize,
+    pub interpreter_start: usize,
+    pub interpreter_size: usize,
+    pub call_stub_return: usize,
+}
+
+pub struct MethodLayout {
+    pub constant: usize,
+    pub access: usize,
+    /// The flags that hold `@Hidden`, where they are in the method itself.
+    pub flags: Option<usize>,
+    pub constant_flags: usize,
+    pub pool: usize,
+    pub code_size: usize,
+    pub name: usize,
+    pub signature: usize,
+    pub code: usize,
+}
+
+pub struct ClassLayout {
+    pub pool_holder: usize,
+    pub pool_length: usize,
+    pub pool_entries: usize,
+    pub pool_tags: usize,
+    pub annotations: usize,
+    pub class_annotations: usize,
+    pub pool: usize,
+    pub name: usize,
+    pub parent: usize,
+    pub instance_size: usize,
+    pub source_file: usize,
+    pub fields: usize,
+    pub field_count: Option<usize>,
+    pub symbol_length: usize,
+    pub symbol_text: usize,
+}
+
+/// Addresses of the VM's variables, which get their values as it starts. 0 where it has none.
+pub struct HeapLayout {
+    pub heap: usize,
+    pub is_collecting: usize,
+    pub collections: usize,
+    pub object_base: usize,
+    pub object_shift: usize,
+    pub class_base: usize,
+    pub class_shift: usize,
+    pub compresses_objects: usize,
+    pub compresses_classes: usize,
+    pub has_compact_headers: usize,
+    pub uses_shenandoah: usize,
+    pub uses_z: usize,
+    pub has_z_generations: usize,
+    /// The address of a pointer to ZGC's variables, and where among them the stale bits are.
+    pub z_stale_bits: Option<(usize, usize)>,
+    pub old_z_stale_bits: Option<(usize, usize)>,
+}

@@ -1,0 +1,116 @@
+//! The innermost frame, when the pc is in the interpreter.
+//!
+//! The frame pointer is a method's own from early in its entry to late in its exit. Before and
+//! after that it is still, or again, the caller's, which for a compiled caller is any number.
+
+use stacktick_sys::memory::read;
+use stacktick_unwind::Cursor;
+use stacktick_unwind::arch::{Branches, Lookahead, Register, Stop, WORD};
+
+use super::callers::interpreted_caller;
+use super::{BROKEN, Next, Walk};
+use crate::jvm::hotspot::views::cpu::{BYTECODE, METHOD, METHOD_SLOT, SENDER_SP, SENDER_SP_SLOT};
+use crate::jvm::hotspot::views::frames::JavaFrame;
+use crate::jvm::hotspot::views::method::Method;
+
+const MOST_STEPS: u32 = 40;
+/// Locals and the expression stack are each limited to 65,535 words.
+const LARGEST_FRAME: usize = 1 << 20;
+
+impl Walk<'_, '_> {
+    pub(super) fn top_interpreted(&mut self, frame: &Cursor) -> Next {
+        let between = if frame.is_interrupted() { self.between_frames(frame) } else { None };
+        between.or_else(|| self.in_frame(frame)).or_else(|| self.frameless(frame)).unwrap_or(BROKEN)
+    }
+
+    pub(super) fn is_interpreter_frame(&self, fp: usize, sp: usize) -> bool {
+        self.interpreted_at(fp, sp).is_some()
+    }
+
+    /// The method and bytecode pointer of a frame that is fully built.
+    fn interpreted_at(&self, fp: usize, sp: usize) -> Option<(Method, usize)> {
+        (self.layout.bytecode_slot..LARGEST_FRAME).contains(&fp.wrapping_sub(sp)).then_some(())?;
+        let method = Method(self.layout, read(fp - METHOD_SLOT)?);
+        let (bytecode, code) = (read(fp - self.layout.bytecode_slot)?, method.bytecodes()?);
+        // A native method has none, and JDK 8 turns them into indexes during a collection.
+        let is_valid = code.contains(&bytecode)
+            || (bytecode <= code.len() || bytecode == code.start) && method.is_valid();
+        is_valid.then_some((method, bytecode))
+    }
+
+    fn in_frame(&mut self, frame: &Cursor) -> Option<Next> {
+        let Some((method, saved)) = self.interpreted_at(frame.fp, frame.sp) else {
+            return self.half_built(frame);
+        };
+        let live = frame
+            .register(BYTECODE)
+            .filter(|live| method.bytecodes().is_some_and(|code| code.contains(live)));
+        self.stack
+            .push(JavaFrame::Interpreted { method: method.1, bytecode: live.unwrap_or(saved) });
+        interpreted_caller(frame.fp).map(Next::Settled)
+    }
+
+    /// The frame pointer is set, and the slots below it are being pushed.
+    fn half_built(&mut self, frame: &Cursor) -> Option<Next> {
+        let pushed =
+            frame.fp.checked_sub(frame.sp).filter(|&pushed| pushed < self.layout.bytecode_slot)?;
+        let slot = |slot: usize, register| {
+            if pushed >= slot { read(frame.fp - slot) } else { frame.register(register) }
+        };
+        let sender_sp = slot(SENDER_SP_SLOT, SENDER_SP)?;
+        let caller = Cursor::at_return(read(frame.fp + WORD)?, sender_sp, read(frame.fp)?);
+        self.entering(slot(METHOD_SLOT, METHOD), caller)
+    }
+
+    fn entering(&mut self, method: Option<usize>, caller: Cursor) -> Option<Next> {
+        self.is_return_point(&caller).then_some(())?;
+        if let Some(method) = method.filter(|&method| Method(self.layout, method).is_valid()) {
+            self.stack.push(JavaFrame::Interpreted { method, bytecode: 0 });
+        }
+        Some(Next::Settled(caller))
+    }
+
+    fn between_frames(&mut self, frame: &Cursor) -> Option<Next> {
+        // Taking the branches skips the stack-overflow path and the loop that clears the locals.
+        let mut ahead = Lookahead::new(frame, self.code.interpreter.clone(), Branches::TakeForward);
+        match ahead.run(&mut { MOST_STEPS }) {
+            Stop::Entered => {
+                let mut caller = ahead.caller_of_entered()?;
+                caller.sp = ahead.register(SENDER_SP)?;
+                self.entering(frame.register(METHOD), caller)
+            }
+            _ if ahead.left_frame => None,
+            Stop::ComputedJump(Some(target)) => {
+                let caller = Cursor::at_return(target, ahead.register(Register::SP)?, frame.fp);
+                let is_elsewhere = !self.code.interpreter.contains(&target);
+                (is_elsewhere && self.is_return_point(&caller)).then_some(Next::Settled(caller))
+            }
+            _ => None,
+        }
+    }
+
+    /// An intrinsic's entry, or a frame that has been left for an exception or for compiled code.
+    fn frameless(&mut self, frame: &Cursor) -> Option<Next> {
+        [Branches::TakeForward, Branches::FallThrough].into_iter().find_map(|branches| {
+            let mut ahead = Lookahead::new(frame, self.code.interpreter.clone(), branches);
+            let mut steps = MOST_STEPS;
+            let stop = loop {
+                match ahead.run(&mut steps) {
+                    Stop::Call => ahead.pass_call()?,
+                    stop => break stop,
+                }
+            };
+            let caller = match stop {
+                Stop::ComputedJump(Some(target))
+                    if !ahead.moved_stack()
+                        || ahead.caller().is_none_or(|on_top| !self.is_return_point(&on_top)) =>
+                {
+                    Cursor::at_return(target, ahead.register(Register::SP)?, frame.fp)
+                }
+                Stop::Return | Stop::ComputedJump(_) | Stop::TailJump(_) => ahead.caller()?,
+                _ => return None,
+            };
+            self.entering(None, caller)
+        })
+    }
+}

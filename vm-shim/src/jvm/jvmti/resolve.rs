@@ -1,0 +1,129 @@
+//! The collector's half of the portable walkers: names and lines from JVMTI.
+
+use std::sync::OnceLock;
+
+use jni_sys::jmethodID;
+use rustc_hash::FxHashMap;
+use stacktick_profile::recording::{FunctionName, StreamWriter};
+use stacktick_profile::{Frame, FrameKind, Function, Id, Location, Marker};
+use stacktick_sampler::{MAX_FRAMES, RawFrame};
+use stacktick_sys::with_std::*;
+
+use super::env::{Env, LineEntry};
+use super::polled::{self, Trace};
+use super::portable::Portable;
+use crate::jvm::helper::Helper;
+use crate::jvm::names::{self, MethodName};
+
+const NATIVE_METHOD: i32 = -3;
+const MOST_REMEMBERED: usize = 100_000;
+
+struct Known {
+    function: Id<Function>,
+    lines: Vec<LineEntry>,
+    is_hidden: bool,
+}
+
+/// The way to the VM's answers. There is no environment until the VM has started.
+#[derive(Clone, Copy)]
+struct Access {
+    portable: &'static Portable,
+    helper: &'static Helper,
+    jvmti: &'static OnceLock<Env>,
+}
+
+impl Access {
+    fn method(self, method: usize) -> Option<(MethodName, Vec<LineEntry>)> {
+        let jvmti = *self.jvmti.get().filter(|_| method != 0)?;
+        // SAFETY: the id came from the VM, and the helper thread is attached to it.
+        self.helper.run(move |_| unsafe {
+            let [class, file, name, signature] = jvmti.method_names(method as jmethodID)?;
+            let class = class.strip_prefix(b"L")?.strip_suffix(b";")?;
+            let lines = jvmti.lines(method as jmethodID).unwrap_or_default();
+            Some((MethodName::new(class, &name, &signature, &file)?, lines))
+        })?
+    }
+
+    fn trace(self, request: u64) -> Option<Trace> {
+        let (Portable { polled, threads, .. }, jvmti) = (self.portable, *self.jvmti.get()?);
+        if !polled.is_answered(request) {
+            // SAFETY: this is a job of the helper thread's.
+            self.helper.run(move |env| unsafe { polled.answer(threads, jvmti, env) });
+        }
+        polled.take(request)
+    }
+}
+
+pub struct PortableResolver {
+    vm: Access,
+    /// The VM never gives an id to another method.
+    methods: FxHashMap<usize, Option<Known>>,
+    locations: FxHashMap<RawFrame, Id<Location>>,
+}
+
+fn marker(marker: Marker, writer: &mut StreamWriter) -> Frame {
+    let name = FunctionName { name: marker.name(), ..FunctionName::default() };
+    Frame::new(writer.function(name), FrameKind::Marker)
+}
+
+impl PortableResolver {
+    pub fn new(
+        portable: &'static Portable,
+        helper: &'static Helper,
+        jvmti: &'static OnceLock<Env>,
+    ) -> Self {
+        let (methods, locations) = Default::default();
+        Self { vm: Access { portable, helper, jvmti }, methods, locations }
+    }
+
+    fn method(&mut self, id: usize, index: i32, writer: &mut StreamWriter) -> Frame {
+        let known = self.methods.entry(id).or_insert_with(|| {
+            let (name, lines) = self.vm.method(id)?;
+            Some(Known { function: name.write(writer), lines, is_hidden: name.is_plumbing() })
+        });
+        let Some(known) = known else {
+            // A method without an id was loaded before we could ask for one.
+            return marker(if id == 0 { Marker::UnknownJava } else { Marker::Unloaded }, writer);
+        };
+        let lines = known.lines.iter().map(|entry| (entry.start, entry.line));
+        let (is_native, index) = (index == NATIVE_METHOD, index.try_into().ok());
+        let frame = names::frame(known.function, FrameKind::Java, is_native, index, lines);
+        Frame { hidden: known.is_hidden, ..frame }
+    }
+
+    /// Outermost first.
+    fn trace(&mut self, request: u64, writer: &mut StreamWriter) -> Vec<Frame> {
+        let Some(trace) = self.vm.trace(request) else {
+            return vec![marker(Marker::UnknownJava, writer)];
+        };
+        let root = match trace.len() {
+            0 => Some(marker(Marker::NoJavaFrame, writer)),
+            MAX_FRAMES => Some(marker(Marker::Truncated, writer)),
+            _ => None,
+        };
+        let frames =
+            trace.iter().rev().map(|frame| self.method(frame.method, frame.index(), writer));
+        root.into_iter().chain(frames).collect()
+    }
+
+    pub fn begin_drain(&mut self) {
+        if self.locations.len() > MOST_REMEMBERED {
+            self.forget();
+        }
+    }
+
+    pub fn forget(&mut self) {
+        (self.methods, self.locations) = Default::default();
+    }
+
+    pub fn frame(&mut self, raw: RawFrame, writer: &mut StreamWriter) -> Id<Location> {
+        if let Some(&known) = self.locations.get(&raw) {
+            return known;
+        }
+        let frames = match raw.kind() {
+            polled::REQUEST => self.trace(raw.detail(), writer),
+            _ => vec![self.method(raw.subject(), raw.detail() as i32, writer)],
+        };
+        *self.locations.entry(raw).or_insert(writer.location(None, &frames))
+    }
+}

@@ -1,0 +1,137 @@
+//! Which Java thread a native one is, as the VM's events have told us.
+//!
+//! Wherever an `env` is passed here, it must be the calling thread's.
+
+use std::collections::BTreeMap;
+use std::{mem, ptr};
+
+use jni_sys::{JNI_OK, JNIEnv, jobject};
+use stacktick_sys::thread;
+use stacktick_sys::tls::{self, Key};
+use stacktick_sys::with_std::*;
+
+use super::env::{Env, found};
+use crate::jvm::unforked::Unforked;
+
+#[derive(Default)]
+pub struct Threads {
+    /// Global references, by [`Self::current_id`].
+    by_id: Unforked<BTreeMap<usize, usize>>,
+    /// Under it a thread keeps its JNI environment.
+    env_key: Key,
+    /// Under it HotSpot keeps its own structure for a thread.
+    vm_key: Key,
+}
+
+impl Threads {
+    /// It may be called in the handler, as may [`Self::current_env`].
+    pub fn current_id(&self) -> usize {
+        if self.vm_key.exists() { self.vm_key.get().unwrap_or(0) } else { thread::descriptor() }
+    }
+
+    /// Only for a thread that has been through [`Self::note_current`].
+    pub fn current_env(&self) -> Option<usize> {
+        self.env_key.get()
+    }
+
+    /// # Safety
+    /// `thread` must be null or valid in `env`.
+    unsafe fn set(&self, env: *mut JNIEnv, id: usize, thread: jobject) {
+        // SAFETY: the caller's promise, and the table holds only global references.
+        unsafe {
+            let new = ((**env).v1_2.NewGlobalRef)(env, thread) as usize;
+            let old = self.by_id.lock().and_then(|mut threads| match new {
+                0 => threads.remove(&id),
+                _ => threads.insert(id, new),
+            });
+            old.inspect(|&old| ((**env).v1_2.DeleteGlobalRef)(env, old as jobject));
+        }
+    }
+
+    /// # Safety
+    /// `thread` must be the calling one, or null as it ends.
+    pub unsafe fn note_current(&self, env: *mut JNIEnv, thread: jobject) {
+        // SAFETY: the caller's promise. The key is ours, and has no destructor.
+        unsafe {
+            self.env_key.create(None);
+            self.env_key.set(if thread.is_null() { 0 } else { env as usize });
+            self.set(env, self.current_id(), thread);
+        }
+    }
+
+    /// Takes in the threads that started before we listened. In HotSpot, of any release, a thread's
+    /// `eetop` is the address that it keeps under a key.
+    ///
+    /// # Safety
+    /// See above.
+    pub unsafe fn find_running(&self, jvmti: Env, env: *mut JNIEnv) -> Option<()> {
+        // SAFETY: the caller's promise; each thread is a local reference, and has this field.
+        unsafe {
+            let jni = &(**env).v1_2;
+            let class = found(env, (jni.FindClass)(env, c"java/lang/Thread".as_ptr()))?;
+            let field = found(env, (jni.GetFieldID)(env, class, c"eetop".as_ptr(), c"J".as_ptr()))?;
+            let address = |thread: jobject| {
+                let thread = Some(thread).filter(|thread| !thread.is_null())?;
+                Some((jni.GetLongField)(env, thread, field) as usize).filter(|&it| it != 0)
+            };
+            let own = address(jvmti.current_thread())?;
+            if self.vm_key.adopt(tls::values().find(|&(_, value)| value == own)?.0) {
+                self.forget(env);
+            }
+            for thread in jvmti.all_threads()? {
+                address(thread).inspect(|&id| self.set(env, id, thread));
+                (jni.DeleteLocalRef)(env, thread);
+            }
+        }
+        Some(())
+    }
+
+    /// # Safety
+    /// See above.
+    pub unsafe fn forget(&self, env: *mut JNIEnv) {
+        let threads = self.by_id.lock().map(|mut threads| mem::take(&mut *threads));
+        for &thread in threads.iter().flat_map(BTreeMap::values) {
+            // SAFETY: the caller's promise, and the table holds only global references.
+            unsafe { ((**env).v1_2.DeleteGlobalRef)(env, thread as jobject) };
+        }
+    }
+
+    /// Lends `work` a local reference to the thread.
+    ///
+    /// # Safety
+    /// See above.
+    pub unsafe fn with<T>(
+        &self,
+        env: *mut JNIEnv,
+        id: usize,
+        work: impl FnOnce(jobject) -> Option<T>,
+    ) -> Option<T> {
+        // SAFETY: the caller's promise. The lock keeps the global reference alive while it is copied.
+        unsafe {
+            let threads = self.by_id.lock()?;
+            let thread = ((**env).v1_2.NewLocalRef)(env, *threads.get(&id)? as jobject);
+            drop(threads);
+            let result = (!thread.is_null()).then(|| work(thread))?;
+            ((**env).v1_2.DeleteLocalRef)(env, thread);
+            result
+        }
+    }
+}
+
+/// Has the VM read every thread's name and state.
+///
+/// # Safety
+/// See above.
+pub unsafe fn touch_all(jvmti: Env, env: *mut JNIEnv) {
+    for thread in jvmti.all_threads().unwrap_or_default() {
+        // SAFETY: the caller's promise, and the thread is a local reference.
+        unsafe {
+            let jni = &(**env).v1_2;
+            if (jni.PushLocalFrame)(env, 4) == JNI_OK {
+                jvmti.touch_thread(thread);
+                (jni.PopLocalFrame)(env, ptr::null_mut());
+            }
+            (jni.DeleteLocalRef)(env, thread);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! JVMs: their arrival, the choice of a walker, and what the collector asks of them.
+
+mod choice;
+mod events;
+mod helper;
+mod hotspot;
+mod jvmti;
+mod names;
+pub(crate) mod probes;
+mod resolver;
+mod state;
+mod unforked;
+
+use std::mem;
+use std::time::Duration;
+
+use jni_sys::JavaVM;
+use stacktick_events::BlindSpot;
+use stacktick_profile::recording::StreamWriter;
+use stacktick_protocol::WalkerChoice;
+use stacktick_sampler::Header;
+use stacktick_sys::proc::Tasks;
+use stacktick_sys::tls::OtherThread;
+use stacktick_sys::with_std::*;
+
+use self::choice::Way;
+use self::hotspot::HotSpot;
+pub use self::state::Plan;
+use self::state::{JVM, Jvm, WISHES, hotspot, living};
+
+pub fn is_absent() -> bool {
+    JVM.get().is_none()
+}
+
+fn arrive(address: usize, plan: Plan, is_running: bool) -> &'static Jvm {
+    let jvm = JVM.get_or_init(|| Jvm::inspect(address, plan, is_running));
+    jvm.switch_walker();
+    crate::vm::activate(jvm);
+    jvm
+}
+
+/// `address` lies in the JVM's library, which need not have been started.
+pub fn before_creation(address: usize, plan: Plan) {
+    arrive(address, plan, false);
+}
+
+/// # Safety
+/// `vm` must be running, with the calling thread attached to it.
+pub unsafe fn after_creation(vm: *mut JavaVM) {
+    // SAFETY: the caller's promise.
+    JVM.get().inspect(|jvm| unsafe { events::listen(jvm, vm, true) });
+}
+
+/// # Safety
+/// Only from `Agent_OnLoad`, with its `vm`.
+pub unsafe fn on_load(vm: *mut JavaVM, plan: Plan) {
+    // SAFETY: the caller's promise. The VM's functions are in its library.
+    unsafe { events::listen(arrive((**vm).v1_2.GetEnv as usize, plan, false), vm, false) };
+}
+
+/// # Safety
+/// Only from `Agent_OnAttach`, with its `vm`.
+pub unsafe fn on_attach(vm: *mut JavaVM, plan: Plan) {
+    // SAFETY: the caller's promise. The VM's functions are in its library.
+    unsafe {
+        let jvm = arrive((**vm).v1_2.GetEnv as usize, plan, true);
+        events::listen(jvm, vm, true);
+        // An agent that was loaded with the JVM starts no helper thread for our own walker.
+        events::start_helper(jvm);
+    }
+}
+
+/// For an idle agent that is asked to record. The JVM may be yet to come.
+pub fn begin_recording(walker: WalkerChoice) {
+    request(Some(walker));
+}
+
+/// Turns off the events that [`begin_recording`] turned on.
+pub fn end_recording() {
+    request(None);
+}
+
+fn request(walker: Option<WalkerChoice>) {
+    WISHES.set_walker(walker);
+    let Some(jvm) = living() else { return };
+    if walker.is_none() {
+        jvm.warnings.lock().iter_mut().for_each(|unwritten| unwritten.clear());
+    }
+    // At once, however long the VM keeps the helper thread waiting.
+    jvm.switch_walker();
+    // SAFETY: a job gets its own thread's environment.
+    jvm.helper.run(move |env| unsafe { events::steer(jvm, env, walker.is_some()) });
+}
+
+/// Whether an idle agent must [`begin_recording`] before a stack can be walked.
+pub fn walks_only_while_recording() -> Option<WalkerChoice> {
+    living().filter(|jvm| !jvm.uses(Way::Vm)).map(|jvm| jvm.plan.walker)
+}
+
+/// The state of a sample's thread now, in JVMTI's bits.
+pub fn thread_state(sample: &Header) -> Option<u32> {
+    hotspot()?.threads.state(sample)
+}
+
+/// Has the VM bring the pointers to its threads' names and states up to date, if that may be why
+/// [`thread_state`] gave none. Returns whether it did, within the time.
+pub fn mend_threads(sample: &Header, patience: Duration) -> bool {
+    let mend = || {
+        hotspot().filter(|vm| vm.threads.may_have_stale_pointers(sample))?;
+        let (jvm, jvmti) = (JVM.get()?, *JVM.get()?.jvmti.get()?);
+        // SAFETY: a job gets its own thread's environment.
+        jvm.helper.run_within(patience, move |env| unsafe { jvmti::touch_all(jvmti, env) })
+    };
+    mend().is_some()
+}
+
+/// What was read of the heap holds if this is the same before and after, and not `None`.
+pub fn heap_epoch() -> Option<u32> {
+    hotspot().map_or(Some(0), HotSpot::heap_epoch)
+}
+
+/// It grows when frames are named that teach the handler where an awaiter chain starts.
+pub fn awaiter_knowledge() -> u32 {
+    hotspot().map_or(0, HotSpot::boundaries)
+}
+
+/// Whether Java frames come from the VM's own calls, which do not say where a frame stands.
+pub fn hides_addresses() -> bool {
+    JVM.get().is_some_and(|jvm| !jvm.uses(Way::Vm))
+}
+
+pub(crate) fn blind_spot(event: &str) -> Option<BlindSpot> {
+    let spot: BlindSpot = match event {
+        "wall" => (
+            &["wall"],
+            "the program has virtual threads, which are seen only while they run or are pinned",
+        ),
+        "lock" => (
+            &["lock"],
+            "the program has virtual threads, whose waits for java.util.concurrent locks are not \
+             seen; only those for `synchronized` are",
+        ),
+        _ => return None,
+    };
+    let threads = &hotspot()?.threads;
+    Tasks::open()?
+        .list()
+        .into_iter()
+        .any(|tid| threads.is_carrier(OtherThread::new(tid)))
+        .then_some(spot)
+}
+
+pub(crate) fn write_warnings(writer: &mut StreamWriter) {
+    let warnings = JVM.get().and_then(|jvm| Some(mem::take(&mut *jvm.warnings.lock()?)));
+    warnings.iter().flatten().for_each(|(events, text)| writer.warning_about(events, text));
+}
