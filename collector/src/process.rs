@@ -14,9 +14,14 @@ pub fn describe(parent_pid: u32) -> Process {
 }
 
 /// Says that the process goes on without a collector. `cause` follows "as".
-pub fn report_escape(output: &Path, cause: &str) {
+pub fn escape(name: &str, cause: &str) -> Vec<u8> {
     let pid = std::process::id();
     let mut writer = StreamWriter::outside_processes(RandomState::new().hash_one(pid));
-    writer.escape(pid, &describe(0).name, cause);
-    let _ = signal::without_write_signals(|| RunFile::open(output)?.append(&writer.take_chunks()));
+    writer.escape(pid, name, cause);
+    writer.take_chunks()
+}
+
+pub fn report_escape(output: &Path, cause: &str) {
+    let chunks = escape(&describe(0).name, cause);
+    let _ = signal::without_write_signals(|| RunFile::open(output)?.append(&chunks));
 }

@@ -177,6 +177,11 @@ impl Recorder {
         } else {
             Next::Finish
         };
+        if self.is_own && self.shared.is_cut_off.swap(false, SeqCst) {
+            let cause = "it can no longer reach the recording, after a change of user or root";
+            self.append(&process::escape(&self.process.name, cause));
+            next = Next::Finish;
+        }
         if limits::has_run_out() {
             self.writer.warning(&format!(
                 "sampling of {} stopped early, as it ran out of memory",
@@ -371,6 +376,10 @@ impl Recorder {
         let _ = file.note_write_error(&error);
         self.fail(&error);
         false
+    }
+
+    pub fn warn(&mut self, text: &str) {
+        self.writer.warning(text);
     }
 
     fn fail(&mut self, error: &io::Error) {

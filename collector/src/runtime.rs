@@ -1,11 +1,12 @@
 //! The owner of a process's state, and all that the host's threads ask of it.
 
+use std::io::{self, ErrorKind};
 use std::path::{self, Path, PathBuf};
+use std::ptr;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-use std::{io, ptr};
 
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
@@ -148,7 +149,16 @@ impl Runtime {
 
     /// Runs what the kernel allows only to a process of one thread.
     pub fn alone<T>(&'static self, work: impl FnOnce() -> T) -> T {
-        let service = self.suspend();
+        // The work may take away the right to the recording, or the way to it.
+        let is_own = self.options().starts && self.state() == State::Recording;
+        let handed = is_own.then(|| rotation::open_live(self.options()));
+        let cause = handed.as_ref().and_then(|file| file.as_ref().err()).map(io::Error::kind);
+        let is_cut_off = matches!(cause, Some(ErrorKind::NotFound | ErrorKind::PermissionDenied));
+        self.shared.is_cut_off.store(is_cut_off, SeqCst);
+        let mut service = self.suspend();
+        if let Some(service) = &mut service {
+            service.handed = handed.and_then(Result::ok);
+        }
         let result = work();
         if let Some(Err(error)) = service.map(|service| self.resume(service)) {
             let _ = self.shared.failure.set(format!("its thread could not start again: {error}"));
@@ -228,10 +238,11 @@ impl Runtime {
         }
     }
 
-    /// Whether the collector's effective capabilities differ from the calling thread's.
+    /// Whether the collector's effective capabilities may differ from the calling thread's.
     pub fn has_other_capabilities(&self) -> bool {
-        matches!(self.state(), State::Idle | State::Recording)
-            && thread::capabilities(0) != thread::capabilities(self.shared.tid.load(SeqCst))
+        let tid = self.shared.tid.load(SeqCst);
+        self.shared.has_thread()
+            && (tid == 0 || thread::capabilities(0) != thread::capabilities(tid))
     }
 
     /// For an allocator that gets no more from the kernel. On the collector's thread it ends the
@@ -240,7 +251,9 @@ impl Runtime {
     pub fn on_failed_allocation() {
         limits::note_running_out();
         let shared = Self::inherited().map(|runtime| &runtime.shared);
-        if let Some(shared) = shared.filter(|shared| shared.tid.load(SeqCst) == thread::id()) {
+        if let Some(shared) =
+            shared.filter(|it| it.has_thread() && it.tid.load(SeqCst) == thread::id())
+        {
             shared.enter(State::Ended);
             shared.own_output().inspect(|path| RunFile::note_error_at(path, libc::ENOMEM as u8));
             // SAFETY: the collector lends nothing from its stack to other threads.

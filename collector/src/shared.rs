@@ -38,10 +38,12 @@ pub struct Shared {
     pub start_up_cost: OnceLock<Duration>,
     pub state: AtomicU8,
     pub ending: AtomicI32,
-    /// The collector's thread, and the descriptor plus one by which its socket is reached.
+    /// The collector's thread, or 0 until it runs, and the descriptor plus one by which its socket is reached.
     pub tid: AtomicU32,
     pub door: AtomicI32,
     pub must_stop: AtomicBool,
+    /// The next thread would be unable to open the recording, so this one says that it is the last.
+    pub is_cut_off: AtomicBool,
     /// The process is exiting, so the live file of a rotating recording is finished early.
     pub must_rotate: AtomicBool,
     /// Libraries that are about to be loaded.
@@ -55,6 +57,11 @@ impl Shared {
     pub fn state(&self) -> State {
         [State::Idle, State::Recording, State::Suspended, State::Ended]
             [usize::from(self.state.load(SeqCst))]
+    }
+
+    /// Otherwise `tid` is that of a thread that has ended, and may by now be another's.
+    pub fn has_thread(&self) -> bool {
+        matches!(self.state(), State::Idle | State::Recording)
     }
 
     /// Without a recording no timer runs, and nobody waits for a round.

@@ -2,11 +2,12 @@
 //! none of its descriptors, and does not keep it alive.
 
 use std::io;
+use std::os::fd::AsRawFd;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 use stacktick_protocol::messages::THREAD_NAME;
 use stacktick_sampler::{self as sampler, doorbell};
 use stacktick_sys::{spawn, thread};
@@ -27,15 +28,22 @@ pub struct CollectorThread {
 impl CollectorThread {
     pub fn spawn(shared: &'static Shared, service: Box<Service>) -> io::Result<Self> {
         let (leave, heirloom) = crossbeam_channel::bounded(1);
+        let (leaving, has_left_table) = crossbeam_channel::bounded(1);
+        let handed = service.handed.as_ref().map(AsRawFd::as_raw_fd);
+        shared.tid.store(0, SeqCst);
         shared.must_stop.store(false, SeqCst);
         shared.enter(if service.is_recording() { State::Recording } else { State::Idle });
-        let work = move || _ = run(shared, service).map(|service| leave.send(service));
+        let work = move || _ = run(shared, service, leaving).map(|service| leave.send(service));
         let thread = spawn::start(THREAD_NAME, Some(STACK_SIZE), work).inspect_err(|error| {
             shared.enter(State::Ended);
             let cure = "a limit on memory or processes, or a new PID namespace, may forbid it";
             report_absence(shared, &format!("stacktick's thread could not start: {error}; {cure}"));
         })?;
         spawn::count_threads(-1);
+        if let Some(descriptor) = handed.filter(|_| has_left_table.recv().is_ok()) {
+            // SAFETY: its owner is now in a table of its own.
+            unsafe { spawn::close_original(descriptor) };
+        }
         Ok(Self { thread, heirloom })
     }
 
@@ -60,12 +68,16 @@ fn report_absence(shared: &Shared, cause: &str) {
     shared.own_output().inspect(|output| report_escape(output, cause));
 }
 
-fn run(shared: &Shared, mut service: Box<Service>) -> Option<Box<Service>> {
+fn run(shared: &Shared, mut service: Box<Service>, leaving: Sender<()>) -> Option<Box<Service>> {
     shared.tid.store(thread::id(), SeqCst);
     sampler::threads::exclude_current();
-    // SAFETY: this thread has opened nothing yet, and a service comes without descriptors.
-    let serve = || match unsafe { spawn::leave_descriptor_table() } {
-        Ok(()) => service.run(),
+    let handed = service.handed.as_ref().map(AsRawFd::as_raw_fd);
+    // SAFETY: this thread has opened nothing yet, and a service comes with no other descriptor.
+    let serve = || match unsafe { spawn::leave_descriptor_table(handed) } {
+        Ok(()) => {
+            let _ = leaving.send(());
+            service.run()
+        }
         Err(error) => {
             let cause =
                 format!("the system refuses both close_range and unshare ({error}); allow either");

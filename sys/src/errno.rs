@@ -2,6 +2,7 @@
 
 use core::ffi::c_int;
 
+use crate::thread;
 use crate::with_std::std::panic::{self, AssertUnwindSafe};
 
 #[inline]
@@ -16,11 +17,12 @@ pub fn set(value: c_int) {
     unsafe { *libc::__errno_location() = value }
 }
 
-/// Runs our own work in a host's thread. It leaves `errno` as it was, and lets no panic out.
+/// Runs our own work in a host's thread. It leaves `errno` as it was, lets no panic out, and acts on
+/// no pending cancellation.
 #[inline]
 pub fn shield<T>(work: impl FnOnce() -> T) -> Option<T> {
     let errno = get();
-    let result = panic::catch_unwind(AssertUnwindSafe(work)).ok();
+    let result = thread::uncancellable(|| panic::catch_unwind(AssertUnwindSafe(work)).ok());
     set(errno);
     result
 }

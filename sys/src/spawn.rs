@@ -9,6 +9,7 @@ use crate::with_std::*;
 use crate::{library, proc, signal, thread};
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 
 type Work = (&'static CStr, Box<dyn FnOnce() + Send>);
 
@@ -57,27 +58,40 @@ pub fn count_threads(change: i32) -> bool {
     count.map(|count| count.fetch_add(change as u32, SeqCst)).is_some()
 }
 
-/// Gives the calling thread an empty table of descriptors, since the host may close every one and
-/// reuse the numbers.
+/// Gives the calling thread a table of descriptors of its own, since the host may close every one
+/// and reuse the numbers. The table is empty but for a copy of `kept`.
 ///
 /// # Safety
-/// The thread must not use any descriptor that it had before.
-pub unsafe fn leave_descriptor_table() -> io::Result<()> {
-    let all = [0, u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize, 0];
+/// The thread must not use any other descriptor that it had before.
+pub unsafe fn leave_descriptor_table(kept: Option<c_int>) -> io::Result<()> {
+    let first = kept.map_or(0, |kept| kept as usize + 1);
+    let rest = [first, u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize, 0];
     // SAFETY: the caller's promise. Only this thread's own copy of the table is closed.
     unsafe {
-        if syscall(libc::SYS_close_range, all) == 0 {
+        if syscall(libc::SYS_close_range, rest) == 0 {
+            first.checked_sub(2).map(|last| syscall(libc::SYS_close_range, [0, last, 0, 0]));
             return Ok(());
         }
         if let error @ ..0 = syscall(libc::SYS_unshare, [libc::CLONE_FILES as usize, 0, 0, 0]) {
             return Err(io::Error::from_raw_os_error(-error as c_int));
         }
         // It makes room for one descriptor, however full the table is.
-        libc::close(0);
+        let room = c_int::from(kept == Some(0));
+        libc::close(room);
         let listing = File::open(proc::own("fd"))?;
-        for descriptor in proc::numbers_in(&listing).into_iter().filter(|&it| it != 0) {
-            libc::close(descriptor as c_int);
+        let spared = [Some(listing.as_raw_fd()), kept];
+        for descriptor in proc::numbers_in(&listing).into_iter().map(|it| it as c_int) {
+            (!spared.contains(&Some(descriptor))).then(|| libc::close(descriptor));
         }
     }
     Ok(())
+}
+
+/// Closes the original of a descriptor that another thread has kept a copy of.
+///
+/// # Safety
+/// Nothing may use it in this table afterwards.
+pub unsafe fn close_original(descriptor: c_int) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::close(descriptor) };
 }

@@ -80,3 +80,17 @@ pub unsafe fn vanish() -> ! {
         ask(libc::SYS_exit, [0; 4]);
     }
 }
+
+/// Cancelling a thread unwinds it, which aborts the process if one of our frames is in the way.
+#[inline]
+pub fn uncancellable<T>(work: impl FnOnce() -> T) -> T {
+    const DISABLED: i32 = 1;
+    unsafe extern "C" {
+        safe fn pthread_setcancelstate(state: i32, before: &mut i32) -> i32;
+    }
+    let mut before = 0;
+    pthread_setcancelstate(DISABLED, &mut before);
+    let result = work();
+    pthread_setcancelstate(before, &mut 0);
+    result
+}

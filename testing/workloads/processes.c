@@ -91,6 +91,55 @@ static void case_keeps_capabilities(void) {
     burn(200);
 }
 
+static void drop_right_to_set_group(void) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct all[2];
+    CHECK(syscall(SYS_capget, &header, all) == 0);
+    all[0].effective &= ~(1u << CAP_SETGID);
+    CHECK(syscall(SYS_capset, &header, all) == 0);
+}
+
+static void case_drops_capability(void) {
+    burn(200);
+    drop_right_to_set_group();
+    CHECK(setuid(NOBODY) == 0);
+    burn(200);
+}
+
+// Each child acts before the profiler's new thread has run.
+static void case_drops_capability_at_once(void) {
+    for (int i = 0; i < 30; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            drop_right_to_set_group();
+            _exit(setgid(NOBODY) == 0);
+        }
+        expect_success(child);
+    }
+}
+
+static void case_setns_after_chroot(void) {
+    burn(200);
+    CHECK(chroot("/proc/self/fdinfo") == 0 && setns(-1, 0) == -1);
+    burn(200);
+}
+
+// None of these calls is a cancellation point.
+static void *call_while_cancelled(void *has_returned) {
+    pthread_cancel(pthread_self());
+    for (int i = 0; i < 5; i++) setns(-1, 0);
+    setuid(getuid());
+    *(int *)has_returned = 1;
+    pthread_testcancel();
+    return NULL;
+}
+static void case_cancelled(void) {
+    int has_returned = 0;
+    burn(200);
+    CHECK(join(start(call_while_cancelled, &has_returned)) == PTHREAD_CANCELED && has_returned);
+    burn(200);
+}
+
 static void limit(int resource, rlim_t most) {
     CHECK(setrlimit(resource, &(struct rlimit){most, most}) == 0);
 }
@@ -255,4 +304,5 @@ MAIN(CASE(exec_in_handler), CASE(unmasked), CASE(is_locked), CASE(locks_program)
      CASE(reaps_beside_system), CASE(passing_limit), CASE(renamed), CASE(burn), CASE(execl), CASE(execle), CASE(inherited), CASE(failed_exec),
      CASE(user_namespace), CASE(pid_namespace), CASE(setuid), CASE(keeps_capabilities),
      CASE(no_timers), CASE(no_timers_briefly), CASE(all_descriptors_used), CASE(no_descriptors),
+     CASE(drops_capability), CASE(drops_capability_at_once), CASE(setns_after_chroot), CASE(cancelled),
      CASE(no_memory), CASE(no_file_size), CASE(around), CASE(crowd))

@@ -81,7 +81,8 @@ unsafe extern "C" fn daemon(keep_folder: c_int, keep_streams: c_int) -> c_int {
 
 pub fn alone(call: impl FnOnce() -> c_int) -> c_int {
     let Some(runtime) = Runtime::current() else { return call() };
-    let (result, error) = runtime.alone(|| (call(), errno::get()));
+    let (result, error) =
+        stacktick_sys::thread::uncancellable(|| runtime.alone(|| (call(), errno::get())));
     errno::set(error);
     result
 }

@@ -76,6 +76,28 @@ fn root_may_keep_its_capabilities_as_another_user() {
 }
 
 #[test]
+fn a_new_collector_keeps_the_recording_that_its_user_can_no_longer_open() {
+    assert_true_to_its_time(&as_root("drops_capability"), "burn");
+}
+
+#[test]
+fn a_child_may_drop_a_capability_before_its_idle_collector_runs() {
+    let mut host = case("processes.c", "drops_capability_at_once");
+    host.env("LD_PRELOAD", crate::common::agent()).env("STACKTICK", "start=no");
+    assert_eq!(run(&mut host).stdout, b"ok\n");
+}
+
+#[test]
+fn a_process_that_is_cut_off_from_the_recording_is_named() {
+    crate::assert_says(&as_root("setns_after_chroot"), "can no longer reach the recording");
+}
+
+#[test]
+fn a_pending_cancellation_is_left_for_the_host() {
+    assert_true_to_its_time(&crate::unharmed("processes.c", "cancelled"), "burn");
+}
+
+#[test]
 fn an_ordinary_user_gets_a_recording_that_nobody_else_can_read() {
     let folder = TempDir::new().unwrap();
     fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();

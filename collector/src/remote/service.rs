@@ -31,12 +31,14 @@ pub struct Service {
     /// No other request is served meanwhile.
     dump: Option<(UnixStream, Dump)>,
     born: Instant,
+    /// The agent's own recording, opened by a host's thread while it still could.
+    pub handed: Option<RunFile>,
 }
 
 impl Service {
     pub fn new(shared: &'static Shared) -> Self {
         let recorder = shared.options.starts.then(|| Recorder::new(shared, None));
-        Self { shared, recorder, client: None, dump: None, born: Instant::now() }
+        Self { shared, recorder, client: None, dump: None, born: Instant::now(), handed: None }
     }
 
     pub fn is_recording(&self) -> bool {
@@ -49,7 +51,7 @@ impl Service {
 
     /// Gives [`Next::Round`] if another thread may go on.
     pub fn run(&mut self) -> Next {
-        if self.recorder.as_mut().is_some_and(|recorder| !recorder.open(None)) {
+        if self.recorder.as_mut().is_some_and(|recorder| !recorder.open(self.handed.take())) {
             return Next::Finish;
         }
         let (mut door, mut answered) = (None, None);
@@ -88,6 +90,10 @@ impl Service {
         let must_stop = self.shared.must_stop.load(SeqCst);
         // The client's socket and file are in this thread's table, and end with it.
         recorder.is_over = self.client.as_ref().is_some_and(|it| must_stop || door::has_left(it));
+        if must_stop && recorder.is_over {
+            recorder
+                .warn("the recording ended early, as the program changed its namespaces or user");
+        }
         match recorder.round(answered.replace(ticket.0) != Some(ticket.0)) {
             Next::Finish if self.client.is_some() => _ = self.end_recording(),
             // A dump that is under way needs this thread.

@@ -90,6 +90,12 @@ pub struct RunFile {
     pub(super) path: PathBuf,
 }
 
+impl std::os::fd::AsRawFd for RunFile {
+    fn as_raw_fd(&self) -> std::os::fd::RawFd {
+        self.file.as_raw_fd()
+    }
+}
+
 impl RunFile {
     /// Starts a run in a new file, readable by its owner alone. Another run may take the file for
     /// an abandoned one before it is locked, and that too gives `AlreadyExists`.
