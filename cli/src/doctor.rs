@@ -3,47 +3,38 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::{Profile, recording};
-use stacktick_protocol::time::{own_cpu, tick};
+use stacktick_protocol::time::tick;
 use stacktick_protocol::{Options, VARIABLE};
 use stacktick_symbolizer::Symbolizer;
 
 use crate::agent;
 use crate::words::{CAUTION, HOT, counted, time};
 
-const TRIAL: Duration = Duration::from_millis(200);
+/// For the shell, which unlike a static build of this command can load the agent.
+const TRIAL: &str = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done";
 
 /// Say what works on this machine, and how to get the rest
 #[derive(clap::Args)]
-pub struct Args {
-    /// Be the program that is sampled in the trial
-    #[arg(long, hide = true)]
-    spin: bool,
-}
+pub struct Args {}
 
 enum Finding {
     Works(String),
     Lacks(String),
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    if args.spin {
-        spin();
-        return Ok(ExitCode::SUCCESS);
-    }
-    let mut findings = Vec::new();
+pub fn run(Args {}: Args) -> Result<ExitCode> {
+    let mut findings = vec![("System", system())];
     match agent::path() {
         Err(error) => findings.push(("Agent", Err(error))),
         Ok(agent) => {
             findings.push(("Agent", Ok(Finding::Works(agent.display().to_string()))));
-            let mut itself = Command::new(env::current_exe()?);
-            match trial(&agent, itself.args(["doctor", "--spin"])) {
+            match trial(&agent, Command::new("/bin/sh").args(["-c", TRIAL])) {
                 Err(error) => findings.push(("Sampling", Err(error))),
                 Ok(profile) => {
                     findings.push(("Sampling", sampling(&profile)));
@@ -66,10 +57,25 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(findings.iter().any(|finding| finding.1.is_err()))))
 }
 
-fn spin() {
-    while own_cpu() < TRIAL {
-        (0..100_000).for_each(|number| _ = std::hint::black_box(number));
+fn system() -> Result<Finding> {
+    const FLOORS: &str = "it needs Linux 3.10 or later, and glibc 2.17 or later or musl";
+    let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").context("mount /proc")?;
+    let mut system = format!("Linux {}", kernel.trim());
+    let mut is_new_enough = version(&kernel) >= [3, 10];
+    // This command may be static, so its own C library says nothing. musl has no such variable.
+    let glibc = Command::new("getconf").arg("GNU_LIBC_VERSION").output().map(|it| it.stdout);
+    let glibc = String::from_utf8_lossy(&glibc.unwrap_or_default()).into_owned();
+    if let Some(number) = glibc.trim().strip_prefix("glibc ") {
+        system += &format!(", glibc {number}");
+        is_new_enough &= version(number) >= [2, 17];
     }
+    ensure!(is_new_enough, "{system}; {FLOORS}");
+    Ok(Finding::Works(system))
+}
+
+fn version(text: &str) -> [u32; 2] {
+    let mut numbers = text.split(|it: char| !it.is_ascii_digit()).map(str::parse);
+    [(); 2].map(|()| numbers.next().and_then(Result::ok).unwrap_or(0))
 }
 
 fn trial(agent: &Path, command: &mut Command) -> Result<Profile> {
@@ -93,9 +99,7 @@ fn sampling(profile: &Profile) -> Result<Finding> {
     );
     let tick = time(tick().as_nanos() as f64);
     let samples = counted(count, "sample");
-    Ok(Finding::Works(format!(
-        "{samples} in {TRIAL:?} of CPU time; timers fire at most every {tick}"
-    )))
+    Ok(Finding::Works(format!("{samples} of a short shell loop; timers fire at most every {tick}")))
 }
 
 fn symbols(mut profile: Profile) -> Finding {

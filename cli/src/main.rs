@@ -59,6 +59,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(target_feature = "crt-static")]
+    use_only_built_in_name_services();
     let result = match Cli::parse().command {
         Command::Record(args) => record::run(args),
         Command::AgentPath(args) => agent::run(args),
@@ -84,4 +86,18 @@ fn main() -> ExitCode {
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
     causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// A static glibc would load the modules that `nsswitch.conf` names, which are another version's.
+#[cfg(target_feature = "crt-static")]
+fn use_only_built_in_name_services() {
+    use std::ffi::{c_char, c_int};
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    }
+    let lookups = [(c"hosts", c"files dns"), (c"passwd", c"files"), (c"group", c"files")];
+    for (database, services) in lookups {
+        // SAFETY: both are C strings, and there is no other thread yet.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
 }

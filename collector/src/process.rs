@@ -1,11 +1,10 @@
 //! What a recording says of this process.
 
-use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use stacktick_profile::Process;
 use stacktick_profile::recording::{RunFile, StreamWriter};
-use stacktick_sys::{proc, signal};
+use stacktick_sys::{proc, signal, time};
 
 pub fn describe(parent_pid: u32) -> Process {
     let name = proc::executable().file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -16,7 +15,7 @@ pub fn describe(parent_pid: u32) -> Process {
 /// Says that the process goes on without a collector. `cause` follows "as".
 pub fn escape(name: &str, cause: &str) -> Vec<u8> {
     let pid = std::process::id();
-    let mut writer = StreamWriter::outside_processes(RandomState::new().hash_one(pid));
+    let mut writer = StreamWriter::outside_processes(time::unique());
     writer.escape(pid, name, cause);
     writer.take_chunks()
 }

@@ -1,6 +1,5 @@
 //! One round of the collector: drain the rings, name what is new, and append to the file.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::SeqCst;
@@ -75,8 +74,7 @@ impl Recorder {
         let options = requested.unwrap_or_else(|| shared.options.clone());
         let clock = Clock::new(options.run);
         let starts = Duration::from_nanos(options.run.map_or(0, |run| run.id)) + options.delay;
-        // The child of a `fork` inherits the hasher's keys.
-        let stream = RandomState::new().hash_one((std::process::id(), clock.now()));
+        let stream = stacktick_sys::time::unique();
         let mut writer = StreamWriter::new(stream);
         let mut recorder = Self {
             shared,

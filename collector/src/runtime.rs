@@ -14,7 +14,7 @@ use stacktick_profile::recording::{Ending, RunFile};
 use stacktick_protocol::{Options, rotation};
 use stacktick_sampler::{self as sampler, doorbell};
 use stacktick_sys::program::Obstacle;
-use stacktick_sys::{limits, thread};
+use stacktick_sys::{errno, limits, thread};
 
 use crate::children::{Note, Notes};
 use crate::clock::StartUp;
@@ -109,9 +109,18 @@ impl Runtime {
     }
 
     fn launch(&'static self) -> io::Result<()> {
+        if self.options().has_hooks {
+            sampler::threads::at_last_exit(Self::leave_with_last_thread);
+        }
         let outcome = self.resume(Box::new(Service::new(&self.shared)));
         self.shared.start_up_cost.get_or_init(|| self.shared.start_up.cost());
         outcome
+    }
+
+    fn leave_with_last_thread() {
+        if let Some(runtime) = Self::current() {
+            errno::shield(|| (runtime.exit(), runtime.stop()));
+        }
     }
 
     fn resume(&'static self, service: Box<Service>) -> io::Result<()> {

@@ -7,7 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 use stacktick_protocol::messages::THREAD_NAME;
 use stacktick_sampler::{self as sampler, doorbell};
 use stacktick_sys::{spawn, thread};
@@ -28,22 +28,23 @@ pub struct CollectorThread {
 impl CollectorThread {
     pub fn spawn(shared: &'static Shared, service: Box<Service>) -> io::Result<Self> {
         let (leave, heirloom) = crossbeam_channel::bounded(1);
-        let (leaving, has_left_table) = crossbeam_channel::bounded(1);
         let handed = service.handed.as_ref().map(AsRawFd::as_raw_fd);
         shared.tid.store(0, SeqCst);
         shared.must_stop.store(false, SeqCst);
         shared.enter(if service.is_recording() { State::Recording } else { State::Idle });
-        let work = move || _ = run(shared, service, leaving).map(|service| leave.send(service));
+        let work = move || _ = run(shared, service).map(|service| leave.send(service));
         let thread = spawn::start(THREAD_NAME, Some(STACK_SIZE), work).inspect_err(|error| {
             shared.enter(State::Ended);
             let cure = "a limit on memory or processes, or a new PID namespace, may forbid it";
             report_absence(shared, &format!("stacktick's thread could not start: {error}; {cure}"));
         })?;
         spawn::count_threads(-1);
-        if let Some(descriptor) = handed.filter(|_| has_left_table.recv().is_ok()) {
-            // SAFETY: its owner is now in a table of its own.
-            unsafe { spawn::close_original(descriptor) };
+        // While the thread changes its id, it would miss a signal that the C library sends to all.
+        while (handed.is_some() || spawn::may_change_id()) && shared.tid.load(SeqCst) == 0 {
+            std::thread::sleep(Duration::from_micros(20));
         }
+        // SAFETY: its owner is now in a table of its own, or has forgotten it.
+        handed.into_iter().for_each(|descriptor| unsafe { spawn::close_original(descriptor) });
         Ok(Self { thread, heirloom })
     }
 
@@ -68,19 +69,19 @@ fn report_absence(shared: &Shared, cause: &str) {
     shared.own_output().inspect(|output| report_escape(output, cause));
 }
 
-fn run(shared: &Shared, mut service: Box<Service>, leaving: Sender<()>) -> Option<Box<Service>> {
-    shared.tid.store(thread::id(), SeqCst);
-    sampler::threads::exclude_current();
+fn run(shared: &Shared, mut service: Box<Service>) -> Option<Box<Service>> {
     let handed = service.handed.as_ref().map(AsRawFd::as_raw_fd);
     // SAFETY: this thread has opened nothing yet, and a service comes with no other descriptor.
-    let serve = || match unsafe { spawn::leave_descriptor_table(handed) } {
-        Ok(()) => {
-            let _ = leaving.send(());
-            service.run()
-        }
+    let left = unsafe { spawn::leave_descriptor_table(handed) };
+    shared.tid.store(thread::id(), SeqCst);
+    sampler::threads::exclude_current();
+    let serve = || match left {
+        Ok(()) => service.run(),
         Err(error) => {
-            let cause =
-                format!("the system refuses both close_range and unshare ({error}); allow either");
+            std::mem::forget(service.handed.take());
+            let cause = format!(
+                "its thread cannot have descriptors of its own ({error}); allow close_range or unshare"
+            );
             report_absence(shared, &cause);
             Next::Finish
         }

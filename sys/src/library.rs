@@ -28,6 +28,10 @@ pub struct Library {
     pub(crate) create_thread: Option<Create>,
     /// From glibc 2.34. The thread that brings it to zero ends the process with `exit`.
     pub(crate) thread_count: Option<&'static AtomicU32>,
+    /// Past a sanitizer's stand-in, which crashes until it is initialized.
+    pub(crate) set_cancel_state: Option<extern "C" fn(c_int, &mut c_int) -> c_int>,
+    /// musl's `exit` and `pthread_exit`.
+    pub musl_exits: Option<[Option<usize>; 2]>,
     /// From glibc 2.32.
     mask_getter: Option<MaskGetter>,
     pub(crate) most_keys: u32,
@@ -65,8 +69,14 @@ impl Library {
             };
             let count =
                 since(34).and_then(|_| symbols::find_version(c"__nptl_nthreads", c"GLIBC_PRIVATE"));
+            let cancel = c"pthread_setcancelstate";
+            let cancel = symbols::of_loader(cancel).or_else(|| symbols::find(Scope::Next, cancel));
             Self {
                 glibc,
+                set_cancel_state: cancel.map(|address| as_function(address)),
+                musl_exits: glibc
+                    .is_none()
+                    .then(|| [c"exit", c"pthread_exit"].map(symbols::of_loader)),
                 sigaction: sigaction.map(|address| as_function(address)),
                 create_thread: function(Scope::Next, c"pthread_create"),
                 thread_count: count.map(|count| AtomicU32::from_ptr(count as *mut u32)),
@@ -97,6 +107,12 @@ impl Library {
             _ => 0,
         };
         self.glibc.is_none_or(|minor| minor >= since)
+    }
+
+    /// The version that programs are linked to, where `dlsym` would give an older one.
+    pub fn misleading_version(&self, name: &CStr) -> Option<&'static CStr> {
+        let is_spawn = matches!(name.to_bytes(), b"posix_spawn" | b"posix_spawnp");
+        self.glibc.filter(|&minor| is_spawn && minor < 36).map(|_| arch::SPAWN_VERSION)
     }
 
     /// Whether a thread with these attributes gets another mask than its creator's.

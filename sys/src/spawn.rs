@@ -4,9 +4,9 @@ use core::ffi::{CStr, c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
 use core::{mem, ptr};
 
-use crate::arch::syscall;
+use crate::arch::{WORD, clone_in_place, syscall};
 use crate::with_std::*;
-use crate::{library, proc, signal, thread};
+use crate::{library, memory, proc, signal, thread};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -58,11 +58,15 @@ pub fn count_threads(change: i32) -> bool {
     count.map(|count| count.fetch_add(change as u32, SeqCst)).is_some()
 }
 
+pub fn can_count_threads() -> bool {
+    library::get().is_some_and(|library| library.thread_count.is_some())
+}
+
 /// Gives the calling thread a table of descriptors of its own, since the host may close every one
-/// and reuse the numbers. The table is empty but for a copy of `kept`.
+/// and reuse the numbers. The table is empty but for a copy of `kept`. The thread's id may change.
 ///
 /// # Safety
-/// The thread must not use any other descriptor that it had before.
+/// The thread must be new and ours, and not use any other descriptor that it had before.
 pub unsafe fn leave_descriptor_table(kept: Option<c_int>) -> io::Result<()> {
     let first = kept.map_or(0, |kept| kept as usize + 1);
     let rest = [first, u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize, 0];
@@ -72,8 +76,8 @@ pub unsafe fn leave_descriptor_table(kept: Option<c_int>) -> io::Result<()> {
             first.checked_sub(2).map(|last| syscall(libc::SYS_close_range, [0, last, 0, 0]));
             return Ok(());
         }
-        if let error @ ..0 = syscall(libc::SYS_unshare, [libc::CLONE_FILES as usize, 0, 0, 0]) {
-            return Err(io::Error::from_raw_os_error(-error as c_int));
+        if syscall(libc::SYS_unshare, [libc::CLONE_FILES as usize, 0, 0, 0]) != 0 {
+            move_to_unshared_thread()?;
         }
         // It makes room for one descriptor, however full the table is.
         let room = c_int::from(kept == Some(0));
@@ -85,6 +89,46 @@ pub unsafe fn leave_descriptor_table(kept: Option<c_int>) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether [`leave_descriptor_table`] may have to change the thread's id.
+pub fn may_change_id() -> bool {
+    const NONE: usize = u32::MAX as usize;
+    // SAFETY: no descriptor has that number.
+    unsafe { syscall(libc::SYS_close_range, [NONE, NONE, 0, 0]) != 0 }
+}
+
+/// Docker refuses `unshare`, and a kernel before 5.9 has no `close_range`. But a new thread can get
+/// a copy of the table, and take this one's place in the eyes of the C library.
+///
+/// # Safety
+/// Only the C library may know this thread's id, and nobody may be about to signal it.
+unsafe fn move_to_unshared_thread() -> io::Result<()> {
+    use libc::{CLONE_CHILD_CLEARTID, CLONE_PARENT_SETTID};
+    use libc::{CLONE_FS, CLONE_SIGHAND, CLONE_SYSVSEM, CLONE_THREAD, CLONE_VM};
+    const SHARED: c_int = CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
+    const FLAGS: usize = (SHARED | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID) as usize;
+    const SET_MASK: usize = libc::SIG_SETMASK as usize;
+    let checked = |status: isize| match status {
+        0.. => Ok(()),
+        error => Err(io::Error::from_raw_os_error(-error as c_int)),
+    };
+    let (id, mut fields) = (thread::id(), (thread::descriptor()..).step_by(WORD).take(128));
+    let tid = fields.find(|&at| memory::read(at) == Some(id)).ok_or(io::ErrorKind::Unsupported)?;
+    let (mut cleared, mut list, mut size, mut mask, all) = (0usize, 0usize, 0usize, 0u64, u64::MAX);
+    // SAFETY: the caller's promise. Each pointer is to a local of the size that the call expects,
+    // and the new thread gets the addresses that the C library gave the old.
+    unsafe {
+        let ask = [libc::PR_GET_TID_ADDRESS as usize, &raw mut cleared as usize, 0, 0];
+        checked(syscall(libc::SYS_prctl, ask))?;
+        syscall(libc::SYS_get_robust_list, [0, &raw mut list as usize, &raw mut size as usize, 0]);
+        let block = [SET_MASK, &raw const all as usize, &raw mut mask as usize, 8];
+        checked(syscall(libc::SYS_rt_sigprocmask, block))?;
+        let status = clone_in_place(FLAGS, tid, cleared);
+        syscall(libc::SYS_set_robust_list, [list, size, 0, 0]);
+        syscall(libc::SYS_rt_sigprocmask, [SET_MASK, &raw const mask as usize, 0, 8]);
+        checked(status)
+    }
 }
 
 /// Closes the original of a descriptor that another thread has kept a copy of.

@@ -85,12 +85,12 @@ pub unsafe fn vanish() -> ! {
 #[inline]
 pub fn uncancellable<T>(work: impl FnOnce() -> T) -> T {
     const DISABLED: i32 = 1;
-    unsafe extern "C" {
-        safe fn pthread_setcancelstate(state: i32, before: &mut i32) -> i32;
-    }
+    let Some(set) = crate::library::get().and_then(|library| library.set_cancel_state) else {
+        return work();
+    };
     let mut before = 0;
-    pthread_setcancelstate(DISABLED, &mut before);
+    set(DISABLED, &mut before);
     let result = work();
-    pthread_setcancelstate(before, &mut 0);
+    set(before, &mut 0);
     result
 }

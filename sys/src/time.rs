@@ -82,6 +82,16 @@ pub fn random_below(limit: u64) -> u64 {
     ((u128::from(mixed) * u128::from(limit)) >> 64) as u64
 }
 
+/// For a name that no other process has. Before Linux 3.17, `std`'s `RandomState` would keep
+/// `/dev/urandom` open among the host's descriptors.
+pub fn unique() -> u64 {
+    let mut number = random_below(u64::MAX) ^ u64::from(crate::thread::id());
+    let arguments = [&raw mut number as usize, size_of::<u64>(), libc::GRND_NONBLOCK as usize, 0];
+    // SAFETY: the call writes at most the number.
+    unsafe { arch::syscall(libc::SYS_getrandom, arguments) };
+    number
+}
+
 /// Whether `setitimer` has been asked for SIGPROF.
 pub fn has_profiling_timer() -> bool {
     let mut setting = [0i64; 4];

@@ -224,7 +224,7 @@ static int untouched(int fd) {
 BURN(close_fds)
 static void case_close_fds(void) {
     int files[16], alive[2];
-    CHECK(close_range(3, ~0u, 0) == 0);
+    for (int fd = 3; fd < 65536; fd++) close(fd);
     for (size_t i = 0; i < COUNT(files); i++) {
         char path[] = "hosts-XXXXXX";
         CHECK((files[i] = mkstemp(path)) >= 0 && unlink(path) == 0);
@@ -259,6 +259,8 @@ static void case_short_threads(void) {
     for (int i = 0; i < 1000; i++) join(start(short_thread, NULL));
 }
 
+enum { TINY_STACK = 16384 }; // the least that glibc allows
+
 // Leaves `option` (default 2048) bytes of the requested stack size unused.
 BURN(tiny_stack)
 static void *tiny_thread(void *arg) {
@@ -269,7 +271,7 @@ static void *tiny_thread(void *arg) {
     CHECK(pthread_attr_getstack(&attr, &low, &size) == 0);
     pthread_attr_destroy(&attr);
     long used = (char *)low + size - (char *)&attr;
-    long fill = PTHREAD_STACK_MIN - used - (option ? atol(option) : 2048);
+    long fill = TINY_STACK - used - (option ? atol(option) : 2048);
     CHECK(fill > 0);
     volatile char *block = alloca(fill);
     for (long i = 0; i < fill; i++) block[i] = 0x5a;
@@ -282,7 +284,7 @@ static void case_tiny_stack(void) {
     pthread_t thread;
     thread_cpu_ns(); // lazy binding needs stack too: do it here
     pthread_attr_init(&attr);
-    CHECK(pthread_attr_setstacksize(&attr, PTHREAD_STACK_MIN) == 0);
+    CHECK(pthread_attr_setstacksize(&attr, TINY_STACK) == 0);
     CHECK(pthread_create(&thread, &attr, tiny_thread, NULL) == 0);
     join(thread);
 }
@@ -303,12 +305,17 @@ static void case_main_exits(void) {
 static void *churn_libraries(void *arg) {
     long rounds = 0;
     for (; !done; rounds++) {
-        void *m = dlopen("libm.so.6", RTLD_NOW), *z = dlopen("libz.so.1", RTLD_NOW);
-        CHECK(m && z);
+        void *m = dlopen("libm.so.6", RTLD_NOW);
+        CHECK(m);
         double (*cosine)(double) = dlsym(m, "cos");
+        CHECK(cosine && cosine(0) == 1);
+#ifdef __GLIBC__
+        void *z = dlopen("libz.so.1", RTLD_NOW);
+        CHECK(z);
         unsigned long (*crc)(unsigned long, const char *, unsigned) = dlsym(z, "crc32");
-        CHECK(cosine && cosine(0) == 1 && crc && crc(0, "123456789", 9) == 0xcbf43926);
-        CHECK(dlclose(z) == 0 && dlclose(m) == 0);
+        CHECK(crc && crc(0, "123456789", 9) == 0xcbf43926 && dlclose(z) == 0);
+#endif
+        CHECK(dlclose(m) == 0);
     }
     fprintf(stderr, "rounds=%ld\n", rounds);
     return arg;
@@ -451,6 +458,7 @@ static void case_errno(void) {
 
 // ---- Unusual stacks.
 
+#ifdef __GLIBC__
 static ucontext_t scheduler, fibers[4];
 static int fibers_finished;
 
@@ -474,6 +482,9 @@ static void case_fibers(void) {
         CHECK(swapcontext(&scheduler, &fibers[turn % COUNT(fibers)]) == 0);
     CHECK(fibers_finished == COUNT(fibers));
 }
+#else
+static void case_fibers(void) { CHECK(!"musl has no makecontext"); }
+#endif
 
 BURN(deep)
 static FRAME int recurse(int depth) {

@@ -1,6 +1,6 @@
 //! How to leave the frame at one pc, packed into a word for the cache.
 
-use stacktick_sys::loader;
+use stacktick_sys::{library, loader};
 
 use crate::arch::{self, Inference, Register, WORD};
 use crate::eh_frame::{self, Cfa, Row, Saved};
@@ -59,6 +59,8 @@ impl Rule {
             None if is_caller && (loader::is_loader(module.bias) || is_in_entry_point(address)) => {
                 Way::Root as u64
             }
+            None if is_caller && arch::is_signal_return(next) => Way::SignalReturn as u64,
+            None if is_caller && is_in_musl_start(module, next) => Way::Root as u64,
             None => Way::Uncovered as u64,
         };
         Some(Self(
@@ -190,4 +192,12 @@ pub fn pack(row: &Row) -> Option<u64> {
     (words_below(row.return_address)? == 1).then_some(())?;
     let (fp, base) = (words_below(row.fp)?, words_below(row.base)?);
     Some(bits(way, offset as u64, fp.into(), base.into()))
+}
+
+/// musl has no `.eh_frame`, and its functions that call `main` or a thread's routine never return,
+/// so their code proves no caller. They call through a pointer, and exit with the result.
+fn is_in_musl_start(module: &Module, return_address: usize) -> bool {
+    let Some(exits) = library::get().and_then(|library| library.musl_exits) else { return false };
+    arch::receiver_of_result(return_address)
+        .is_some_and(|callee| module.range().contains(&callee) && exits.contains(&Some(callee)))
 }

@@ -72,6 +72,9 @@ impl Real {
         if library.is_some_and(|library| !library.may_have(name)) {
             return None;
         }
+        if let Some(version) = library.and_then(|library| library.misleading_version(name)) {
+            return symbols::find_version(name, version);
+        }
         symbols::find(if is_preloaded { Scope::Next } else { Scope::Default }, name)
     }
 }

@@ -70,8 +70,10 @@ fn create(call: Call, has_own_mask: bool, real: impl FnOnce(Call) -> c_int) -> c
     let inheritance = threads::inheritance().filter(|_| !has_own_mask);
     // SAFETY: the block fits a `Start`.
     unsafe { start.write(Start { call, inheritance }) };
+    threads::count_starting(1);
     let status = real(Call { routine: begin, argument: start.cast() });
     if status != 0 {
+        threads::count_starting(-1);
         // SAFETY: there is no thread to free it.
         drop(unsafe { Box::from_raw(start) });
     }
@@ -88,5 +90,6 @@ unsafe extern "C" fn prepare(start: *mut Start) -> Call {
     // SAFETY: `create` allocated it as a box would, for this thread alone.
     let Start { call, inheritance } = *unsafe { Box::from_raw(start) };
     shield(|| threads::enter_new(inheritance, call.routine as usize));
+    threads::count_starting(-1);
     call
 }

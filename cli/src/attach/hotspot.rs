@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::Signal;
-use stacktick_protocol::{Options, WalkerChoice, messages};
+use stacktick_protocol::{Options, messages};
 
 use super::PATIENCE;
 use super::readiness::{self, INSTEAD};
@@ -31,7 +31,6 @@ pub fn load_agent(target: &Target, libraries: &Libraries, options: &Options) -> 
         libraries.find("libj9vm").is_none(),
         "it is OpenJ9, which has its own way to attach; {INSTEAD}"
     );
-    ensure!(libraries.find("ld-musl").is_none(), "it uses musl; run it on a JDK for glibc");
     let tmp = target.folder("/tmp").context("it has no /tmp, where a JVM listens; mount one")?;
     let mut socket = match connect(target, &tmp)? {
         Some(socket) => socket,
@@ -41,10 +40,8 @@ pub fn load_agent(target: &Target, libraries: &Libraries, options: &Options) -> 
         Some(loaded) => loaded.into(),
         None => place_agent(target)?,
     };
-    // The agent keeps these for good. Only `vm` has to be known so early, for an unknown release.
-    let walker = Some(options.walker).filter(|&it| it == WalkerChoice::Vm).unwrap_or_default();
-    let options = Options { walker, signal: options.signal, ..Options::default() };
-    let options = options.encode();
+    // The agent keeps it for good.
+    let options = Options { signal: options.signal, ..Options::default() }.encode();
     // The protocol's version, the command, and its three arguments. `true` is for a whole path.
     let words =
         [b"1", &b"load"[..], library.as_os_str().as_bytes(), b"true", options.as_bytes(), b""];

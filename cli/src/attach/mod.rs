@@ -1,6 +1,7 @@
 //! Reaching the agent in a running process, and loading it first if that is a JVM.
 
 mod hotspot;
+mod in_root;
 mod readiness;
 mod target;
 mod user;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
+use nix::fcntl::{OFlag, open};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::Mode;
 use nix::unistd::{Pid, geteuid};
@@ -179,9 +179,7 @@ impl Target {
 
     /// Opens what the target means by an absolute path.
     pub fn open(&self, path: &Path, flags: OFlag) -> io::Result<OwnedFd> {
-        let how =
-            OpenHow::new().flags(flags | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
-        Ok(openat2(&self.root, path, how)?)
+        super::in_root::open(&self.root, path, flags)
     }
 
     pub fn folder(&self, path: &str) -> io::Result<Folder> {

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use stacktick_testkit::{Jdk, run, text};
+use stacktick_testkit::{Jdk, Libc, run, text};
 use tempfile::TempDir;
 
 use crate::common::agent;
@@ -89,6 +89,19 @@ fn root_looks_into_another_users_jdk_8_in_a_container() {
 #[test]
 fn root_looks_into_another_users_jdk_25_in_a_container() {
     root_looks_into_a_container(25);
+}
+
+#[test]
+fn root_looks_into_a_jvm_whose_root_folder_has_glibc_2_17() {
+    let mut command = Libc::in_glibc_root(17, &[&BUILT]);
+    let java = crate::host::java(21, "Service busy");
+    command.arg(java.get_program()).args(java.get_args());
+    let mut host = Host::start(command);
+    host.pid = host.only_child();
+    assert_has(&host.proc_file("maps"), &["libc-2.17.so"]);
+    assert_spins(&host.record(&[]), "Service.spin");
+    frame(&host.thread("sleeper", &[]), "Service.sleep");
+    host.assert_unharmed();
 }
 
 /// As under rootless Docker, where the real root has no id at all.

@@ -69,7 +69,11 @@ fn a_dump_uses_the_walker_that_the_agent_has() {
 /// Nothing is known of its insides, nor of the threads that started before the attach.
 #[test]
 fn a_running_jvm_of_an_unknown_release_has_both_walkers() {
-    let host = Host::start(java(23, "Service busy"));
+    let folder = tempfile::TempDir::new().unwrap();
+    let jdk = stacktick_testkit::Jdk::new(25).with_changed_tables(folder.path());
+    let mut unknown = std::process::Command::new(jdk.bin("java"));
+    unknown.args(java(25, "Service busy").get_args());
+    let host = Host::start(unknown);
     frame(&host.thread("sleeper", &[]), "Service.sleep");
     for (choice, walker) in [("auto", "asgct"), ("jvmti", "jvmti")] {
         let recorded = host.record(&["--walker", choice]);

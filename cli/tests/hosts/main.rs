@@ -29,6 +29,7 @@ fn unharmed(source: &str, name: &str) -> Recorded {
 fn whole(stacks: &Stacks, function: &str) -> Stacks {
     let is_root = |frame: &str| {
         ["_start", "clone", "clone3", "start_context"].iter().any(|root| frame.ends_with(root))
+            || frame.starts_with("ld-musl-")
     };
     let found = stacks.through(&[function]);
     found.assert_most(1.0, |frames| is_root(&frames[0]));

@@ -152,6 +152,7 @@ fn check_constructs(program: &Program, version: u32) {
         11 => "-XX:+UseParallelGC -XX:-UseCompressedOops",
         17 => "-XX:+UseSerialGC -XX:TieredStopAtLevel=1",
         21 => "-XX:+UseG1GC -XX:-TieredCompilation -XX:CompileThreshold=200",
+        22..=24 => "-XX:+UseG1GC",
         _ => "-XX:+UseG1GC -XX:+UseCompactObjectHeaders",
     };
     let mut all = if long_run_ms().is_some() { configurations(version) } else { vec![usual] };

@@ -7,7 +7,8 @@ fn warm(version: u32, words: &str) -> Stacks {
     Recorded::new(&FAST, &java(version, words)).stacks(&["--thread", "warm"])
 }
 
-on_jdks!(a_load_that_misses_the_cache_is_blamed: jdk_8 = 8, jdk_17 = 17, jdk_25 = 25);
+on_jdks!(a_load_that_misses_the_cache_is_blamed: jdk_8 = 8, jdk_17 = 17, jdk_25 = 25;
+    others jdk_22 = 22, jdk_23 = 23, jdk_24 = 24, jdk_26 = 26, jdk_27 = 27);
 fn a_load_that_misses_the_cache_is_blamed(version: u32) {
     // In an unrolled loop, most loads are followed by more of their own method.
     warm(version, "-Xbatch -XX:-TieredCompilation -XX:LoopUnrollLimit=0 Blame chase 600")

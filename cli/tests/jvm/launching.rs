@@ -66,14 +66,8 @@ fn a_bad_agent_option_stops_the_jvm_and_says_why() {
     );
 }
 
-#[test]
-fn an_unknown_release_falls_back_to_asgct_and_says_so() {
-    let recorded = Recorded::new(&FAST, &java(23, "Shapes inlined 300"));
-    assert!(recorded.stderr().contains("come from AsyncGetCallTrace"), "{}", recorded.stderr());
-    assert_has_java_frames(&recorded.stacks(&[]));
-}
-
-on_jdks!(the_vms_own_threads_have_their_roles: jdk_17 = 17, jdk_25 = 25);
+on_jdks!(the_vms_own_threads_have_their_roles: jdk_17 = 17, jdk_25 = 25;
+    others jdk_22 = 22, jdk_23 = 23, jdk_24 = 24, jdk_26 = 26, jdk_27 = 27);
 fn the_vms_own_threads_have_their_roles(version: u32) {
     for collector in ["Serial", "G1"] {
         let recorded =

@@ -10,6 +10,7 @@ mod intrinsics;
 mod launching;
 mod oracles;
 mod programs;
+mod releases;
 mod shapes;
 mod virtual_threads;
 
@@ -30,6 +31,7 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         (8, "jvm/Shapes"),
         (8, "jvm/Churn"),
         (8, "jvm/Blame"),
+        (8, "jvm/FourEvents"),
         (8, "jvm/Intrinsics"),
         (17, "Hosts"),
         (21, "jvm/Yields"),
@@ -66,17 +68,19 @@ fn java(version: u32, words: &str) -> Command {
 
 /// Each collector, pointer size and way of compiling that a JDK offers.
 fn configurations(version: u32) -> Vec<&'static str> {
+    const MAX: u32 = u32::MAX;
     let all = [
-        (8..=25, "-XX:+UseG1GC"),
-        (8..=25, "-XX:+UseParallelGC -XX:-UseCompressedOops"),
-        (8..=25, "-XX:+UseSerialGC -Xint"),
-        (8..=25, "-XX:+UseSerialGC -Xcomp -XX:TieredStopAtLevel=1"),
-        (8..=25, "-XX:+UseG1GC -XX:-TieredCompilation -XX:CompileThreshold=200"),
-        (11..=25, "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC"),
-        (21..=21, "-XX:+UseZGC -XX:+ZGenerational"),
-        (17..=25, "-XX:+UseShenandoahGC"),
-        (17..=21, "-XX:+UseG1GC -XX:-UseCompressedClassPointers"),
-        (25..=25, "-XX:+UseG1GC -XX:+UseCompactObjectHeaders"),
+        (8..=MAX, "-XX:+UseG1GC"),
+        (8..=MAX, "-XX:+UseParallelGC -XX:-UseCompressedOops"),
+        (8..=MAX, "-XX:+UseSerialGC -Xint"),
+        (8..=MAX, "-XX:+UseSerialGC -Xcomp -XX:TieredStopAtLevel=1"),
+        (8..=MAX, "-XX:+UseG1GC -XX:-TieredCompilation -XX:CompileThreshold=200"),
+        (11..=MAX, "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC"),
+        (21..=22, "-XX:+UseZGC -XX:+ZGenerational"),
+        (17..=MAX, "-XX:+UseShenandoahGC"),
+        (17..=24, "-XX:+UseG1GC -XX:-UseCompressedClassPointers"),
+        (24..=MAX, "-XX:+UnlockExperimentalVMOptions -XX:+UseCompactObjectHeaders"),
+        (27..=MAX, "-XX:+UseG1GC -XX:-UseCompactObjectHeaders"),
     ];
     all.into_iter()
         .filter(|(versions, _)| versions.contains(&version))
@@ -101,18 +105,24 @@ fn is_whole(frames: &[String]) -> bool {
     !frames.iter().any(|frame| frame.starts_with('[') && frame != "[truncated]")
 }
 
-/// Defines a test for each JDK.
+/// Defines a test for each JDK. Those of the `others` run with `--ignored`.
 macro_rules! on_jdks {
-    ($check:ident: $($name:ident = $version:literal),*) => {
+    ($check:ident: $($name:ident = $version:literal),* $(; others $($other:ident = $its:literal),*)?) => {
         mod $check {
             $(#[test]
             fn $name() {
                 super::$check($version);
             })*
+            $($(#[test]
+            #[ignore = "part of .ci/matrix"]
+            fn $other() {
+                super::$check($its);
+            })*)?
         }
     };
     ($check:ident) => {
-        $crate::on_jdks!($check: jdk_8 = 8, jdk_11 = 11, jdk_17 = 17, jdk_21 = 21, jdk_25 = 25);
+        $crate::on_jdks!($check: jdk_8 = 8, jdk_11 = 11, jdk_17 = 17, jdk_21 = 21, jdk_25 = 25;
+            others jdk_22 = 22, jdk_23 = 23, jdk_24 = 24, jdk_26 = 26, jdk_27 = 27);
     };
 }
 use on_jdks;

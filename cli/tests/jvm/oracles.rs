@@ -58,7 +58,8 @@ fn java_frames<'a>(profile: &'a Profile, sample: &Sample) -> Vec<&'a [Frame]> {
     frames
 }
 
-on_jdks!(javac_has_the_callers_that_asgct_sees_at_the_same_instant: jdk_8 = 8, jdk_17 = 17, jdk_25 = 25);
+on_jdks!(javac_has_the_callers_that_asgct_sees_at_the_same_instant: jdk_8 = 8, jdk_17 = 17, jdk_25 = 25;
+    others jdk_22 = 22, jdk_23 = 23, jdk_24 = 24, jdk_26 = 26, jdk_27 = 27);
 fn javac_has_the_callers_that_asgct_sees_at_the_same_instant(version: u32) {
     let folder = TempDir::new().unwrap();
     let traces = folder.path().join("traces");

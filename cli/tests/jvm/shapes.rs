@@ -22,7 +22,8 @@ fn with_prefix(stacks: &Stacks, prefix: &str) -> Stacks {
     stacks.matching(|frames| frames.iter().any(|frame| frame.starts_with(prefix)))
 }
 
-on_jdks!(a_hot_inlined_loop_is_blamed_on_its_own_line: jdk_8 = 8, jdk_17 = 17, jdk_25 = 25);
+on_jdks!(a_hot_inlined_loop_is_blamed_on_its_own_line: jdk_8 = 8, jdk_17 = 17, jdk_25 = 25;
+    others jdk_22 = 22, jdk_23 = 23, jdk_24 = 24, jdk_26 = 26, jdk_27 = 27);
 fn a_hot_inlined_loop_is_blamed_on_its_own_line(version: u32) {
     let hot = format!("Shapes.scramble {}", hot_line("Shapes.java"));
     for walker in WALKERS {
@@ -59,7 +60,8 @@ fn java_and_jni_frames_form_one_stack(version: u32) {
     });
 }
 
-on_jdks!(asgct_shows_native_frames_above_a_native_method: jdk_8 = 8, jdk_17 = 17, jdk_25 = 25);
+on_jdks!(asgct_shows_native_frames_above_a_native_method: jdk_8 = 8, jdk_17 = 17, jdk_25 = 25;
+    others jdk_22 = 22, jdk_23 = 23, jdk_24 = 24, jdk_26 = 26, jdk_27 = 27);
 fn asgct_shows_native_frames_above_a_native_method(version: u32) {
     let command = java(version, &format!("Shapes jni 500 {}", built("libshapes.so")));
     let stacks = Recorded::new(&["-i", "1ms", "--walker", "asgct"], &command).stacks(&["--lines"]);

@@ -14,7 +14,8 @@ fn working(run: &Recorded, options: &[&str]) -> Stacks {
     run.stacks(options).through(&["Parked.work"])
 }
 
-on_jdks!(a_resumed_thread_shows_its_outer_frames: jdk_21 = 21, jdk_25 = 25);
+on_jdks!(a_resumed_thread_shows_its_outer_frames: jdk_21 = 21, jdk_25 = 25;
+    others jdk_22 = 22, jdk_23 = 23, jdk_24 = 24, jdk_26 = 26, jdk_27 = 27);
 fn a_resumed_thread_shows_its_outer_frames(version: u32) {
     for flags in configurations(version) {
         let rounds = if flags.ends_with("-Xint") { 10_000 } else { 150_000 };
@@ -28,7 +29,8 @@ fn a_resumed_thread_shows_its_outer_frames(version: u32) {
     }
 }
 
-on_jdks!(a_stack_is_whole_or_marked_while_its_chunks_move: jdk_21 = 21, jdk_25 = 25);
+on_jdks!(a_stack_is_whole_or_marked_while_its_chunks_move: jdk_21 = 21, jdk_25 = 25;
+    others jdk_22 = 22, jdk_23 = 23, jdk_24 = 24, jdk_26 = 26, jdk_27 = 27);
 fn a_stack_is_whole_or_marked_while_its_chunks_move(version: u32) {
     let repeats = stress_ms(1000);
     for collector in ["G1", "Z", "Shenandoah"] {
@@ -54,7 +56,8 @@ fn a_stack_is_whole_or_marked_while_its_chunks_move(version: u32) {
     }
 }
 
-on_jdks!(a_stack_is_whole_while_its_frames_are_copied: jdk_21 = 21, jdk_25 = 25);
+on_jdks!(a_stack_is_whole_while_its_frames_are_copied: jdk_21 = 21, jdk_25 = 25;
+    others jdk_22 = 22, jdk_23 = 23, jdk_24 = 24, jdk_26 = 26, jdk_27 = 27);
 fn a_stack_is_whole_while_its_frames_are_copied(version: u32) {
     let run = Recorded::new(&FAST, &java(version, &format!("Yields {}", stress_ms(1000))));
     let is_copying = |frame: &String| frame.starts_with("thaw<") || frame.starts_with("freeze<");

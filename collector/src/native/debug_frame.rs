@@ -6,7 +6,7 @@
 use std::fs::File;
 
 use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian as LE, ReadCache, elf};
+use object::{LittleEndian as LE, elf};
 
 /// A version, and the encodings of an unused pointer, of the count, and of the table's rows.
 const HEADER: [u8; 8] = [1, 3, 3, 0x3b, 0, 0, 0, 0];
@@ -16,7 +16,7 @@ const IS_COMMON: u32 = u32::MAX;
 
 /// `None` if the file has no such rules that we can use, or more than `most_bytes`.
 pub fn rules_of(file: &File, most_bytes: usize) -> Option<Box<[u8]>> {
-    let data = &ReadCache::new(file);
+    let data = &super::reader::cached(file);
     let sections = elf::FileHeader64::<LE>::parse(data).ok()?.sections(LE, data).ok()?;
     let (_, section) = sections.section_by_name(LE, b".debug_frame")?;
     let is_compressed = section.sh_flags(LE) & u64::from(elf::SHF_COMPRESSED) != 0;

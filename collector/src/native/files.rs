@@ -8,7 +8,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
 
 use object::read::elf::{FileHeader, ProgramHeader};
-use object::{LittleEndian as LE, ReadCache, elf};
+use object::{LittleEndian as LE, elf};
 use stacktick_profile::Module;
 use stacktick_sys::{loader, proc};
 use stacktick_unwind::modules;
@@ -108,7 +108,7 @@ fn path_of(loaded: &modules::Module) -> PathBuf {
 }
 
 fn build_id(file: &File) -> Option<Vec<u8>> {
-    let data = &ReadCache::new(file);
+    let data = &super::reader::cached(file);
     let segments = elf::FileHeader64::<LE>::parse(data).ok()?.program_headers(LE, data).ok()?;
     let notes = segments.iter().filter_map(|segment| segment.notes(LE, data).ok()?).flatten();
     let mut notes = notes.map_while(Result::ok).filter(|note| note.name() == elf::ELF_NOTE_GNU);

@@ -4,6 +4,7 @@
 mod debug_frame;
 mod files;
 mod functions;
+mod reader;
 mod symbols;
 
 use std::fs::File;

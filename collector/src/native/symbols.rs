@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use object::read::elf::{FileHeader, SectionHeader, Sym};
-use object::{LittleEndian as LE, ReadCache, elf};
+use object::{LittleEndian as LE, elf};
 use stacktick_sys::elf::{DT_STRTAB, DT_SYMTAB, SYMBOL_SIZE};
 use stacktick_sys::memory;
 use stacktick_unwind::modules::Module;
@@ -55,7 +55,7 @@ impl Source {
 
 impl Symbols {
     pub fn of_file(file: File) -> Option<Self> {
-        let data = &ReadCache::new(&file);
+        let data = &super::reader::cached(&file);
         let sections = elf::FileHeader64::<LE>::parse(data).ok()?.section_headers(LE, data).ok()?;
         let of_type = |kind| sections.iter().find(|section| section.sh_type(LE) == kind);
         let table = of_type(elf::SHT_SYMTAB).or_else(|| of_type(elf::SHT_DYNSYM))?;

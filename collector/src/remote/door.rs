@@ -2,7 +2,6 @@
 //! only way to it is our descriptor under `/proc`. So it is reached from any namespace, leaves
 //! nothing behind, and the kernel lets in only the process's owner and root.
 
-use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,7 +32,7 @@ impl Door {
     }
 
     fn open_in(folder: &str, shared: &'static Shared) -> io::Result<Self> {
-        let unique = RandomState::new().hash_one(std::process::id());
+        let unique = stacktick_sys::time::unique();
         let path = format!("{folder}{SOCKET_NAME}{unique:x}");
         let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
         let socket = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;

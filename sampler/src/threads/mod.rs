@@ -8,6 +8,7 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
+use stacktick_sys::spawn;
 use stacktick_sys::{signal, thread};
 
 use self::registry::{REGISTRY, Registry, State};
@@ -123,6 +124,26 @@ extern "C" fn on_thread_exit(slot: *mut c_void) {
         }
         Some(())
     });
+    if !spawn::can_count_threads() {
+        let last = undisturbed(|threads| {
+            threads.has_main_ended |= thread::id() == thread::process_id();
+            threads.at_last_exit.filter(|_| threads.is_deserted())
+        });
+        last.into_iter().for_each(|work| work());
+    }
+}
+
+/// Where the C library counts our thread as one of the host's, the host's last thread runs `work`
+/// as it ends. That must end ours, so that the library goes on to call `exit`.
+pub fn at_last_exit(work: fn()) {
+    undisturbed(|threads| threads.at_last_exit = Some(work));
+}
+
+/// For [`at_last_exit`]: 1 before a thread is created, and -1 once it has entered or has failed.
+pub fn count_starting(change: i32) {
+    if !spawn::can_count_threads() {
+        undisturbed(|threads| threads.starting = threads.starting.saturating_add_signed(change));
+    }
 }
 
 /// Whether a sample of the calling thread has been or may have been taken.

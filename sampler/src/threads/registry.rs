@@ -62,6 +62,10 @@ pub struct Registry {
     pub lifetimes: Duration,
     counted_until: Duration,
     living: u32,
+    /// Threads that have been asked for, and have yet to tell us of their start.
+    pub starting: u32,
+    pub has_main_ended: bool,
+    pub at_last_exit: Option<fn()>,
     used: u16,
     found: usize,
     first_free: Option<u16>,
@@ -100,6 +104,11 @@ pub unsafe fn keep_only(own: Option<&'static Slot>, blocks_spare: bool) {
 }
 
 impl Registry {
+    /// Whether no thread is left that would tell us of its end.
+    pub fn is_deserted(&self) -> bool {
+        self.has_main_ended && self.living as usize <= self.found && self.starting == 0
+    }
+
     const EMPTY: Self = Self {
         interval: None,
         refused: 0,
@@ -109,6 +118,9 @@ impl Registry {
         lifetimes: Duration::ZERO,
         counted_until: Duration::ZERO,
         living: 0,
+        starting: 0,
+        has_main_ended: false,
+        at_last_exit: None,
         used: 0,
         found: 0,
         first_free: None,

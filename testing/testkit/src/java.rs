@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::{run, text, tool};
 
 /// The JDKs that `.ci/setup` installs.
-pub const JDKS: [u32; 5] = [8, 11, 17, 21, 25];
+pub const JDKS: [u32; 10] = [8, 11, 17, 21, 25, 22, 23, 24, 26, 27];
 
 pub struct Jdk {
     pub version: u32,
@@ -27,6 +27,20 @@ impl Jdk {
         let version = release.lines().find_map(|line| line.strip_prefix("JAVA_VERSION=\""));
         let version = version.and_then(|text| text.split(['.', '"']).next()?.parse().ok());
         Self { version: version.expect("the file gives its version"), home }
+    }
+
+    /// A copy in `folder` whose tables lack a field that our walker needs, as a later one's may.
+    pub fn with_changed_tables(&self, folder: &Path) -> Self {
+        let home = folder.join("jdk");
+        run(Command::new("cp").arg("-rs").arg(self.home.join(".")).arg(&home));
+        // Each finds the rest by its own path.
+        for file in ["bin/java", "lib/server/libjvm.so"] {
+            fs::remove_file(home.join(file)).expect("the link was made");
+            fs::copy(self.home.join(file), home.join(file)).expect("a JDK has this file");
+        }
+        let rename = r"s/\x00_scopes_pcs_offset\x00/\x00_scopes_pcs_unseen\x00/";
+        run(Command::new("sed").args(["-i", rename]).arg(home.join("lib/server/libjvm.so")));
+        Self { home, version: self.version }
     }
 
     /// The path of `java`, `javac`, `jfr` and so on.

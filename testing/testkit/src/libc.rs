@@ -1,6 +1,6 @@
 //! C libraries other than the machine's own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::tool;
@@ -20,10 +20,24 @@ impl Libc {
         tool(&format!("glibc2.{minor}/x86_64-conda-linux-gnu/sysroot"))
     }
 
+    /// Takes a command, and runs it in a root folder that has only that glibc, the tools, and the
+    /// `shared` folders in their usual places.
+    pub fn in_glibc_root(minor: u32, shared: &[&Path]) -> Command {
+        let mut bwrap = Command::new("bwrap");
+        bwrap.args(["--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+        bwrap.arg("--ro-bind").arg(Self::glibc_root(minor).join("lib64")).arg("/lib64");
+        for folder in [tool("").as_path()].iter().chain(shared) {
+            bwrap.arg("--bind").args([folder, folder]);
+        }
+        bwrap.args(["--chdir", "/"]);
+        bwrap
+    }
+
     /// Its programs run on this machine, with that library.
     pub fn compiler(self) -> Command {
         let mut gcc = Command::new(if self == Self::Musl { "musl-gcc" } else { "gcc" });
-        gcc.args(["-O2", "-g", "-fomit-frame-pointer", "-pthread"]);
+        // Alpine's compiler asks for the header by itself, but Debian's wrapper for musl does not.
+        gcc.args(["-O2", "-g", "-fomit-frame-pointer", "-pthread", "-Wl,--eh-frame-hdr"]);
         if let Self::Glibc(minor) = self {
             let root = Self::glibc_root(minor).display().to_string();
             gcc.args([
@@ -33,6 +47,8 @@ impl Libc {
                 format!("-L{root}/usr/lib64"),
                 format!("-Wl,--dynamic-linker={root}/lib64/ld-linux-x86-64.so.2"),
                 format!("-Wl,--disable-new-dtags,-rpath,{root}/lib64"),
+                // A `libgcc_s` for `pthread_exit` that asks for no newer glibc.
+                format!("-Wl,-rpath,{}", tool("jdk21/lib").display()),
             ]);
         }
         gcc

@@ -104,7 +104,7 @@ unsafe fn choose(jvm: &Jvm, env: *mut JNIEnv, way: Option<Way>) {
                 threads.forget(env);
             }
         }
-        if is_polled && !is_unguarded.load(SeqCst) {
+        if (is_polled || is_asgct && jvm.hotspot.is_err()) && !is_unguarded.load(SeqCst) {
             threads.find_running(jvmti, env);
         }
         for class in is_asgct.then(|| jvmti.loaded_classes()).flatten().unwrap_or_default() {
@@ -131,6 +131,7 @@ fn answer_requests(env: *mut JNIEnv) {
 /// # Safety
 /// `env` must be the calling thread's, in a VM that is up.
 pub unsafe fn steer(jvm: &'static Jvm, env: *mut JNIEnv, is_recording: bool) {
+    jvm.hotspot.iter().for_each(HotSpot::validate);
     let (way, warning) = jvm.choose();
     // SAFETY: the caller's promise.
     unsafe { choose(jvm, env, is_recording.then_some(way)) };
@@ -142,9 +143,6 @@ pub unsafe fn steer(jvm: &'static Jvm, env: *mut JNIEnv, is_recording: bool) {
     // Only a sample that interrupts running code can be misplaced.
     if jvm.has_coarse_code {
         warn(&["cpu"], COARSE_LINES.into());
-    }
-    if let Some(Err(cause)) = hotspot().map(HotSpot::validate) {
-        warn(&[], format!("Java stacks may be broken, as {cause}; try --walker asgct"));
     }
     if WISHES.expects_probes.load(SeqCst) {
         // SAFETY: the caller's promise. The helper thread either runs, or is not the caller.
@@ -188,8 +186,7 @@ unsafe extern "C" fn on_init(jvmti: Env, env: *mut JNIEnv, thread: jobject) {
         on_thread_start(jvmti, env, thread);
         match &jvm.hotspot {
             Ok(hotspot) => {
-                // What is wrong is said for each recording.
-                let _ = hotspot.validate();
+                hotspot.validate();
                 hotspot.threads.remember_current();
             }
             Err(_) => notice_openj9(jvm, jvmti),
@@ -211,10 +208,10 @@ unsafe extern "C" fn on_death(_: Env, env: *mut JNIEnv) {
     }
 }
 
-unsafe extern "C" fn on_thread_start(_: Env, env: *mut JNIEnv, thread: jobject) {
+unsafe extern "C" fn on_thread_start(jvmti: Env, env: *mut JNIEnv, thread: jobject) {
     if let Some(jvm) = JVM.get().filter(|jvm| jvm.tracks_threads.load(SeqCst)) {
         // SAFETY: the VM passes the calling thread and its environment.
-        shield(|| unsafe { jvm.portable.threads.note_current(env, thread) });
+        shield(|| unsafe { jvm.portable.threads.note_current(jvmti, env, thread) });
     }
 }
 

@@ -80,7 +80,11 @@ impl Resolver for JavaResolver {
     fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription) {
         match &self.jvm.hotspot {
             Ok(hotspot) => hotspot.threads.describe(sample, thread),
-            Err(_) => thread.role = names::role_of(&thread.name),
+            Err(_) => {
+                let name = self.jvm.portable.threads.name(sample.vm_thread as usize, sample.tid);
+                thread.name = name.unwrap_or(std::mem::take(&mut thread.name));
+                thread.role = names::role_of(&thread.name);
+            }
         }
     }
 }

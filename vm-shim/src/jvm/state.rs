@@ -126,8 +126,7 @@ impl Jvm {
             tables.as_ref().and_then(|tables| Some((tables.release()?, tables.version()?)));
         let (way, openj9, vm, jvmti, tracks_threads, helper, warnings) = Default::default();
         Self {
-            hotspot: hotspot
-                .and_then(|tables| HotSpot::new(tables, plan.walker == WalkerChoice::Vm)),
+            hotspot: hotspot.and_then(HotSpot::new),
             portable: Portable::new(library),
             description: release
                 .map(|(release, version)| format!("JDK {release} (HotSpot {version})")),
@@ -148,7 +147,7 @@ impl Jvm {
     /// With a warning, if it is not the best or not what was asked for.
     pub fn choose(&self) -> (Way, Option<String>) {
         let offer = Offer {
-            refusal: self.hotspot.as_ref().err().map(String::as_str),
+            refusal: self.hotspot.as_ref().map_or_else(|cause| Some(&**cause), |it| it.refusal()),
             has_asgct: self.portable.asgct.is_found(),
             openj9: self.openj9.get().map(|openj9| openj9.0),
         };
@@ -176,7 +175,15 @@ impl Jvm {
 
     /// The `vm_thread` of a sample that is not our own walker's.
     pub fn current_thread(&self) -> u64 {
-        self.hotspot.as_ref().map_or(0, |hotspot| hotspot.threads.current())
+        match &self.hotspot {
+            Ok(hotspot) => hotspot.threads.current(),
+            Err(_) => self.portable.threads.current_id() as u64,
+        }
+    }
+
+    /// Also one whose tables we cannot follow.
+    pub fn is_hotspot(&self) -> bool {
+        self.description.is_some()
     }
 
     pub fn describe(&self) -> &str {

@@ -54,3 +54,41 @@ pub fn here() -> (usize, usize, usize) {
     }
     (pc, sp, fp)
 }
+
+/// glibc's symbol version of today's `posix_spawn`.
+pub(crate) const SPAWN_VERSION: &core::ffi::CStr = c"GLIBC_2.15";
+
+/// Goes on in a new thread, on the same stack and thread-local storage, and ends the old one, which
+/// touches neither again. Returns 0, or a negative `errno` on the old thread.
+///
+/// # Safety
+/// Every signal must be blocked. The kernel writes the new id to `tid`, and clears `cleared` when
+/// the new thread ends, if the flags say so.
+pub(crate) unsafe fn clone_in_place(flags: usize, tid: usize, cleared: usize) -> isize {
+    let result;
+    // SAFETY: the caller's promise. The old thread uses only registers until it ends.
+    unsafe {
+        core::arch::asm!(
+            "syscall",
+            "test rax, rax",
+            "jle 2f",
+            "xor edi, edi",
+            "mov eax, {set_tid_address}",
+            "syscall",
+            "mov eax, {exit}",
+            "syscall",
+            "2:",
+            set_tid_address = const libc::SYS_set_tid_address,
+            exit = const libc::SYS_exit,
+            inlateout("rax") libc::SYS_clone as isize => result,
+            inout("rdi") flags => _,
+            in("rsi") 0,
+            in("rdx") tid,
+            in("r10") cleared,
+            in("r8") 0,
+            out("rcx") _,
+            out("r11") _,
+        );
+    }
+    result
+}

@@ -69,6 +69,25 @@ pub fn callee(return_address: usize) -> Option<usize> {
     }
 }
 
+/// `mov rax, 15; syscall`, which in musl has no `.eh_frame` to say what it is.
+pub fn is_signal_return(address: usize) -> bool {
+    const START: u64 = u64::from_le_bytes([0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f]);
+    read(address) == Some(START) && read(address + 8) == Some(5u8)
+}
+
+/// The function that is called one instruction after a call through a pointer has returned.
+pub fn receiver_of_result(return_address: usize) -> Option<usize> {
+    const THROUGH_POINTER: (u8, u8) = (0xff, 2);
+    // Without a displacement or with one of a byte.
+    let has_operand_at = |back| {
+        let [opcode, operand] = read::<u16>(return_address.wrapping_sub(back))?.to_le_bytes();
+        Some((opcode, operand >> 3 & 7) == THROUGH_POINTER)
+    };
+    (has_operand_at(2)? || has_operand_at(3)?).then_some(())?;
+    let (effect, end) = decode(decode(return_address)?.1)?;
+    (effect == Effect::Call).then(|| call_target(end))?
+}
+
 /// What a signal's registers say of the instruction that was running.
 ///
 /// The CPU takes an interrupt only once that instruction has finished, so the pc is one past it.

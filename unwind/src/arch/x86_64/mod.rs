@@ -7,7 +7,7 @@ mod lookahead;
 mod paths;
 mod prologue;
 
-pub use control::{Control, Skid, callee};
+pub use control::{Control, Skid, callee, is_signal_return, receiver_of_result};
 pub use copies::{AtCall, Home, trace_variable};
 pub use decode::{call_target, decoder_address, follows_call};
 pub use inference::sp_at_call;

@@ -1,13 +1,5 @@
-//! Reads the layout from the VM's tables, whose names differ between releases.
-//!
-//! | From | Change |
-//! |---|---|
-//! | 9 | Several code heaps; blobs hold pointers, not offsets; interpreter frames gain a slot |
-//! | 17 | The thread object is behind a handle; the source file's index is in the constant pool |
-//! | 20 | Compressed numbers avoid the byte 0 |
-//! | 21 | Fields are a compressed stream; virtual threads |
-//! | 23 | Blobs hold offsets again; scopes move out of the nmethod |
-//! | 25 | Metadata moves out of the nmethod; compact object headers |
+//! Reads the layout from the VM's tables. Where a field has moved or changed its form, the tables
+//! themselves say which it is. `views/release.rs` has the differences that they do not show.
 
 use stacktick_sys::with_std::*;
 
@@ -16,17 +8,18 @@ use super::views::cpu;
 use super::views::layout::{
     BlobLayout, ClassLayout, CodeLayout, HeapLayout, Layout, MethodLayout, Place, ThreadLayout,
 };
+use super::views::release::{Change, Release};
 
 impl Layout {
     pub fn read(tables: &Tables) -> Result<Self, String> {
-        let release = tables.release().ok_or("its version cannot be read")?;
+        let release = Release(tables.release().ok_or("its version cannot be read")?);
         check_fixed_offsets(tables)?;
         Ok(Self {
             release,
             boundaries: 0.into(),
             thread_key: Default::default(),
             learned: Default::default(),
-            bytecode_slot: cpu::bytecode_slot(release > 8),
+            bytecode_slot: cpu::bytecode_slot(release.has(Change::Modules)),
             thread: thread(tables)?,
             blob: blob(tables)?,
             code: code(tables)?,
@@ -81,6 +74,24 @@ fn blob(tables: &Tables) -> Result<BlobLayout, String> {
     let scope_data =
         immutable(scopes).or_else(|_| either("CompiledMethod::_scopes_data_begin", scopes))?;
     let mutable = |name| outside("CodeBlob::_mutable_data", name);
+    let inside = "nmethod::_metadata_offset";
+    let metadata = if let Ok(end) = mutable("CodeBlob::_mutable_data_size") {
+        [mutable("CodeBlob::_relocation_size")?, end]
+    } else if tables.has_type(inside, "int")? {
+        [offset(inside)?, scope_data]
+    } else {
+        let start = Place::Beyond(tables.field("CodeBlob::_data_offset")?, tables.field(inside)?);
+        [start, offset("CodeBlob::_size")?]
+    };
+    let deopt_handler = either(
+        "CompiledMethod::_deopt_handler_begin",
+        "nmethod::_deopt_handler_entry_offset or nmethod::_deopt_handler_offset \
+         or nmethod::_deoptimize_offset",
+    )?;
+    let method_handle_deopt_handler = either(
+        "CompiledMethod::_deopt_mh_handler_begin",
+        "nmethod::_deopt_mh_handler_offset or nmethod::_deoptimize_mh_offset",
+    );
     Ok(BlobLayout {
         header_size: tables.size("HeapBlock")?,
         is_used: tables.field("HeapBlock::Header::_used")?,
@@ -89,33 +100,19 @@ fn blob(tables: &Tables) -> Result<BlobLayout, String> {
         size: tables.field("CodeBlob::_size")?,
         frame_size: tables.field("CodeBlob::_frame_size")?,
         frame_complete: tables.field("CodeBlob::_frame_complete_offset")?,
-        has_short_frame_complete: tables.field("CodeBlob::_kind").is_ok(),
+        has_short_frame_complete: tables.has_type("CodeBlob::_frame_complete_offset", "int16_t")?,
         method: tables.field("nmethod::_method or CompiledMethod::_method")?,
         level: tables.field("nmethod::_comp_level")?,
         original_pc: tables.field("nmethod::_orig_pc_offset")?,
         code: either("CodeBlob::_code_begin", "CodeBlob::_code_offset")?,
         stubs: offset("nmethod::_stub_offset")?,
-        deopt_handlers: [
-            either(
-                "CompiledMethod::_deopt_handler_begin",
-                "nmethod::_deopt_handler_offset or nmethod::_deoptimize_offset",
-            )?,
-            either(
-                "CompiledMethod::_deopt_mh_handler_begin",
-                "nmethod::_deopt_mh_handler_offset or nmethod::_deoptimize_mh_offset",
-            )?,
-        ],
+        deopt_handlers: [deopt_handler, method_handle_deopt_handler.unwrap_or(deopt_handler)],
         pcs: [
             immutable(pcs).or_else(|_| offset(pcs))?,
             immutable(scopes).or_else(|_| offset("nmethod::_dependencies_offset"))?,
         ],
         scopes: scope_data,
-        metadata: match tables.field("nmethod::_immutable_data") {
-            Ok(_) => {
-                [mutable("CodeBlob::_relocation_size")?, mutable("CodeBlob::_mutable_data_size")?]
-            }
-            Err(_) => [offset("nmethod::_metadata_offset")?, scope_data],
-        },
+        metadata,
     })
 }
 
@@ -155,6 +152,7 @@ fn class(tables: &Tables) -> Result<ClassLayout, String> {
         pool_length: tables.field("ConstantPool::_length")?,
         pool_entries: tables.size("ConstantPool")?,
         pool_tags: tables.field("ConstantPool::_tags")?,
+        methods: tables.field("InstanceKlass::_methods")?,
         // Where the tables leave these two out, each is the first field of its class.
         annotations: tables.field("InstanceKlass::_annotations").or(tables.size("Klass"))?,
         class_annotations: tables.field("Annotations::_class_annotations").unwrap_or(0),

@@ -7,6 +7,7 @@ mod resolve;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod validation;
 mod views;
 mod walk;
 
@@ -20,49 +21,48 @@ use stacktick_unwind::Cursor;
 
 pub use self::resolve::{HotSpotResolver, Routines, Threads};
 pub use self::tables::Tables;
+use self::validation::Verdict;
 use self::views::code::CodeCache;
 use self::views::cpu;
 use self::views::frames::JavaFrame;
 use self::views::layout::Layout;
 use self::views::thread::Thread;
 
-/// The releases whose frames and debug information we have been tested on.
-const KNOWN_RELEASES: [u32; 5] = [8, 11, 17, 21, 25];
-
 /// It lasts as long as the process.
 #[repr(C)]
 pub struct HotSpot {
     code: OnceLock<CodeCache>,
     layout: &'static Layout,
+    refusal: OnceLock<Option<&'static str>>,
     pub routines: Routines,
     pub threads: Threads,
 }
 
 impl HotSpot {
     /// An error says what is not as expected.
-    pub fn new(tables: &Tables, tries_unknown: bool) -> Result<Self, String> {
-        let layout = Layout::read(tables)?;
-        if !tries_unknown && !KNOWN_RELEASES.contains(&layout.release) {
-            return Err(format!("JDK {} is not one of {KNOWN_RELEASES:?}", layout.release));
-        }
-        let layout = Box::leak(Box::new(layout));
-        let (routines, threads) = (Routines::default(), Threads::new(layout));
-        Ok(Self { layout, code: OnceLock::new(), routines, threads })
+    pub fn new(tables: &Tables) -> Result<Self, String> {
+        let layout = Box::leak(Box::new(Layout::read(tables)?));
+        let (code, refusal, routines) = Default::default();
+        Ok(Self { layout, code, refusal, routines, threads: Threads::new(layout) })
     }
 
-    /// Once the VM is up: whether what the tables lead to is what it should be.
-    pub fn validate(&self) -> Result<(), String> {
+    /// On a Java thread, once the VM is up. The first clear verdict stands.
+    pub fn validate(&self) {
         let code = self.code.get_or_init(|| CodeCache::read(self.layout).unwrap_or_default());
-        let stub = code.blob_at(self.layout, code.call_stub_return);
-        if !stub.is_some_and(|stub| stub.name_starts_with(b"StubRoutines")) {
-            return Err("its code cache is not laid out as its tables say".into());
-        }
         if self.layout.uses_z() {
             let field = cpu::polling_word_field(code.interpreter.clone());
             self.layout.learned.polling_word.store(field.unwrap_or(0), Relaxed);
         }
-        let thread = Thread::find(self.layout).ok_or("its threads cannot be found")?;
-        thread.object().map(drop).ok_or_else(|| "its heap is not laid out as its tables say".into())
+        let _ = match validation::examine(self.layout, code) {
+            Verdict::Sound => self.refusal.set(None),
+            Verdict::Unsound(cause) => self.refusal.set(Some(cause)),
+            Verdict::Undecided => Ok(()),
+        };
+    }
+
+    /// What [`Self::validate`] has found wrong.
+    pub fn refusal(&self) -> Option<&'static str> {
+        *self.refusal.get()?
     }
 
     /// Runs in the handler. It walks the calling thread, unless another is given.

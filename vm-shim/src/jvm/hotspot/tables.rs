@@ -18,8 +18,8 @@ impl Name {
 }
 
 pub struct Tables {
-    /// An offset, or the address of a static field.
-    fields: FxHashMap<(Name, Name), usize>,
+    /// An offset, or the address of a static field, and the type if the tables give it.
+    fields: FxHashMap<(Name, Name), (usize, Option<Name>)>,
     sizes: FxHashMap<Name, usize>,
 }
 
@@ -42,9 +42,10 @@ impl Tables {
         let [name, is_static, offset, address] =
             ["FieldName", "IsStatic", "Offset", "Address"].map(|name| column("Struct", name));
         let (name, is_static, offset, address) = (name?, is_static?, offset?, address?);
+        let type_name = column("Struct", "TypeString")?;
         let fields = rows("Struct")?.filter_map(|(row, holder)| {
             let place = if read::<i32>(row + is_static)? == 0 { offset } else { address };
-            Some(((holder, text(row + name)?), read(row + place)?))
+            Some(((holder, text(row + name)?), (read(row + place)?, text(row + type_name))))
         });
         let size = column("Type", "Size")?;
         let sizes = rows("Type")?.filter_map(|(row, name)| Some((name, read(row + size)?)));
@@ -53,6 +54,14 @@ impl Tables {
 
     /// Takes `Type::field`, or several of them joined by ` or ` for a field that has moved.
     pub fn field(&self, names: &'static str) -> Result<usize, String> {
+        Ok(self.entry(names)?.0)
+    }
+
+    pub fn has_type(&self, names: &'static str, type_name: &str) -> Result<bool, String> {
+        Ok(self.entry(names)?.1 == Some(Name::of(type_name.bytes())))
+    }
+
+    fn entry(&self, names: &'static str) -> Result<(usize, Option<Name>), String> {
         let find = |name: &'static str| {
             let (holder, field) = name.rsplit_once("::")?;
             self.fields.get(&(Name::of(holder.bytes()), Name::of(field.bytes()))).copied()

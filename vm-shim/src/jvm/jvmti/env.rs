@@ -201,6 +201,22 @@ impl Env {
         Some(())
     }
 
+    /// # Safety
+    /// `thread` must be null for the calling one, or valid in it, and `env` must be its own.
+    pub unsafe fn thread_name(self, env: *mut JNIEnv, thread: jobject) -> Option<String> {
+        // `jvmtiThreadInfo`: the name, two numbers, the group and the class loader.
+        let mut info = [ptr::null_mut(); 4];
+        // SAFETY: the caller's promise. The name is the VM's C string, and the last two are local
+        // references or null.
+        unsafe {
+            call!(self, 9, thread => jobject, &mut info => *mut [*mut c_char; 4])?;
+            info[2..].iter().for_each(|it| ((**env).v1_2.DeleteLocalRef)(env, it.cast()));
+            let name = (!info[0].is_null()).then(|| CStr::from_ptr(info[0]).to_bytes().to_vec());
+            self.take(info[0], 0);
+            cesu8::from_java_cesu8(&name?).ok().map(String::from)
+        }
+    }
+
     /// The innermost frames, innermost first.
     ///
     /// # Safety

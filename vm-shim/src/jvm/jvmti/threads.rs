@@ -2,7 +2,7 @@
 //!
 //! Wherever an `env` is passed here, it must be the calling thread's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::{mem, ptr};
 
 use jni_sys::{JNI_OK, JNIEnv, jobject};
@@ -13,8 +13,22 @@ use stacktick_sys::with_std::*;
 use super::env::{Env, found};
 use crate::jvm::unforked::Unforked;
 
+/// So many ended threads keep their names, for the samples that are yet to be drained.
+const MOST_ENDED: usize = 1024;
+
+/// A thread's [`Threads::current_id`], and its tid or 0 if it started before we listened. Either
+/// alone is soon used again.
+type Identity = (usize, u32);
+
+#[derive(Default)]
+struct Names {
+    of: BTreeMap<Identity, String>,
+    ended: VecDeque<Identity>,
+}
+
 #[derive(Default)]
 pub struct Threads {
+    names: Unforked<Names>,
     /// Global references, by [`Self::current_id`].
     by_id: Unforked<BTreeMap<usize, usize>>,
     /// Under it a thread keeps its JNI environment.
@@ -50,13 +64,31 @@ impl Threads {
 
     /// # Safety
     /// `thread` must be the calling one, or null as it ends.
-    pub unsafe fn note_current(&self, env: *mut JNIEnv, thread: jobject) {
+    pub unsafe fn note_current(&self, jvmti: Env, env: *mut JNIEnv, thread: jobject) {
         // SAFETY: the caller's promise. The key is ours, and has no destructor.
         unsafe {
             self.env_key.create(None);
             self.env_key.set(if thread.is_null() { 0 } else { env as usize });
             self.set(env, self.current_id(), thread);
+            let name = jvmti.thread_name(env, thread);
+            self.note_name((self.current_id(), thread::id()), name, thread.is_null());
         }
+    }
+
+    fn note_name(&self, identity: Identity, name: Option<String>, has_ended: bool) {
+        let Some((mut names, name)) = self.names.lock().zip(name) else { return };
+        names.of.remove(&(identity.0, 0));
+        names.of.insert(identity, name);
+        names.ended.extend(has_ended.then_some(identity));
+        if names.ended.len() > MOST_ENDED {
+            names.ended.pop_front().and_then(|oldest| names.of.remove(&oldest));
+        }
+    }
+
+    /// As it was when the thread started or ended, or when the recording began.
+    pub fn name(&self, id: usize, tid: u32) -> Option<String> {
+        let names = self.names.lock()?;
+        names.of.get(&(id, 0)).or_else(|| names.of.get(&(id, tid))).cloned()
     }
 
     /// Takes in the threads that started before we listened. In HotSpot, of any release, a thread's
@@ -79,7 +111,10 @@ impl Threads {
                 self.forget(env);
             }
             for thread in jvmti.all_threads()? {
-                address(thread).inspect(|&id| self.set(env, id, thread));
+                if let Some(id) = address(thread) {
+                    self.set(env, id, thread);
+                    self.note_name((id, 0), jvmti.thread_name(env, thread), false);
+                }
                 (jni.DeleteLocalRef)(env, thread);
             }
         }

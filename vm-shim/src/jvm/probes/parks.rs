@@ -16,7 +16,7 @@ use stacktick_sys::with_std::*;
 use super::common::{PROBES, environment};
 use super::monitors;
 use crate::jvm::jvmti::{Capability, Env, found};
-use crate::jvm::state::{hotspot, shield};
+use crate::jvm::state::{living, shield};
 use stacktick_events::waits;
 
 pub const BOUND: jint = 67;
@@ -80,7 +80,7 @@ pub unsafe fn prepare(env: *mut JNIEnv) {
 /// As for [`prepare`].
 pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) -> Option<()> {
     // Another VM might not take its own function back.
-    hotspot()?;
+    living().filter(|jvm| jvm.is_hotspot())?;
     jvmti.obtain(Capability::BindEvents)?;
     let handles = handles()?;
     // SAFETY: the caller's promise, and the method takes a long and an int.

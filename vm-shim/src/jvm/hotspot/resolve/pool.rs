@@ -5,6 +5,7 @@ use stacktick_sys::with_std::*;
 use stacktick_unwind::arch::WORD;
 
 use crate::jvm::hotspot::views::method::{Class, Pool, Symbol};
+use crate::jvm::hotspot::views::release::Change;
 
 const LONGEST_ARRAY: usize = 1 << 20;
 const DEEPEST_ANNOTATION: u32 = 16;
@@ -58,7 +59,7 @@ impl Pool {
     /// JDK 8 has the class itself there, or until it is needed its name with the low bit set.
     fn class_name(self, index: u16) -> Option<Vec<u8>> {
         match self.entry(index)? {
-            _ if self.0.release > 8 => self.text(self.halves(index)?.1),
+            _ if self.0.release.has(Change::Modules) => self.text(self.halves(index)?.1),
             class if class & 1 == 0 => Class(self.0, class).name()?.to_vec(),
             name => Symbol(self.0, name - 1).to_vec(),
         }

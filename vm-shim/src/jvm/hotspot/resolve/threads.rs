@@ -13,6 +13,7 @@ use crate::jvm::hotspot::views::fields::{Field, THREAD};
 use crate::jvm::hotspot::views::frames::VmThread;
 use crate::jvm::hotspot::views::heap::Heap;
 use crate::jvm::hotspot::views::layout::Layout;
+use crate::jvm::hotspot::views::release::Change;
 use crate::jvm::hotspot::views::thread::Thread;
 use crate::jvm::hotspot::walk::virtual_names;
 use crate::jvm::names::role_of;
@@ -136,9 +137,9 @@ impl Threads {
         let heap = Heap::open(self.layout)?;
         let object = self.platform_thread(sample)?.object_in(&heap).ok()??;
         object.class()?.ancestor(THREAD)?;
-        let status = match self.layout.release {
-            ..19 => object.place_of(Field::ThreadStatus),
-            _ => heap.field(object, Field::ThreadHolder).ok()??.place_of(Field::HeldStatus),
+        let status = match self.layout.release.has(Change::ThreadHolder) {
+            false => object.place_of(Field::ThreadStatus),
+            true => heap.field(object, Field::ThreadHolder).ok()??.place_of(Field::HeldStatus),
         };
         read(status?).filter(|_| heap.is_undisturbed())
     }

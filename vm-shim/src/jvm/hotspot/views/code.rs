@@ -7,6 +7,7 @@ use stacktick_unwind::arch::WORD;
 
 use super::layout::Layout;
 use super::method::{Method, has_bytes};
+use super::release::Change;
 
 const MOST_HEAPS: usize = 4;
 const FREE_SEGMENT: u8 = 0xff;
@@ -42,7 +43,7 @@ impl CodeCache {
             ..Self::default()
         };
         let (count, pointers) = match follow(code.heaps)? {
-            _ if layout.release == 8 => (1, code.heaps),
+            _ if !layout.release.has(Change::Modules) => (1, code.heaps),
             array => (read::<u32>(array)? as usize, follow(array + code.array_data)?),
         };
         for (index, slot) in cache.heaps.get_mut(..count)?.iter_mut().enumerate() {

@@ -11,6 +11,7 @@ use stacktick_unwind::arch::WORD;
 use super::fields::{Field, STRING};
 use super::layout::Layout;
 use super::method::{Class, is_plausible};
+use super::release::Change;
 
 /// In the low bits of a header that holds the address of a copy.
 const FORWARDED: usize = 0b11;
@@ -178,10 +179,10 @@ impl Heap {
     /// A string's first characters, as UTF-16.
     pub fn string<'a>(&self, string: Object, buffer: &'a mut [u16]) -> Option<&'a [u16]> {
         string.class()?.is_named(STRING).then_some(())?;
-        let is_wide =
-            self.layout.release == 8 || read::<u8>(string.place_of(Field::StringCoder)?)? != 0;
+        let has_bytes = self.layout.release.has(Change::Modules);
+        let is_wide = !has_bytes || read::<u8>(string.place_of(Field::StringCoder)?)? != 0;
         let (start, length) = self.field(string, Field::StringValue).ok()??.small_elements()?;
-        let length = if is_wide && self.layout.release > 8 { length / 2 } else { length };
+        let length = if is_wide && has_bytes { length / 2 } else { length };
         let length = length.min(buffer.len());
         for (index, unit) in buffer.iter_mut().take(length).enumerate() {
             let mut bytes = [0; 2];
@@ -190,6 +191,16 @@ impl Heap {
             *unit = u16::from_le_bytes(bytes);
         }
         buffer.get(..length)
+    }
+}
+
+impl Layout {
+    pub fn moves_concurrently(&self) -> bool {
+        self.uses_z() || is_set(self.heap.uses_shenandoah)
+    }
+
+    fn compresses_classes(&self) -> bool {
+        self.release.has(Change::AlwaysCompressedClasses) || is_set(self.heap.compresses_classes)
     }
 }
 
@@ -205,7 +216,7 @@ impl Object {
         let narrow = if is_set(heap.has_compact_headers) {
             read::<usize>(self.address).filter(|mark| mark & FORWARDED != FORWARDED)?
                 >> COMPACT_CLASS_SHIFT
-        } else if is_set(heap.compresses_classes) {
+        } else if self.layout.compresses_classes() {
             read::<u32>(self.address + WORD)? as usize
         } else {
             return Some(Class(self.layout, follow(self.address + WORD)?));
@@ -219,12 +230,12 @@ impl Object {
         let heap = &self.layout.heap;
         let header = if is_set(heap.has_compact_headers) {
             8
-        } else if is_set(heap.compresses_classes) {
+        } else if self.layout.compresses_classes() {
             12
         } else {
             16
         };
-        let start = if self.layout.release >= 23 {
+        let start = if self.layout.release.has(Change::UnpaddedArrays) {
             header + 4
         } else {
             usize::next_multiple_of(header + 4, WORD)

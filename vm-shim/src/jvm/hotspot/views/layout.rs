@@ -6,6 +6,7 @@ use stacktick_sys::memory::{follow, read};
 use stacktick_sys::tls::Key;
 
 use super::gc::Pauses;
+use super::release::Release;
 
 /// How a blob says where one of its parts is.
 #[derive(Clone, Copy)]
@@ -15,6 +16,8 @@ pub enum Place {
     Offset(usize),
     /// An `int` from the pointer in the first field.
     Outside(usize, usize),
+    /// An `unsigned short` from the `Offset` in the first field.
+    Beyond(usize, usize),
 }
 
 impl Place {
@@ -25,6 +28,9 @@ impl Place {
             Self::Pointer(field) => follow(blob + field),
             Self::Offset(field) => from(blob, field),
             Self::Outside(base, field) => from(follow(blob + base)?, field),
+            Self::Beyond(base, field) => {
+                Some(from(blob, base)?.wrapping_add(read::<u16>(blob + field)?.into()))
+            }
         }
     }
 }
@@ -32,7 +38,7 @@ impl Place {
 /// What every walk reads comes first, to share cache lines.
 #[repr(C)]
 pub struct Layout {
-    pub release: u32,
+    pub release: Release,
     /// How many methods that run async work have been seen.
     pub boundaries: AtomicU32,
     /// Under it HotSpot keeps the current thread.
@@ -128,6 +134,7 @@ pub struct ClassLayout {
     pub pool_length: usize,
     pub pool_entries: usize,
     pub pool_tags: usize,
+    pub methods: usize,
     pub annotations: usize,
     pub class_annotations: usize,
     pub pool: usize,

@@ -6,6 +6,7 @@ use stacktick_sys::memory::{follow, read};
 use stacktick_unwind::arch::{ADDRESS_LIMIT, WORD};
 
 use super::layout::Layout;
+use super::release::Change;
 use super::stream::Stream;
 
 #[derive(Clone, Copy)]
@@ -58,8 +59,11 @@ impl Method {
 
     pub fn source_file(self) -> Option<Symbol> {
         let (pool, holder) = (self.pool()?, self.holder()?);
-        let (pool, owner) =
-            if self.0.release < 15 { (holder.pool()?, holder.1) } else { (pool, pool.1) };
+        let (pool, owner) = if self.0.release.has(Change::SourceFileInPool) {
+            (pool, pool.1)
+        } else {
+            (holder.pool()?, holder.1)
+        };
         pool.symbol(read(owner + self.0.class.source_file)?)
     }
 
@@ -80,7 +84,7 @@ impl Method {
             Some(flags) => read::<u16>(self.1 + flags).map(|flags| flags & IN_METHOD),
             None => self
                 .constant_flags()
-                .filter(|_| self.0.release >= 21)
+                .filter(|_| self.0.release.has(Change::VirtualThreads))
                 .map(|flags| flags & IN_CONSTANT_PART),
         };
         bit.is_some_and(|bit| bit != 0)
@@ -126,6 +130,12 @@ impl Class {
 
     pub fn pool(self) -> Option<Pool> {
         Some(Pool(self.0, metadata(self.1 + self.0.class.pool)?))
+    }
+
+    pub fn methods(self) -> Option<impl Iterator<Item = Method>> {
+        let array = metadata(self.1 + self.0.class.methods)?;
+        let slots = (array + WORD..).step_by(WORD).take(read::<u16>(array)?.into());
+        Some(slots.filter_map(move |slot| Some(Method(self.0, metadata(slot)?))))
     }
 
     /// In bytes. The low bits of the same word are flags.

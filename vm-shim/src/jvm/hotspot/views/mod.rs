@@ -11,6 +11,7 @@ pub mod gc;
 pub mod heap;
 pub mod layout;
 pub mod method;
+pub mod release;
 pub mod scopes;
 mod stream;
 pub mod thread;

@@ -3,6 +3,7 @@
 use stacktick_sys::memory::read;
 
 use super::layout::Layout;
+use super::release::Change;
 
 const FIRST_HIGH_BYTE: u8 = 192;
 const BITS_PER_HIGH_BYTE: u32 = 6;
@@ -16,7 +17,7 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(layout: &Layout, at: usize) -> Self {
-        Self { at, excluded: (layout.release >= 20).into() }
+        Self { at, excluded: layout.release.has(Change::NonZeroStreams).into() }
     }
 
     pub fn byte(&mut self) -> Option<u8> {

@@ -11,6 +11,7 @@ use super::fields::THREAD;
 use super::heap::{Heap, Moving, Object};
 use super::layout::Layout;
 use super::method::is_plausible;
+use super::release::Change;
 
 /// It may be a thread that runs no Java, in which case the fields of a Java thread are not its.
 #[derive(Clone, Copy)]
@@ -93,7 +94,11 @@ impl Thread {
 
     pub fn object_in(self, heap: &Heap) -> Result<Option<Object>, Moving> {
         let field = self.1 + self.0.thread.object;
-        let slot = if self.0.release < 16 { Some(field) } else { follow(field) };
+        let slot = if self.0.release.has(Change::ThreadBehindHandle) {
+            follow(field)
+        } else {
+            Some(field)
+        };
         slot.filter(|&slot| is_plausible(slot)).map_or(Ok(None), |slot| heap.root(slot))
     }
 

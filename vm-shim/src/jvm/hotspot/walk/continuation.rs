@@ -14,6 +14,7 @@ use crate::jvm::hotspot::views::cpu::{self, LOCALS_SLOT, SENDER_SP_SLOT};
 use crate::jvm::hotspot::views::fields::{CHUNK, Field, VIRTUAL_THREADS_TASK};
 use crate::jvm::hotspot::views::frames::{Position, VmThread};
 use crate::jvm::hotspot::views::heap::{Heap, Moving, Object};
+use crate::jvm::hotspot::views::release::Change;
 
 const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
 const VIRTUAL_THREADS_CONTINUATION: &str = "java/lang/VirtualThread$VThreadContinuation";
@@ -27,7 +28,8 @@ fn is_virtual_threads(continuation: Object) -> bool {
 
 impl Walk<'_, '_> {
     pub(super) fn is_continuation_stub(&self, blob: Blob) -> bool {
-        self.layout.release >= 21 && blob.name_starts_with(b"StubRoutines (continuation")
+        self.layout.release.has(Change::VirtualThreads)
+            && blob.name_starts_with(b"StubRoutines (continuation")
     }
 
     pub(super) fn is_return_barrier(&self, blob: Blob, pc: usize) -> bool {

@@ -10,6 +10,7 @@ use super::boundary;
 use crate::jvm::hotspot::views::code::{Blob, CodeCache};
 use crate::jvm::hotspot::views::frames::{JavaFrame, Part, Position};
 use crate::jvm::hotspot::views::layout::Layout;
+use crate::jvm::hotspot::views::release::Change;
 
 /// From the low end: the compile id (32 bits), the pc's offset (20), the frame's words (11), and
 /// whether its role is to run async work. Under the complement of an nmethod's address are its id,
@@ -164,7 +165,8 @@ fn remember(layout: &Layout, boundaries: u32, key: u64, word: u64) {
 }
 
 fn role(blob: Blob) -> Option<Role> {
-    let method = (blob.0.release >= 21 && blob.is_native_wrapper()).then(|| blob.method())??;
+    let method = (blob.0.release.has(Change::VirtualThreads) && blob.is_native_wrapper())
+        .then(|| blob.method())??;
     method.holder()?.is_named("jdk/internal/vm/Continuation").then_some(())?;
     let roles = [("enterSpecial", Role::EntersContinuation), ("doYield", Role::Yields)];
     roles
