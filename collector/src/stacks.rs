@@ -74,7 +74,11 @@ impl Stacks {
         let index = usize::from(record.header.slot) % REMEMBERED_THREADS;
         let mut last = std::mem::take(&mut self.last[index]);
         let (top, callers) = self.blame(record);
-        let outermost_first = callers.iter().rev().chain(&top);
+        let is_cut =
+            |vm: &mut Box<dyn Resolver>| vm.lacks_root(record.frames, record.header.tid, writer);
+        let root =
+            self.vm.as_mut().is_some_and(is_cut).then(|| stacktick_sampler::Marker::BROKEN.into());
+        let outermost_first = root.iter().chain(callers.iter().rev()).chain(&top);
         let shared = last
             .iter()
             .zip(outermost_first.clone())

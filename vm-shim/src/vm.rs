@@ -46,6 +46,11 @@ pub trait Resolver: Send {
         (String::from_utf8_lossy(spelling).into_owned(), callers)
     }
 
+    /// Whether a stack that has no marker is known to end before its root.
+    fn lacks_root(&mut self, _frames: &[RawFrame], _tid: u32, _: &mut StreamWriter) -> bool {
+        false
+    }
+
     /// Moves the innermost frame of a timer's sample to the instruction that was running.
     fn blame(&mut self, top: RawFrame, _skid: Skid) -> RawFrame {
         top

@@ -8,7 +8,7 @@ const LAMBDA: &str = "$$Lambda";
 
 pub struct MethodName {
     pub class: String,
-    name: String,
+    pub name: String,
     signature: String,
     file: String,
 }

@@ -72,6 +72,10 @@ impl Resolver for JavaResolver {
         (names::class_name(signature), &callers[callers.iter().position(is_java).unwrap_or(0)..])
     }
 
+    fn lacks_root(&mut self, frames: &[RawFrame], tid: u32, writer: &mut StreamWriter) -> bool {
+        self.portable.lacks_root(frames, tid, writer)
+    }
+
     fn blame(&mut self, top: RawFrame, skid: Skid) -> RawFrame {
         let own = self.own.as_mut().filter(|_| !jvmti::KINDS.contains(&top.kind()));
         own.map_or(top, |own| own.blame(top, skid))

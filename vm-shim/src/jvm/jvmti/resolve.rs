@@ -3,13 +3,13 @@
 use std::sync::OnceLock;
 
 use jni_sys::jmethodID;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stacktick_profile::recording::{FunctionName, StreamWriter};
 use stacktick_profile::{Frame, FrameKind, Function, Id, Location, Marker};
 use stacktick_sampler::{MAX_FRAMES, RawFrame};
 use stacktick_sys::with_std::*;
 
-use super::env::{Env, LineEntry};
+use super::env::{Env, KINDS, LineEntry};
 use super::polled::{self, Trace};
 use super::portable::Portable;
 use crate::jvm::helper::Helper;
@@ -22,6 +22,8 @@ struct Known {
     function: Id<Function>,
     lines: Vec<LineEntry>,
     is_hidden: bool,
+    /// It is called as those are that start a thread.
+    is_entry: bool,
 }
 
 /// The way to the VM's answers. There is no environment until the VM has started.
@@ -59,6 +61,8 @@ pub struct PortableResolver {
     /// The VM never gives an id to another method.
     methods: FxHashMap<usize, Option<Known>>,
     locations: FxHashMap<RawFrame, Id<Location>>,
+    /// The methods that have been seen with a Java caller, each with the thread.
+    called: FxHashSet<(u32, usize)>,
 }
 
 fn marker(marker: Marker, writer: &mut StreamWriter) -> Frame {
@@ -72,14 +76,16 @@ impl PortableResolver {
         helper: &'static Helper,
         jvmti: &'static OnceLock<Env>,
     ) -> Self {
-        let (methods, locations) = Default::default();
-        Self { vm: Access { portable, helper, jvmti }, methods, locations }
+        let (methods, locations, called) = Default::default();
+        Self { vm: Access { portable, helper, jvmti }, methods, locations, called }
     }
 
     fn method(&mut self, id: usize, index: i32, writer: &mut StreamWriter) -> Frame {
         let known = self.methods.entry(id).or_insert_with(|| {
             let (name, lines) = self.vm.method(id)?;
-            Some(Known { function: name.write(writer), lines, is_hidden: name.is_plumbing() })
+            let is_entry = matches!(name.name.as_str(), "run" | "main");
+            let (function, is_hidden) = (name.write(writer), name.is_plumbing());
+            Some(Known { function, lines, is_hidden, is_entry })
         });
         let Some(known) = known else {
             // A method without an id was loaded before we could ask for one.
@@ -106,7 +112,23 @@ impl PortableResolver {
         root.into_iter().chain(frames).collect()
     }
 
+    /// AsyncGetCallTrace stops without an error at a frame that it distrusts. The sign is a stack
+    /// that starts with a method which, in the same thread, has had a caller.
+    pub fn lacks_root(&mut self, frames: &[RawFrame], tid: u32, writer: &mut StreamWriter) -> bool {
+        let is_java = |frame: &&RawFrame| frame.kind() == KINDS[0] && frame.subject() != 0;
+        let Some((root, rest)) = frames.split_last().filter(|parts| is_java(&parts.0)) else {
+            return false;
+        };
+        self.called.extend(rest.iter().filter(is_java).map(|frame| (tid, frame.subject())));
+        self.frame(*root, writer);
+        let known = self.methods.get(&root.subject()).and_then(Option::as_ref);
+        self.called.contains(&(tid, root.subject())) && known.is_some_and(|known| !known.is_entry)
+    }
+
     pub fn begin_drain(&mut self) {
+        if self.called.len() > MOST_REMEMBERED {
+            self.called = FxHashSet::default();
+        }
         if self.locations.len() > MOST_REMEMBERED {
             self.forget();
         }
