@@ -40,7 +40,8 @@ impl CollectorThread {
         })?;
         spawn::count_threads(-1);
         // While the thread changes its id, it would miss a signal that the C library sends to all.
-        while (handed.is_some() || spawn::may_change_id()) && shared.tid.load(SeqCst) == 0 {
+        let must_wait = handed.is_some() || spawn::may_change_id();
+        while must_wait && shared.tid.load(SeqCst) == 0 {
             std::thread::sleep(Duration::from_micros(20));
         }
         // SAFETY: its owner is now in a table of its own, or has forgotten it.

@@ -52,10 +52,10 @@ impl Thread {
 }
 
 /// Changes the count by which the C library tells that the last thread has ended, so that one of
-/// ours does not keep the process alive. Returns false if this library does not let us.
-pub fn count_threads(change: i32) -> bool {
+/// ours does not keep the process alive. See [`can_count_threads`].
+pub fn count_threads(change: i32) {
     let count = library::get().and_then(|library| library.thread_count);
-    count.map(|count| count.fetch_add(change as u32, SeqCst)).is_some()
+    count.inspect(|count| _ = count.fetch_add(change as u32, SeqCst));
 }
 
 pub fn can_count_threads() -> bool {

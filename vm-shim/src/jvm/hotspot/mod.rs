@@ -53,6 +53,9 @@ impl HotSpot {
             let field = cpu::polling_word_field(code.interpreter.clone());
             self.layout.learned.polling_word.store(field.unwrap_or(0), Relaxed);
         }
+        if self.refusal.get() == Some(&None) {
+            return;
+        }
         let _ = match validation::examine(self.layout, code) {
             Verdict::Sound => self.refusal.set(None),
             Verdict::Unsound(cause) => self.refusal.set(Some(cause)),
@@ -90,7 +93,7 @@ impl HotSpot {
 
     /// It changes with each GC, and is `None` during a pause.
     pub fn heap_epoch(&self) -> Option<u32> {
-        self.layout.collections().filter(|_| !self.layout.is_collecting())
+        self.layout.heap_epoch()
     }
 
     /// How many methods are known to start an awaiter chain.

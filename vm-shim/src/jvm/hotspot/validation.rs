@@ -22,13 +22,12 @@ pub fn examine(layout: &'static Layout, code: &CodeCache) -> Verdict {
     if !has_call_stub(layout, code) {
         return Verdict::Unsound("its code cache is not laid out as its tables say");
     }
-    let epoch = || layout.collections().filter(|_| !layout.is_collecting());
-    let before = epoch();
+    let before = layout.heap_epoch();
     match named_class(thread).map(has_known_methods) {
         Some(Some(true)) => Verdict::Sound,
         Some(_) => Verdict::Unsound("its methods are not laid out as its tables say"),
         // A concurrent GC moves objects between its pauses too.
-        None if before != epoch() || before.is_none() => Verdict::Undecided,
+        None if before != layout.heap_epoch() || before.is_none() => Verdict::Undecided,
         None if before != Some(0) && layout.moves_concurrently() => Verdict::Undecided,
         None => Verdict::Unsound("its heap is not laid out as its tables say"),
     }
@@ -37,7 +36,7 @@ pub fn examine(layout: &'static Layout, code: &CodeCache) -> Verdict {
 /// Every call from C to Java returns into that stub.
 fn has_call_stub(layout: &'static Layout, code: &CodeCache) -> bool {
     let stub = code.blob_at(layout, code.call_stub_return);
-    stub.is_some_and(|stub| stub.name_starts_with(b"StubRoutines") && !stub.is_nmethod())
+    stub.is_some_and(|stub| stub.name_starts_with(b"StubRoutines"))
         && code.blob_at(layout, code.interpreter.start).is_some()
 }
 

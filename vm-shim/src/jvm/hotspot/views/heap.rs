@@ -73,8 +73,21 @@ impl Layout {
         read(follow(self.heap.heap)? + self.heap.collections)
     }
 
+    /// It changes with each GC, and is `None` during a pause.
+    pub fn heap_epoch(&self) -> Option<u32> {
+        self.collections().filter(|_| !self.is_collecting())
+    }
+
     pub fn uses_z(&self) -> bool {
         is_set(self.heap.uses_z)
+    }
+
+    pub fn moves_concurrently(&self) -> bool {
+        self.uses_z() || is_set(self.heap.uses_shenandoah)
+    }
+
+    fn compresses_classes(&self) -> bool {
+        self.release.has(Change::AlwaysCompressedClasses) || is_set(self.heap.compresses_classes)
     }
 }
 
@@ -82,7 +95,7 @@ impl Heap {
     /// `None` during a pause.
     pub fn open(layout: &'static Layout) -> Option<Self> {
         let (heap, last_pause) = (&layout.heap, layout.learned.pauses.last_start());
-        let collections = layout.collections().filter(|_| !layout.is_collecting())?;
+        let collections = layout.heap_epoch()?;
         let stale = |place: Option<(usize, usize)>| read(follow(follow(place?.0)? + place?.1)?);
         let pointers = if is_set(heap.compresses_objects) {
             Pointers::Compressed { base: read(heap.object_base)?, shift: read(heap.object_shift)? }
@@ -191,16 +204,6 @@ impl Heap {
             *unit = u16::from_le_bytes(bytes);
         }
         buffer.get(..length)
-    }
-}
-
-impl Layout {
-    pub fn moves_concurrently(&self) -> bool {
-        self.uses_z() || is_set(self.heap.uses_shenandoah)
-    }
-
-    fn compresses_classes(&self) -> bool {
-        self.release.has(Change::AlwaysCompressedClasses) || is_set(self.heap.compresses_classes)
     }
 }
 
