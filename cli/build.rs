@@ -42,12 +42,14 @@ fn main() {
         .arg(&target)
         .current_dir(&workspace)
         .env("CARGO_BUILD_BUILD_DIR", &target);
+    let cross = env::var("TARGET").ok().filter(|triple| env::var("HOST").as_ref() != Ok(triple));
+    cargo.args(cross.iter().flat_map(|triple| ["--target", triple]));
     for name in NOT_INHERITED {
         cargo.env_remove(name);
     }
     assert!(cargo.status().expect("cargo runs").success(), "the agent did not build");
     let library = out.join("libstacktick.so");
-    std::fs::copy(target.join("agent/libstacktick_agent.so"), &library)
-        .expect("the agent was built");
+    let built = target.join(cross.unwrap_or_default()).join("agent/libstacktick_agent.so");
+    std::fs::copy(built, &library).expect("the agent was built");
     println!("cargo::rustc-env=STACKTICK_AGENT={}", library.display());
 }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::{Profile, recording};
 use stacktick_protocol::time::tick;
-use stacktick_protocol::{Options, VARIABLE};
+use stacktick_protocol::{Options, VARIABLE, program};
 use stacktick_symbolizer::Symbolizer;
 
 use crate::agent;
@@ -34,7 +34,7 @@ pub fn run(Args {}: Args) -> Result<ExitCode> {
         Err(error) => findings.push(("Agent", Err(error))),
         Ok(agent) => {
             findings.push(("Agent", Ok(Finding::Works(agent.display().to_string()))));
-            match trial(&agent, Command::new("/bin/sh").args(["-c", TRIAL])) {
+            match shell_trial(&agent) {
                 Err(error) => findings.push(("Sampling", Err(error))),
                 Ok(profile) => {
                     findings.push(("Sampling", sampling(&profile)));
@@ -76,6 +76,13 @@ fn system() -> Result<Finding> {
 fn version(text: &str) -> [u32; 2] {
     let mut numbers = text.split(|it: char| !it.is_ascii_digit()).map(str::parse);
     [(); 2].map(|()| numbers.next().and_then(Result::ok).unwrap_or(0))
+}
+
+fn shell_trial(agent: &Path) -> Result<Profile> {
+    if let Some(obstacle) = program::obstacle_in(c"/bin/sh") {
+        bail!("/bin/sh cannot serve for a trial, as {}", obstacle.cause());
+    }
+    trial(agent, Command::new("/bin/sh").args(["-c", TRIAL]))
 }
 
 fn trial(agent: &Path, command: &mut Command) -> Result<Profile> {

@@ -8,8 +8,15 @@ use stacktick_sys::{proc, signal, time};
 
 pub fn describe(parent_pid: u32) -> Process {
     let name = proc::executable().file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let command = proc::command_line();
-    Process { pid: std::process::id(), parent_pid, name, command, ..Process::default() }
+    let (command, architecture) = (proc::command_line(), std::env::consts::ARCH.into());
+    Process {
+        pid: std::process::id(),
+        parent_pid,
+        name,
+        command,
+        architecture,
+        ..Process::default()
+    }
 }
 
 /// Says that the process goes on without a collector. `cause` follows "as".

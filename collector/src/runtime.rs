@@ -18,6 +18,7 @@ use stacktick_sys::{errno, limits, thread};
 
 use crate::children::{Note, Notes};
 use crate::clock::StartUp;
+use crate::process::report_escape;
 use crate::remote::Service;
 use crate::shared::{Shared, State};
 use crate::thread::CollectorThread;
@@ -119,7 +120,13 @@ impl Runtime {
 
     fn leave_with_last_thread() {
         if let Some(runtime) = Self::current() {
-            errno::shield(|| (runtime.exit(), runtime.stop()));
+            errno::shield(|| {
+                runtime.exit();
+                runtime.stop();
+                let cause =
+                    "it ran exit handlers after its last thread had ended, which needs glibc 2.34";
+                runtime.shared.own_output().inspect(|output| report_escape(output, cause));
+            });
         }
     }
 

@@ -110,6 +110,8 @@ pub struct Process {
     pub command: Vec<String>,
     /// The VM and how its stacks were walked, or empty for a native program.
     pub runtime: String,
+    /// `x86_64` or `aarch64`, or empty if unknown.
+    pub architecture: String,
     /// CPU time that the kernel charged to the program while it was sampled.
     pub cpu_ns: u64,
     /// CPU time of the agent's own thread, which `cpu_ns` leaves out.

@@ -4,9 +4,9 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use stacktick_sys::arch::Sleep;
-use stacktick_sys::loader;
 use stacktick_sys::time::Timer;
 use stacktick_sys::tls::OtherThread;
+use stacktick_sys::{loader, memory};
 use stacktick_unwind::{Cursor, Step, blocked_context};
 
 use crate::handler::hints::Hints;
@@ -63,6 +63,7 @@ impl Blocked {
         has_not_run: impl FnOnce() -> bool,
         walk: impl FnOnce(Cursor, &mut Stack),
     ) -> Result<(), Unsampled> {
+        memory::order_reads();
         let claimed = lanes::claim().zip(Hints::of(self.thread.slot));
         let (mut lane, hints) = claimed.ok_or(Unsampled::Lost(Loss::FullRing))?;
         let (context, labels) =
@@ -74,6 +75,7 @@ impl Blocked {
             labels.as_ref(),
             walk,
         );
+        memory::order_reads();
         has_not_run().then(|| lane.keep()).ok_or(Unsampled::Woke)
     }
 

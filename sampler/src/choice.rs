@@ -4,9 +4,9 @@
 //! the timers move to the spare.
 
 use core::ffi::c_int;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
+use stacktick_sys::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use stacktick_sys::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 use stacktick_sys::futex::Lock;
 use stacktick_sys::signal::{self, Action, bit};
 
@@ -131,5 +131,22 @@ impl SharedAction {
         self.flags.store(action.flags, Relaxed);
         self.mask.store(action.mask, Relaxed);
         self.handler.store(action.handler, Release);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn a_new_handler_never_has_the_old_flags() {
+        check(3, || {
+            let shared = host_action(1).unwrap();
+            let (_, seen) =
+                race(|| shared.set(Action { handler: 7, flags: 4, mask: 2 }), || shared.get());
+            assert!(seen.handler == 0 || (seen.flags, seen.mask) == (4, 2));
+        });
     }
 }

@@ -1,10 +1,10 @@
 //! How a host's thread asks the collector for a round at once, and waits for it. It is safe in a
 //! signal handler, and no wait is without a limit.
 
-use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicU32};
 use core::time::Duration;
 
+use stacktick_sys::atomic::Ordering::SeqCst;
+use stacktick_sys::atomic::{AtomicBool, AtomicU32};
 use stacktick_sys::{futex, time};
 
 struct Doorbell {
@@ -72,4 +72,31 @@ pub fn open() {
 pub fn close() {
     BELL.is_open.store(false, SeqCst);
     Ticket(BELL.rung.load(SeqCst)).answer();
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn the_round_that_answers_a_ring_has_seen_what_came_before_it() {
+        use stacktick_sys::atomic::Ordering::Relaxed;
+        static SAMPLES: AtomicU32 = AtomicU32::new(0);
+        static DRAINED: AtomicU32 = AtomicU32::new(0);
+        check(3, || {
+            open();
+            let host = || {
+                SAMPLES.store(1, Relaxed);
+                assert!(!ring().wait(Duration::ZERO) || DRAINED.load(Relaxed) == 1);
+            };
+            let round = || {
+                let ticket = listen(Duration::ZERO);
+                DRAINED.store(SAMPLES.load(Relaxed), Relaxed);
+                ticket.answer();
+            };
+            race(host, move || [round(), round()]);
+        });
+    }
 }

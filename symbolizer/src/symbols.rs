@@ -99,7 +99,9 @@ pub fn sizeless<'a>(tables: &[Table<'a>], starts: &HashSet<u64>) -> HashMap<u64,
             && symbol.st_size(LE) == 0
             && !symbol.is_undefined(LE);
         let start = starts.get(&symbol.st_value(LE)).filter(|_| is_label)?;
-        Some((*start, table.name(index)?))
+        // AArch64 marks code and data with `$x` and `$d`.
+        let name = table.name(index).filter(|name| !matches!(name, [b'$', b'x' | b'd', ..]))?;
+        Some((*start, name))
     };
     let all = tables.iter().flat_map(|table| (0..table.symbols.len()).map(move |at| (table, at)));
     all.filter_map(|(table, index)| named(table, index)).collect()

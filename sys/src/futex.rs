@@ -1,11 +1,10 @@
 //! Waiting without the C library, whose locks the host may hook or replace.
 
-use core::cell::UnsafeCell;
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::time::Duration;
 
 use crate::arch::syscall;
+use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::atomic::{AtomicU32, UnsafeCell};
 use crate::time::timespec;
 
 /// Sleeps while `word` holds `expected`, and may wake early.
@@ -18,6 +17,10 @@ pub fn wake_all(word: &AtomicU32) {
 }
 
 fn futex(word: &AtomicU32, operation: i32, value: u32, limit: &libc::timespec) {
+    #[cfg(loom)]
+    if crate::atomic::let_others_run() {
+        return;
+    }
     let (operation, limit) = (operation | libc::FUTEX_PRIVATE_FLAG, core::ptr::from_ref(limit));
     let arguments = [word.as_ptr() as usize, operation as usize, value as usize, limit as usize];
     // SAFETY: both pointers are valid during the call.
@@ -80,5 +83,20 @@ impl<T> Lock<T> {
         // SAFETY: the caller's promise.
         unsafe { self.value.get().write(value) };
         self.state.store(FREE, Release);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use crate::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn a_lock_orders_its_holders() {
+        static LOCK: Lock<()> = Lock::new(());
+        check(3, || {
+            _ = race(|| LOCK.with(|()| ()), || (LOCK.try_with(|()| ()), LOCK.with(|()| ())))
+        });
     }
 }

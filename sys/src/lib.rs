@@ -10,6 +10,7 @@
 #![cfg_attr(not(test), deny(clippy::panic, clippy::unreachable))]
 
 pub mod arch;
+pub mod atomic;
 pub mod elf;
 pub mod errno;
 pub mod futex;

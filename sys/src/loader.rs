@@ -7,7 +7,7 @@ use core::ffi::c_int;
 use core::iter::successors;
 use core::ops::Range;
 
-use crate::arch::{PAGE, WORD};
+use crate::arch::{SMALLEST_PAGE, WORD};
 use crate::elf::{self, Image};
 use crate::library;
 use crate::memory::{follow, read};
@@ -79,7 +79,8 @@ impl LinkMap {
         let is_it = |&start: &usize| {
             Image { start, bias }.dynamic().is_some_and(|it| it.address == dynamic)
         };
-        let pages = (0..=dynamic / PAGE).rev().map(|page| page * PAGE).take(1 << 16);
+        let pages =
+            (0..=dynamic / SMALLEST_PAGE).rev().map(|page| page * SMALLEST_PAGE).take(1 << 16);
         let mut headers = pages.filter(|&page| read(page) == Some(elf::MAGIC));
         self.object_at(Some(bias).filter(is_it).or_else(|| headers.find(is_it))?)
     }
@@ -193,7 +194,7 @@ pub fn is_loaded(address: usize) -> bool {
     find(address).is_some()
 }
 
-fn auxiliary_value(key: libc::c_ulong) -> usize {
+pub(crate) fn auxiliary_value(key: libc::c_ulong) -> usize {
     // SAFETY: `getauxval` has no preconditions.
     unsafe { libc::getauxval(key) as usize }
 }

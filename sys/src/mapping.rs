@@ -2,7 +2,13 @@
 
 use core::ffi::{c_int, c_void};
 
-use crate::arch::{PAGE, syscall};
+use crate::arch::syscall;
+use crate::loader::auxiliary_value;
+
+/// An AArch64 kernel may have been built for 4, 16 or 64 KiB.
+pub fn page_size() -> usize {
+    auxiliary_value(libc::AT_PAGESZ)
+}
 
 /// Zeroed, and free of cost until it is touched. `MAP_STACK` keeps huge pages out.
 pub fn map(size: usize) -> Option<usize> {
@@ -13,13 +19,20 @@ pub fn map(size: usize) -> Option<usize> {
     (start != libc::MAP_FAILED).then_some(start as usize)
 }
 
-/// Gives the pages back. They read as zeros afterwards.
+/// Gives back the pages that lie wholly in the range. All of it reads as zeros afterwards.
 ///
 /// # Safety
 /// The range must come from [`map`], and nothing may depend on what it holds.
 pub unsafe fn clear(start: usize, size: usize) {
+    let (page, end) = (page_size(), start + size);
+    let first = start.next_multiple_of(page).min(end);
+    let last = (end / page * page).max(first);
     // SAFETY: the caller's promise.
-    unsafe { advise(start, size, libc::MADV_DONTNEED) };
+    unsafe {
+        advise(first, last - first, libc::MADV_DONTNEED);
+        (start as *mut u8).write_bytes(0, first - start);
+        (last as *mut u8).write_bytes(0, end - last);
+    }
 }
 
 /// Makes a page fault on any access. Returns whether that took a mapping of its own, of which a
@@ -32,8 +45,8 @@ pub unsafe fn make_guard(page: usize) -> bool {
     const MADV_GUARD_INSTALL: c_int = 102;
     // SAFETY: the caller's promise.
     unsafe {
-        !advise(page, PAGE, MADV_GUARD_INSTALL)
-            && libc::mprotect(page as *mut c_void, PAGE, libc::PROT_NONE) == 0
+        !advise(page, page_size(), MADV_GUARD_INSTALL)
+            && libc::mprotect(page as *mut c_void, page_size(), libc::PROT_NONE) == 0
     }
 }
 

@@ -3,7 +3,9 @@
 //! A fault raises SIGSEGV or SIGBUS as usual. The read returns `None` provided that the signal is
 //! not blocked and that its handler calls [`Context::recover`](crate::arch::Context::recover).
 
-use crate::arch::{PAGE, guarded};
+use core::sync::atomic::{Ordering, fence};
+
+use crate::arch::{SMALLEST_PAGE, guarded};
 #[cfg(feature = "replay")]
 pub use crate::replay::Redirected as Current;
 
@@ -29,13 +31,13 @@ pub use Live as Current;
 impl Memory for Live {
     #[inline]
     fn copy(&self, address: usize, into: &mut [u8]) -> Option<()> {
-        (into.is_empty() || address >= PAGE && guarded::copy(address, into)).then_some(())
+        (into.is_empty() || address >= SMALLEST_PAGE && guarded::copy(address, into)).then_some(())
     }
 
     #[inline(always)]
     fn load(&self, address: usize, size: usize) -> Option<u64> {
         match size {
-            _ if address < PAGE => None,
+            _ if address < SMALLEST_PAGE => None,
             1 => guarded::load_8(address),
             2 => guarded::load_16(address),
             4 => guarded::load_32(address),
@@ -75,6 +77,13 @@ pub fn follow(address: usize) -> Option<usize> {
 #[inline]
 pub fn copy(address: usize, into: &mut [u8]) -> Option<()> {
     Current.copy(address, into)
+}
+
+/// Keeps the reads before it from being made after those that follow it. A check that another
+/// thread has changed nothing meanwhile needs it, on either side of what it vouches for.
+#[inline(always)]
+pub fn order_reads() {
+    fence(Ordering::Acquire);
 }
 
 /// Atomic. Returns false if the word does not hold `old`, or cannot be written.

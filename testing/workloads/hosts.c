@@ -259,7 +259,12 @@ static void case_short_threads(void) {
     for (int i = 0; i < 1000; i++) join(start(short_thread, NULL));
 }
 
-enum { TINY_STACK = 16384 }; // the least that glibc allows
+// The least that glibc allows.
+#ifdef __aarch64__
+enum { TINY_STACK = 131072 };
+#else
+enum { TINY_STACK = 16384 };
+#endif
 
 // Leaves `option` (default 2048) bytes of the requested stack size unused.
 BURN(tiny_stack)

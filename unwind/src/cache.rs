@@ -1,7 +1,7 @@
 //! A lossy map from code addresses to a word, which any number of signal handlers may share.
 
-use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::Relaxed;
+use stacktick_sys::atomic::AtomicU64;
+use stacktick_sys::atomic::Ordering::Relaxed;
 
 const WAYS: usize = 4;
 const PAGE: usize = 4096;
@@ -105,17 +105,25 @@ mod tests {
         cache.insert(1000, 7);
         assert_eq!(cache.get(1000), Some(7));
     }
+}
 
-    /// Both words are relaxed and independent, so a reader may see any value with any seal. This
-    /// goes through every such state, which is all that a model checker would do.
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
     #[test]
-    fn no_mixture_of_racing_writes_gives_a_key_the_value_of_another() {
-        let writes = [(0, 0), (0x1000, 8), (0x1008, 0), (0x1010, 8), (0x1018, 16), (0x1000, 24)];
-        for (sealed, (_, value)) in writes.iter().flat_map(|a| writes.map(|b| (a, b))) {
-            let entry = Entry { seal: seal(sealed.0, sealed.1).into(), value: value.into() };
-            for (key, _) in &writes[1..] {
-                assert!(entry.value_for(*key).is_none_or(|found| writes.contains(&(*key, found))));
-            }
-        }
+    fn racing_writes_never_give_a_key_the_value_of_another() {
+        static CACHE: PcCache<1> = PcCache::new();
+        check(3, || {
+            let put_and_get = |own: u64, other| {
+                move || {
+                    CACHE.insert(own, own * 3);
+                    assert!(CACHE.get(other).is_none_or(|value| value == other * 3));
+                }
+            };
+            race(put_and_get(1, 2), put_and_get(2, 1));
+        });
     }
 }

@@ -5,9 +5,9 @@
 //! shapes of rule that code with frame pointers has. Any other address is searched for.
 
 use core::ptr;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicUsize};
 
+use stacktick_sys::atomic::Ordering::{Acquire, Relaxed, Release};
+use stacktick_sys::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicUsize};
 use stacktick_sys::mapping;
 
 use crate::eh_frame;
@@ -198,5 +198,24 @@ mod tests {
             }
         }
         assert!(digested > 50_000, "only {digested} addresses have a rule");
+    }
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn a_region_is_read_only_once_it_is_filled() {
+        assert!(modules::initialize());
+        let address = libc::qsort_r as *const () as usize;
+        let searched = Rule::find(address, false).unwrap().0;
+        check(2, move || {
+            let (_, found) = race(move || digest_rules_near(address), move || rule(address));
+            assert!(found.is_none_or(|rule| rule.0 == searched));
+            assert_eq!(rule(address).map(|rule| rule.0), Some(searched));
+        });
     }
 }

@@ -12,6 +12,7 @@
 pub mod arch;
 mod blocked;
 mod cache;
+pub mod code;
 mod cursor;
 mod digest;
 mod eh_frame;

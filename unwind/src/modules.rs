@@ -6,9 +6,9 @@
 use core::cell::UnsafeCell;
 use core::mem;
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
+use stacktick_sys::atomic::Ordering::{Acquire, Relaxed, Release};
+use stacktick_sys::atomic::{AtomicBool, AtomicUsize};
 use stacktick_sys::elf::Image;
 use stacktick_sys::loader::{self, LinkMap, Object};
 use stacktick_sys::memory::{c_bytes, c_string, copy, read};
@@ -240,5 +240,22 @@ impl Module {
     fn has_name_of(&self, object: &Object) -> bool {
         let is_own = |name| c_bytes(name).take(MAX_PATH).eq(self.path().iter().copied());
         object.link_map.name().is_some_and(is_own)
+    }
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn a_module_is_seen_whole_or_not_at_all() {
+        assert!(initialize());
+        let find = |address: usize| {
+            assert!(containing(address).unwrap().module.range().contains(&address))
+        };
+        let [own, other] = [initialize as *const () as usize, libc::qsort as *const () as usize];
+        check(2, move || _ = race(move || find(own), move || [other, own].map(find)));
     }
 }

@@ -2,7 +2,8 @@
 
 use stacktick_sys::{library, loader};
 
-use crate::arch::{self, Inference, Register, WORD};
+use crate::arch::{self, LINK, PUSHED_BY_CALL, Register, WORD};
+use crate::code::Inference;
 use crate::eh_frame::{self, Cfa, Row, Saved};
 use crate::modules::{self, Module, ModuleId};
 
@@ -20,15 +21,15 @@ pub enum Way {
     PlantedRoot,
     /// There are no unwind rules, and the code proves nothing.
     Uncovered,
-    /// The rest are for such code too, by what [`arch::infer`] made of it.
+    /// The rest are for such code too, by what [`crate::code::infer`] made of it.
     InferredFromSp,
     InferredFromFp,
     InferredEachTime,
     Preemption,
 }
 
-/// From the low end: the way (4 bits), a flag, the module (15), the two saved registers as words
-/// below the CFA or 0 if unchanged (8 each), and the offset (28).
+/// From the low end: the way (4 bits), a flag, the module (15), the frame pointer and the auxiliary
+/// register as words below the CFA or 0 if unchanged (14 each), and the offset in words (16).
 #[derive(Clone, Copy)]
 pub struct Rule(pub u64);
 
@@ -38,7 +39,8 @@ const MODULE_SHIFT: u32 = 5;
 const MODULE: u64 = 0x7fff << MODULE_SHIFT;
 /// About the size of the code that reads `.eh_frame`, in cache lines.
 const PARSER_LINES: usize = 32;
-const OFFSET_LIMIT: i32 = 1 << 28;
+const SLOT_LIMIT: u64 = 1 << 14;
+const OFFSET_LIMIT: u64 = 1 << 16;
 
 impl Rule {
     /// `address` lies in the instruction at which the frame stands.
@@ -49,6 +51,10 @@ impl Rule {
         let next = address + 1;
         let is_planted = is_caller && !arch::follows_call(next);
         let bits = match row_in(module, address) {
+            // Not every library and kernel has rules for it, and the function before it may.
+            _ if arch::is_signal_return(if is_caller { next } else { address }) => {
+                Way::SignalReturn as u64
+            }
             Some(found) if found.is_signal_frame => Way::SignalReturn as u64,
             _ if is_planted && row_in(module, next).is_some_and(|f| f.function_start == next) => {
                 Way::PlantedRoot as u64
@@ -59,7 +65,6 @@ impl Rule {
             None if is_caller && (loader::is_loader(module.bias) || is_in_entry_point(address)) => {
                 Way::Root as u64
             }
-            None if is_caller && arch::is_signal_return(next) => Way::SignalReturn as u64,
             None if is_caller && is_in_musl_start(module, next) => Way::Root as u64,
             None => Way::Uncovered as u64,
         };
@@ -109,20 +114,68 @@ impl Rule {
     }
 
     pub fn fp_below(self) -> usize {
-        usize::from((self.0 >> 20) as u8) * WORD
+        ((self.0 >> 20) % SLOT_LIMIT) as usize * WORD
     }
 
-    pub fn base_below(self) -> usize {
-        usize::from((self.0 >> 28) as u8) * WORD
+    pub fn auxiliary_below(self) -> usize {
+        ((self.0 >> 34) % SLOT_LIMIT) as usize * WORD
+    }
+
+    /// 0 if the return address is still in the link register.
+    #[inline(always)]
+    pub fn return_below(self) -> usize {
+        if LINK.is_some() { self.auxiliary_below() } else { WORD }
     }
 
     pub fn offset(self) -> usize {
-        (self.0 >> 36) as usize
+        (self.0 >> 48) as usize * WORD
     }
 }
 
-/// A rule of one of the few forms that code with frame pointers has. From the low end: the frame
-/// address (2 bits), whether the frame pointer is saved (1), and where the base register is (3).
+/// How a frame is left, in words: what [`Rule`] packs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit {
+    pub is_from_fp: bool,
+    pub offset: u64,
+    pub fp_below: u64,
+    pub auxiliary_below: u64,
+}
+
+impl Exit {
+    pub fn of(row: &Row) -> Option<Self> {
+        let words =
+            |bytes: i32| u64::try_from(bytes).ok().filter(|it| it % 8 == 0).map(|it| it / 8);
+        let words_below = |saved| match saved {
+            Saved::Unchanged | Saved::Undefined => Some(0),
+            Saved::At(at @ ..0) => words(at.checked_neg()?).filter(|&words| words < SLOT_LIMIT),
+            _ => None,
+        };
+        let Cfa::Register(from @ (Register::SP | Register::FP), offset) = row.cfa else {
+            return None;
+        };
+        let return_below =
+            words_below(row.return_address).filter(|_| row.return_address != Saved::Undefined)?;
+        let fits = (PUSHED_BY_CALL as u64 / 8..OFFSET_LIMIT).contains(&words(offset)?);
+        (fits && (LINK.is_some() || return_below == 1)).then_some(Self {
+            is_from_fp: from == Register::FP,
+            offset: words(offset)?,
+            fp_below: words_below(row.fp)?,
+            auxiliary_below: if LINK.is_some() {
+                return_below
+            } else {
+                words_below(row.auxiliary)?
+            },
+        })
+    }
+
+    #[inline(always)]
+    fn bits(self) -> u64 {
+        let way = if self.is_from_fp { Way::FromFp } else { Way::FromSp };
+        way as u64 | self.fp_below << 20 | self.auxiliary_below << 34 | self.offset << 48
+    }
+}
+
+/// A rule of one of the few forms that code with frame pointers has.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Shape(pub u16);
 
@@ -131,38 +184,19 @@ impl Shape {
     pub const OTHER: Self = Self(0);
 
     pub fn of(row: &Row) -> Self {
-        let Some(rule) = pack(row).map(Rule) else { return Self::OTHER };
-        let frame = match (rule.way(), rule.offset()) {
-            (Way::FromSp, 8) => 1,
-            (Way::FromSp, 16) => 2,
-            (Way::FromFp, 16) => 3,
-            _ => return Self::OTHER,
-        };
-        match (rule.fp_below() / WORD, rule.base_below() / WORD) {
-            (fp @ (0 | 2), base @ 0..8) => Self((frame | fp << 1 | base << 3) as u16),
-            _ => Self::OTHER,
-        }
+        Exit::of(row).and_then(arch::shapes::number).map_or(Self::OTHER, Self)
     }
 
     /// For a module that is never unloaded.
     #[inline(always)]
     pub fn rule(self, module: ModuleId) -> Option<Rule> {
-        let (shape, frame) = (u64::from(self.0), self.0 & 3);
-        let way = if frame == 3 { Way::FromFp } else { Way::FromSp };
-        let bits = bits(way, if frame == 1 { 8 } else { 16 }, shape >> 1 & 2, shape >> 3);
-        (frame != 0).then_some(Rule(bits | u64::from(module.0) << MODULE_SHIFT))
+        Some(Rule(arch::shapes::exit(self.0)?.bits() | u64::from(module.0) << MODULE_SHIFT))
     }
-}
-
-#[inline(always)]
-fn bits(way: Way, offset: u64, fp_words: u64, base_words: u64) -> u64 {
-    way as u64 | fp_words << 20 | base_words << 28 | offset << 36
 }
 
 /// An old C library's `_start` has no rules, and calls within its first few instructions.
 fn is_in_entry_point(address: usize) -> bool {
-    const START_SIZE: usize = 42;
-    address.wrapping_sub(loader::entry_point()) < START_SIZE
+    address.wrapping_sub(loader::entry_point()) < arch::START_SIZE
 }
 
 #[inline(never)]
@@ -179,19 +213,7 @@ pub fn row_in_debug_frame(module: &Module, address: usize) -> Option<eh_frame::F
 }
 
 pub fn pack(row: &Row) -> Option<u64> {
-    let (way, offset) = match row.cfa {
-        Cfa::Register(Register::SP, offset @ 1..OFFSET_LIMIT) => (Way::FromSp, offset),
-        Cfa::Register(Register::FP, offset @ 1..OFFSET_LIMIT) => (Way::FromFp, offset),
-        _ => return None,
-    };
-    let words_below = |saved| match saved {
-        Saved::Unchanged | Saved::Undefined => Some(0),
-        Saved::At(at @ ..0) if at % WORD as i32 == 0 => u8::try_from(at / -(WORD as i32)).ok(),
-        _ => None,
-    };
-    (words_below(row.return_address)? == 1).then_some(())?;
-    let (fp, base) = (words_below(row.fp)?, words_below(row.base)?);
-    Some(bits(way, offset as u64, fp.into(), base.into()))
+    Exit::of(row).map(Exit::bits)
 }
 
 /// musl has no `.eh_frame`, and its functions that call `main` or a thread's routine never return,

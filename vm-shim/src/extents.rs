@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use stacktick_sys::memory::read;
 use stacktick_sys::with_std::*;
-use stacktick_unwind::arch::Control;
+use stacktick_unwind::code::Control;
 
 /// Decoding starts at most twice this far back. It finds the instructions' bounds within a few.
 const REACH: usize = 64 << 10;

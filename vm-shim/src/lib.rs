@@ -11,6 +11,8 @@
 
 pub mod awaiters;
 pub mod custom;
+#[cfg_attr(target_arch = "aarch64", path = "dart/aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "dart/mod.rs")]
 mod dart;
 pub mod extents;
 pub mod jvm;

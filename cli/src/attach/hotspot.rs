@@ -64,8 +64,8 @@ fn check_answer(answer: &str) -> Result<()> {
         bail!("it forbids loading agents; give it -XX:+EnableDynamicAgentLoading, or {INSTEAD}");
     }
     bail!(
-        "it did not load the agent ({}); it needs x86-64 and glibc 2.35, and its standard error \
-         may say more",
+        "it did not load the agent ({}); it must be a 64-bit JVM for this CPU, and its standard \
+         error may say more",
         answer.lines().skip(1).collect::<Vec<_>>().join(" ")
     )
 }

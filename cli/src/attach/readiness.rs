@@ -42,7 +42,9 @@ pub fn takes_sigquit(target: &Target, libraries: &Libraries, tmp: &Folder) -> Re
         "it does not say whether it allows attaching; give its JVM -XX:+StartAttachListener, or {INSTEAD}"
     );
     // JDK 8 does not name its threads, and installs its handler last.
-    let is_jdk_8 = libraries.jvm().is_some_and(|path| path.contains("/lib/amd64/"));
+    let is_in_cpus_folder =
+        |path: &str| ["/lib/amd64/", "/lib/aarch64/"].iter().any(|it| path.contains(it));
+    let is_jdk_8 = libraries.jvm().is_some_and(is_in_cpus_folder);
     let has_dispatcher = is_jdk_8 || !target.threads_named("Signal Dispatch").is_empty();
     let is_reduced = is_on("ReduceSignalUsage", "-Xrs");
     ensure!(

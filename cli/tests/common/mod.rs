@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use stacktick_profile::{Profile, recording};
-use stacktick_testkit::{run, text};
+use stacktick_testkit::{emulator, run, text};
 use tempfile::TempDir;
 
 /// The command, with a cache of its own.
@@ -35,6 +35,7 @@ impl Recorded {
         let folder = TempDir::new().unwrap();
         let mut record = stacktick();
         record.current_dir(&folder).arg("record").args(options).arg("--");
+        record.args(emulator(command.get_program().as_ref()));
         record.arg(command.get_program()).args(command.get_args());
         record.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         Self { output: record.output().unwrap(), folder }

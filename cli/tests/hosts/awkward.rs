@@ -99,3 +99,9 @@ fn output_is_flushed_when_the_last_thread_is_musls_own() {
     let recorded = Recorded::new(&[], &Command::new(built_for(Libc::Musl, "last_thread.c")));
     assert_eq!(recorded.stdout(), "ok\n", "{}", recorded.stderr());
 }
+
+#[test]
+fn exit_handlers_that_cannot_be_sampled_are_counted_with_the_cause() {
+    let recorded = Recorded::new(&[], &Command::new(built_for(Libc::Musl, "late_handler.c")));
+    crate::assert_says(&recorded, "in late_handler, as it ran exit handlers after its last thread");
+}

@@ -41,7 +41,9 @@ fn assert_quiet(recorded: &Recorded) {
 
 #[test]
 fn each_program_that_escapes_is_named_with_its_time_and_cause() {
-    let programs = [&["-static"][..], &[], &["-m32"]].map(|flags| built("burner.c", flags));
+    // Debian's link to the kernel's headers cannot be installed beside a cross compiler.
+    let narrow = ["-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"];
+    let programs = [&["-static"][..], &[], &narrow].map(|flags| built("burner.c", flags));
     let script = r#"$1 burn 400; env -i $2 burn 300; $3 burn 200; $2 burn 100; (ulimit -v 99000; $2 burn 150)"#;
     let recorded = Recorded::new(&[], &shell(script, &programs));
     assert_eq!(recorded.stdout(), "ok\n".repeat(5));

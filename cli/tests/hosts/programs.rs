@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use stacktick_testkit::{compile_c, run, workload};
+use stacktick_testkit::{compile_c, is_emulated, run, workload};
 
 pub fn built(source: &str, flags: &[&str]) -> PathBuf {
     static PROGRAMS: Mutex<BTreeMap<PathBuf, Arc<OnceLock<()>>>> = Mutex::new(BTreeMap::new());
@@ -23,12 +23,17 @@ pub fn built(source: &str, flags: &[&str]) -> PathBuf {
             "go" => ("go", ["build"].as_slice()),
             _ => return compile_c(&workload(source), &program, flags),
         };
-        run(Command::new(compiler)
-            .args(usual)
-            .args(flags)
-            .arg("-o")
-            .arg(&program)
-            .arg(workload(source)));
+        let mut command = Command::new(compiler);
+        if is_emulated() {
+            command.envs([
+                ("GOARCH", "arm64"),
+                ("CGO_ENABLED", "1"),
+                ("CC", "aarch64-linux-gnu-gcc"),
+            ]);
+            let target = ["--target=aarch64-unknown-linux-gnu", "-Clinker=aarch64-linux-gnu-gcc"];
+            command.args(target.iter().filter(|_| language == "rs"));
+        }
+        run(command.args(usual).args(flags).arg("-o").arg(&program).arg(workload(source)));
     });
     program
 }

@@ -74,7 +74,7 @@ fn long_run_ms() -> Option<u64> {
 
 impl Program {
     fn command(&self, version: u32, flags: &str, mode: &str, millis: u64, work: &str) -> Command {
-        let mut java = Command::new(Jdk::new(version).bin("java"));
+        let mut java = Command::new(Jdk::under_test(version).bin("java"));
         java.arg("-cp").arg(format!("{}:{}", CLASSES.display(), kotlin_libraries()));
         java.args(format!("{flags} {} {mode} {millis} {work}", self.class).split_whitespace());
         java

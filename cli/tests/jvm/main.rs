@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use stacktick_testkit::{JDKS, Jdk, compile_c, run, workload};
+use stacktick_testkit::{JDKS, Jdk, compile_c, is_emulated, run, workload};
 
 /// Without perf events the kernel's tick is the real limit.
 const FAST: [&str; 2] = ["-i", "1ms"];
@@ -61,7 +61,7 @@ fn built(name: &str) -> String {
 
 /// Takes flags, a class and its arguments.
 fn java(version: u32, words: &str) -> Command {
-    let mut java = Command::new(Jdk::new(version).bin("java"));
+    let mut java = Command::new(Jdk::under_test(version).bin("java"));
     java.arg("-cp").arg(&*BUILT).args(words.split_whitespace());
     java
 }
@@ -97,7 +97,12 @@ fn some_configurations(version: u32, first: usize) -> Vec<&'static str> {
 
 /// `STACKTICK_STRESS_MS` makes each run of the stress tests longer.
 fn stress_ms(usual: u64) -> u64 {
-    std::env::var("STACKTICK_STRESS_MS").map_or(usual, |time| time.parse().unwrap())
+    std::env::var("STACKTICK_STRESS_MS").map_or(usual * slowdown(), |time| time.parse().unwrap())
+}
+
+/// About how much longer an emulated JVM takes to get its code compiled.
+fn slowdown() -> u64 {
+    if is_emulated() { 8 } else { 1 }
 }
 
 /// Whether a stack has no marker of a failed walk.

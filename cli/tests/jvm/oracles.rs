@@ -63,7 +63,7 @@ on_jdks!(javac_has_the_callers_that_asgct_sees_at_the_same_instant: jdk_8 = 8, j
 fn javac_has_the_callers_that_asgct_sees_at_the_same_instant(version: u32) {
     let folder = TempDir::new().unwrap();
     let traces = folder.path().join("traces");
-    let mut javac = Jdk::new(version).javac_workload(folder.path());
+    let mut javac = Jdk::under_test(version).javac_workload(folder.path());
     javac.arg(format!("-J-agentpath:{}={}", built("liboracle.so"), traces.display()));
     // At a shorter interval some signals are no samples, and would be paired with the next one.
     let profile = Recorded::new(&["-i", "4ms"], &javac).profile();

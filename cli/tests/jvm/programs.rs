@@ -10,7 +10,7 @@ use crate::{FAST, is_whole, on_jdks};
 on_jdks!(javacs_stacks_reach_their_root);
 fn javacs_stacks_reach_their_root(version: u32) {
     let folder = TempDir::new().unwrap();
-    let run = Recorded::new(&FAST, &Jdk::new(version).javac_workload(folder.path()));
+    let run = Recorded::new(&FAST, &Jdk::under_test(version).javac_workload(folder.path()));
     let main = run.stacks(&["--thread", "main"]);
     // The usual share is far higher: this bound is for a thousand samples on a busy machine.
     main.assert_most(0.98, is_whole);

@@ -6,7 +6,7 @@ use stacktick_testkit::{JDKS, Jdk, Libc, run, workload};
 use tempfile::TempDir;
 
 use crate::common::{Recorded, agent};
-use crate::{BUILT, java};
+use crate::{BUILT, built, java};
 
 const ALL_EVENTS: [&str; 2] = ["-e", "cpu,wall,alloc,lock"];
 
@@ -31,6 +31,36 @@ fn a_jvm_whose_tables_have_changed_falls_back_and_keeps_its_names_and_waits() {
     assert!(recorded.stacks(&["-e", "cpu"]).through(&["FourEvents.compute"]).weight() > 0);
     let waits = recorded.stacks(&["-e", "lock", "--thread", "a name of over 15 bytes"]);
     assert!(waits.through(&["FourEvents.acquire"]).weight() > 0, "{waits}");
+}
+
+/// Such a JVM is not trusted with a stale method id, as OpenJ9 cannot be.
+#[test]
+fn a_jvm_whose_tables_have_changed_names_only_the_methods_that_are_still_loaded() {
+    let folder = TempDir::new().unwrap();
+    let jdk = Jdk::new(25).with_changed_tables(folder.path());
+    for walker in ["asgct", "jvmti"] {
+        let words = format!("-Xcheck:jni -Xmx64m -javaagent:{} Churn 1000", built("churn.jar"));
+        let mut unknown = Command::new(jdk.bin("java"));
+        let recorded = Recorded::new(
+            &["-i", "1ms", "--walker", walker],
+            unknown.args(java(25, &words).get_args()),
+        );
+        assert!(recorded.reported("unloaded") > 0.0);
+        assert!(!recorded.stdout().contains("WARNING"), "{}", recorded.stdout());
+        let all = recorded.stacks(&["--thread", "main"]);
+        for (caller, own, other) in
+            [("Churn.viaA", "CopyA", "CopyB"), ("Churn.viaB", "CopyB", "CopyA")]
+        {
+            let named = |class| {
+                all.through(&[caller]).matching(|frames| frames.iter().any(|it| it.contains(class)))
+            };
+            assert_eq!(named(other).weight(), 0, "{all}");
+            assert!(
+                named(own).weight() + all.through(&[caller, "[unloaded]"]).weight() > 0,
+                "{all}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The frames that a resumed virtual thread has left in the heap.
 
 use crate::common::{Recorded, Stacks};
-use crate::{FAST, configurations, is_whole, java, on_jdks, stress_ms};
+use crate::{FAST, configurations, is_whole, java, on_jdks, slowdown, stress_ms};
 
 fn has_all_outer_frames(frames: &[String]) -> bool {
     let count = |name: &str| frames.iter().filter(|frame| *frame == name).count();
@@ -19,7 +19,8 @@ on_jdks!(a_resumed_thread_shows_its_outer_frames: jdk_21 = 21, jdk_25 = 25;
 fn a_resumed_thread_shows_its_outer_frames(version: u32) {
     for flags in configurations(version) {
         let rounds = if flags.ends_with("-Xint") { 10_000 } else { 150_000 };
-        let run = Recorded::new(&FAST, &java(version, &format!("{flags} Parked 60 {rounds} 0")));
+        let words = format!("{flags} Parked {} {rounds} 0", 60 / slowdown().isqrt());
+        let run = Recorded::new(&FAST, &java(version, &words));
         println!("with {flags}");
         working(&run, &[]).assert_most(0.98, has_all_outer_frames);
         working(&run, &["--thread", "left"])
@@ -32,7 +33,7 @@ fn a_resumed_thread_shows_its_outer_frames(version: u32) {
 on_jdks!(a_stack_is_whole_or_marked_while_its_chunks_move: jdk_21 = 21, jdk_25 = 25;
     others jdk_22 = 22, jdk_23 = 23, jdk_24 = 24, jdk_26 = 26, jdk_27 = 27);
 fn a_stack_is_whole_or_marked_while_its_chunks_move(version: u32) {
-    let repeats = stress_ms(1000);
+    let repeats = stress_ms(1000) / slowdown().pow(2);
     for collector in ["G1", "Z", "Shenandoah"] {
         let run = Recorded::new(
             &FAST,

@@ -135,7 +135,9 @@ impl Symbols {
             let mut name = vec![0; room];
             let length = source.read(names.checked_add(function.name.into())?, &mut name)?;
             let name = std::ffi::CStr::from_bytes_until_nul(&name[..length]).ok()?;
-            (!name.is_empty()).then(|| name.to_string_lossy().into_owned())
+            // AArch64 marks code and data with `$x` and `$d`.
+            let is_name = !matches!(name.to_bytes(), [b'$', b'x' | b'd', ..] if function.size == 0);
+            (is_name && !name.is_empty()).then(|| name.to_string_lossy().into_owned())
         })
     }
 }

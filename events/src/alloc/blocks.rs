@@ -2,11 +2,12 @@
 //! here locks, and most calls read a single byte.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+
+use stacktick_sys::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use stacktick_sys::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 
 const BUCKET_BITS: u32 = 14;
-const WAYS: usize = 32;
+const WAYS: usize = if cfg!(loom) { 2 } else { 32 };
 const ENTRIES: usize = WAYS << BUCKET_BITS;
 const MOST_FOLLOWED: usize = 1 << 17;
 /// Tells these tokens from a VM's. The rest is a serial number and an entry's index.
@@ -108,4 +109,24 @@ pub(super) fn clear() {
     let tokens = used.flat_map(entries).map(|index| BLOCKS.tokens[index].load(Acquire));
     tokens.filter(|&token| token != 0).for_each(release);
     BLOCKS.has_overflowed.store(false, Relaxed);
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn a_block_is_never_forgotten_in_place_of_another() {
+        check(3, || {
+            let mut addresses = (1..).map(|index| 16 * index).filter(|&at| bucket(at) == 0);
+            let [freed, other] = [(); 2].map(|()| addresses.next().unwrap());
+            let old = follow(freed);
+            // The collector drops a block that its thread is freeing, and another takes its entry.
+            let (_, new) = race(move || forget(freed), move || (release(old), follow(other)).1);
+            assert_eq!((find(freed), find(other)), (None, Some(new)));
+            assert_eq!(BLOCKS.counts[0].load(Relaxed), 1);
+        });
+    }
 }

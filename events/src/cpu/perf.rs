@@ -11,12 +11,17 @@ use std::time::Duration;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr, perf_event_mmap_page};
 use stacktick_sampler::PerfClock;
 use stacktick_sampler::threads::Sampled;
-use stacktick_sys::arch::{self, PAGE};
-use stacktick_sys::time;
+use stacktick_sys::mapping::page_size;
+use stacktick_sys::{arch, time};
 
 /// A round's samples at the shortest interval, of some forty frames each.
-const RING_WORDS: usize = 8 * PAGE / size_of::<u64>();
-const MAPPING: usize = PAGE + RING_WORDS * size_of::<u64>();
+fn ring_size() -> usize {
+    page_size().max(32 << 10)
+}
+
+fn mapping_size() -> usize {
+    page_size() + ring_size()
+}
 
 fn open(
     tid: u32,
@@ -97,7 +102,14 @@ impl KernelClock {
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping overlaps nothing. It keeps the event alive without the descriptor.
         let start = unsafe {
-            libc::mmap(ptr::null_mut(), MAPPING, access, libc::MAP_SHARED, event.as_raw_fd(), 0)
+            libc::mmap(
+                ptr::null_mut(),
+                mapping_size(),
+                access,
+                libc::MAP_SHARED,
+                event.as_raw_fd(),
+                0,
+            )
         };
         let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
         start.map(Self).ok_or_else(io::Error::last_os_error)
@@ -112,9 +124,10 @@ impl KernelClock {
                 AtomicU64::from_ptr(&raw mut (*page).data_tail),
             )
         };
+        let (first, words) = (page_size(), ring_size() / size_of::<u64>());
         let word = |index: usize| {
             // SAFETY: the ring follows the first page, and the kernel leaves unread words alone.
-            unsafe { page.byte_add(PAGE).cast::<u64>().add(index % RING_WORDS).read_volatile() }
+            unsafe { page.byte_add(first).cast::<u64>().add(index % words).read_volatile() }
         };
         let [mut at, end] =
             [tail, head].map(|bytes| bytes.load(Acquire) as usize / size_of::<u64>());
@@ -143,6 +156,6 @@ fn parse(sample: &[u64]) -> Option<Chain> {
 impl Drop for KernelClock {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and nothing points into it any more.
-        unsafe { libc::munmap(self.0.as_ptr().cast(), MAPPING) };
+        unsafe { libc::munmap(self.0.as_ptr().cast(), mapping_size()) };
     }
 }

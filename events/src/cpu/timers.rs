@@ -10,6 +10,7 @@ use stacktick_profile::recording::{StreamWriter, WrittenSample};
 use stacktick_protocol::Options;
 use stacktick_sampler::threads::{self, Sampled};
 use stacktick_sampler::{Header, PerfClock};
+use stacktick_sys::arch;
 use stacktick_sys::thread::is_filtered;
 use stacktick_sys::time::tick;
 
@@ -44,7 +45,8 @@ impl Timers {
     }
 
     pub fn start(&mut self) {
-        self.wants_perf = self.interval < tick();
+        // That clock leaves the time in the kernel to the timer, which must be able to tell it.
+        self.wants_perf = self.interval < tick() && arch::SHOWS_ENTRIES;
         threads::set_interval(Some(self.interval));
     }
 

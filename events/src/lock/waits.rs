@@ -4,11 +4,9 @@
 //! in a slot. If the wait ends unseen, the thread itself decides whether it becomes a sample. Once
 //! the collector has seen it, the collector writes its time round by round.
 
-use std::cell::UnsafeCell;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-
 use stacktick_sampler::{self as sampler, Event, Header, LabelList, Loss, RawFrame, Record, Stack};
+use stacktick_sys::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use stacktick_sys::atomic::{AtomicBool, AtomicU32, AtomicU64, UnsafeCell};
 use stacktick_sys::{arch, time};
 
 use crate::chance::uniform;
@@ -16,7 +14,7 @@ use crate::chance::uniform;
 /// A longer wait is always kept. A shorter one is kept with a chance in proportion to its length,
 /// and then counts as this long.
 const ALWAYS_KEPT_US: u64 = 250;
-const INDEX_BITS: u32 = 15;
+const INDEX_BITS: u32 = if cfg!(loom) { 2 } else { 15 };
 const SLOT_COUNT: usize = 1 << (INDEX_BITS - 1);
 const ATTEMPTS: u64 = 32;
 
@@ -251,5 +249,33 @@ impl LongWait {
     /// Never 0, which is that of a whole wait.
     pub fn token(&self) -> u64 {
         self.index as u64 + 1
+    }
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn a_wait_is_ended_by_its_thread_or_seen_to_end_by_the_collector() {
+        check(3, || {
+            let begin = |start| {
+                let header = &Header::outside_rings(0, 0, 0);
+                Wait::with_stack(start, Record { header, frames: &[], labels: LabelList(&[]) })
+                    .unwrap()
+            };
+            let look = || {
+                let mut watcher = std::mem::ManuallyDrop::new(Watcher(()));
+                let seen = watcher.take_long_waits(u64::MAX).next();
+                seen.inspect(|seen| _ = watcher.submit(seen)).map(|seen| (watcher, seen))
+            };
+            if let ((), Some((watcher, seen))) = race(move || begin(1).end(), look) {
+                assert!(watcher.end_us(&seen).is_some());
+                watcher.release(seen);
+            }
+            assert_eq!(WAITS.slots[0].state.load(Acquire), FREE);
+        });
     }
 }

@@ -200,11 +200,15 @@ impl Stream {
         process.agent_cpu_ns = body.agent_cpu_us.saturating_mul(1000);
         process.agent_inline_cpu_ns = body.agent_inline_cpu_us.saturating_mul(1000);
         process.memory_growth = process.memory_growth.max(body.memory_growth);
-        if let Some(wire::Process { pid, parent_pid, name, command, runtime, .. }) = body.process {
+        if let Some(wire::Process {
+            pid, parent_pid, name, command, runtime, architecture, ..
+        }) = body.process
+        {
             // The first release wrote secrets as they were.
             let command = crate::secrets::mask_command(&command);
             let words = command.len();
-            *process = Process { pid, parent_pid, name, command, runtime, ..*process };
+            *process =
+                Process { pid, parent_pid, name, command, runtime, architecture, ..*process };
             into.spend(words * size_of::<String>())?;
         }
         into.end_unix_ns = into.end_unix_ns.max(body.time_us.saturating_mul(1000));

@@ -113,6 +113,8 @@ pub struct Process {
     /// Its CPU clock as the agent began, if all before that belongs to the run and to this file.
     #[prost(uint64, tag = "6")]
     pub start_clock_us: u64,
+    #[prost(string, tag = "7")]
+    pub architecture: String,
 }
 
 #[derive(Message)]

@@ -1,10 +1,9 @@
 //! The memory in which a thread leaves its frames for a dump. [`on_signal`] runs in the handler.
 
-use core::cell::UnsafeCell;
 use core::slice;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use core::sync::atomic::{AtomicU64, AtomicUsize};
 
+use stacktick_sys::atomic::Ordering::{AcqRel, Acquire, Release};
+use stacktick_sys::atomic::{AtomicU64, AtomicUsize, UnsafeCell};
 use stacktick_sys::{mapping, signal};
 use stacktick_unwind::Cursor;
 use stacktick_unwind::arch::{self, Context, Sleep};
@@ -132,10 +131,17 @@ impl Mailbox {
 
     /// In place of the thread, which has not been sent the ticket.
     pub fn answer_for(&self, ticket: &Ticket, walk: impl FnOnce(&mut Stack)) {
-        if self.change(ticket.0, WRITING) {
+        self.answer(ticket.0, |letter| letter.write(walk));
+    }
+
+    /// Does nothing if the request has been taken back.
+    fn answer(&self, ticket: u64, write: impl FnOnce(&mut Letter)) {
+        if self.change(ticket, WRITING) {
             // SAFETY: the letter is ours until the state changes again.
-            unsafe { &mut *self.letter.get() }.write(walk);
-            self.state.store(ANSWERED, Release);
+            write(unsafe { &mut *self.letter.get() });
+            if !self.change(WRITING, ANSWERED) {
+                self.state.store(FREE, Release);
+            }
         }
     }
 
@@ -163,24 +169,18 @@ pub fn on_signal(ticket: u64, context: &mut Context) -> bool {
     if ticket >> 48 != SIGNATURE {
         return false;
     }
-    let mailbox = all().get(usize::from(ticket as u16));
-    let Some(mailbox) = mailbox.filter(|mailbox| mailbox.change(ticket, WRITING)) else {
-        return true;
-    };
-    // SAFETY: the letter is ours until the state changes again.
-    let letter = unsafe { &mut *mailbox.letter.get() };
-    (letter.ticks, letter.vm_thread, letter.depth, letter.kept) = (arch::ticks(), 0, 0, 0);
-    let (spare, sleep) = (mailbox.stack.get() as usize + SPARE_STACK, letter.sleep);
-    stack_space::run(context, spare, move |context| {
-        letter.write(|stack| walk::walk(Cursor::at_signal(context), Some(context), stack));
+    let Some(mailbox) = all().get(usize::from(ticket as u16)) else { return true };
+    mailbox.answer(ticket, |letter| {
+        (letter.ticks, letter.vm_thread, letter.depth, letter.kept) = (arch::ticks(), 0, 0, 0);
+        let (spare, sleep) = (mailbox.stack.get() as usize + SPARE_STACK, letter.sleep);
+        stack_space::run(context, spare, move |context| {
+            letter.write(|stack| walk::walk(Cursor::at_signal(context), Some(context), stack));
+        });
+        // A signal of the host's own that has come meanwhile must still end the call.
+        if sleep.was_cut_short(context) && signal::pending() & !context.blocked() == 0 {
+            sleep.repeat(context);
+        }
     });
-    // A signal of the host's own that has come meanwhile must still end the call.
-    if sleep.was_cut_short(context) && signal::pending() & !context.blocked() == 0 {
-        sleep.repeat(context);
-    }
-    if !mailbox.change(WRITING, ANSWERED) {
-        mailbox.state.store(FREE, Release);
-    }
     true
 }
 
@@ -193,5 +193,29 @@ impl Letter {
         walk(&mut stack);
         (self.vm_thread, self.depth) = (stack.vm_thread, stack.depth());
         self.kept = stack.finish();
+    }
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn a_letter_has_one_user_at_a_time_even_if_the_asker_leaves() {
+        Mailbox::claim(None).unwrap().0.release();
+        check(3, || {
+            let (mailbox, ticket) = Mailbox::claim(None).unwrap();
+            let value = ticket.0;
+            let answer = move || mailbox.answer(value, |letter| letter.depth = 7);
+            let ask_again = move || {
+                assert!(mailbox.read(&ticket).is_none_or(|answer| answer.letter.depth == 7));
+                mailbox.release();
+                Mailbox::claim(None).unwrap().0.release();
+            };
+            race(answer, ask_again);
+            assert_eq!(mailbox.state.load(Acquire), FREE);
+        });
     }
 }

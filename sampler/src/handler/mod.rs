@@ -111,7 +111,8 @@ fn take_sample(
     });
     buffer.header.skid = skid;
     // One that takes longer than the field holds has lost its CPU meanwhile.
-    let walk_time = arch::ticks().wrapping_sub(buffer.header.ticks) / lanes::Header::WALK_UNIT;
+    let (spent, unit) = (arch::ticks().wrapping_sub(buffer.header.ticks), lanes::Header::WALK_UNIT);
+    let walk_time = spent.saturating_add(unit / 2) / unit;
     buffer.header.walk_time = walk_time.try_into().unwrap_or(u16::MAX);
     depth
 }

@@ -5,12 +5,9 @@
 //! whenever the reader has caught up, so only its first pages are ever touched.
 
 use core::ops::Range;
-#[cfg(not(all(test, loom)))]
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-#[cfg(all(test, loom))]
-use loom::sync::atomic::AtomicUsize;
+use stacktick_sys::atomic::AtomicUsize;
+use stacktick_sys::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 const CLAIMED: usize = 1;
 
@@ -55,50 +52,42 @@ impl Ring {
 
 #[cfg(all(test, loom))]
 mod model {
-    use std::sync::Arc;
-
-    use loom::cell::Cell;
+    use stacktick_sys::atomic::{UnsafeCell, check, race};
 
     use super::*;
 
-    struct Buffer(Ring, [Cell<u32>; 2]);
+    struct Buffer(Ring, [UnsafeCell<u32>; 2]);
 
-    // SAFETY: that the ring keeps threads apart is what loom checks, at each use of a cell.
+    // SAFETY: that the ring keeps threads apart is what is checked, at each use of a cell.
     unsafe impl Sync for Buffer {}
 
-    impl Buffer {
-        fn append(&self, value: u32) -> Option<u32> {
-            let at = self.0.claim(1)?;
-            self.1[at].set(value);
-            self.0.release(at + 1);
-            Some(value)
-        }
+    static BUFFER: Buffer = Buffer(
+        Ring { state: AtomicUsize::new(0), read: AtomicUsize::new(0) },
+        [const { UnsafeCell::new(0) }; 2],
+    );
 
-        fn take_into(&self, seen: &mut Vec<u32>) {
-            self.0.take(|range| seen.extend(self.1[range].iter().map(Cell::get)));
-        }
+    fn append(value: u32) -> Option<u32> {
+        let at = BUFFER.0.claim(1)?;
+        // SAFETY: as above.
+        unsafe { *BUFFER.1[at].get() = value };
+        BUFFER.0.release(at + 1);
+        Some(value)
+    }
+
+    fn take() -> Vec<u32> {
+        let mut seen = Vec::new();
+        // SAFETY: as above.
+        BUFFER.0.take(|range| seen.extend(BUFFER.1[range].iter().map(|it| unsafe { *it.get() })));
+        seen
     }
 
     #[test]
     fn what_was_appended_is_read_exactly_once() {
-        let mut model = loom::model::Builder::new();
-        model.preemption_bound = Some(3);
-        model.check(|| {
-            let buffer = Arc::new(Buffer(Ring::default(), [Cell::new(0), Cell::new(0)]));
-            let writers = [vec![1, 2], vec![3]].map(|values| {
-                let buffer = buffer.clone();
-                loom::thread::spawn(move || {
-                    values.into_iter().filter_map(|value| buffer.append(value)).collect::<Vec<_>>()
-                })
-            });
-            let mut seen = Vec::new();
-            for _ in 0..2 {
-                // Without this, loom never lets the reader run between a writer's steps.
-                loom::thread::yield_now();
-                buffer.take_into(&mut seen);
-            }
-            let kept: Vec<_> = writers.into_iter().flat_map(|w| w.join().unwrap()).collect();
-            buffer.take_into(&mut seen);
+        check(3, || {
+            let writers = || race(|| [1, 2].map(append), || append(3));
+            let ((first, second), taken) = race(writers, || [take(), take()].concat());
+            let kept: Vec<_> = first.into_iter().chain([second]).flatten().collect();
+            let mut seen = [taken, take()].concat();
             seen.sort_unstable();
             assert!(!kept.is_empty());
             assert_eq!(seen, kept);

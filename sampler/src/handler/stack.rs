@@ -26,6 +26,7 @@ impl Marker {
     pub const GC_ACTIVE: Self = Self(2);
     pub const UNKNOWN_STATE: Self = Self(7);
     pub const DEOPT: Self = Self(9);
+    pub const SAFEPOINT: Self = Self(10);
     pub const TRUNCATED: Self = Self(32);
     pub const BROKEN: Self = Self(33);
 }

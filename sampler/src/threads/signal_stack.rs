@@ -4,7 +4,7 @@ use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{SS_DISABLE, stack_t};
-use stacktick_sys::arch::PAGE;
+use stacktick_sys::arch::SMALLEST_PAGE;
 use stacktick_sys::signal::{self, NO_STACK};
 use stacktick_sys::{limits, mapping};
 
@@ -12,7 +12,7 @@ use crate::slot::Slot;
 
 /// The host's `SA_ONSTACK` handlers run here too. Only the top page or two are ever touched.
 /// The odd size tells our stacks from the host's.
-const SIZE: usize = (256 << 10) - PAGE - 64;
+const SIZE: usize = (256 << 10) - SMALLEST_PAGE - 64;
 
 /// The start of one. It is never unmapped, and passes from thread to thread.
 #[derive(Clone, Copy)]
@@ -35,11 +35,12 @@ impl Supply {
         if self.made >= most || self.adds_mappings && self.made >= MOST_WITH_MAPPINGS {
             return None;
         }
-        let guard = mapping::map((PAGE + SIZE).next_multiple_of(PAGE))?;
+        let page = mapping::page_size();
+        let guard = mapping::map((page + SIZE).next_multiple_of(page))?;
         // SAFETY: the page is new.
         self.adds_mappings |= unsafe { mapping::make_guard(guard) };
         self.made += 1;
-        Some(SignalStack(guard + PAGE))
+        Some(SignalStack(guard + page))
     }
 }
 

@@ -2,10 +2,10 @@
 //! thread may hold those while it waits for us, and the child of a `fork` may inherit them locked.
 
 use core::ffi::c_int;
-use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use core::time::Duration;
 
+use crate::atomic::Ordering::SeqCst;
+use crate::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use crate::with_std::std::thread::yield_now;
 use crate::{thread, time};
 
@@ -112,4 +112,21 @@ pub(super) fn between_closes<T>(patience: Duration, visit: impl FnOnce(u64) -> T
     let _visitor = wait_until(patience, enter).then(|| Visitor)?;
     let closes = CLOSING.closes.load(SeqCst);
     is_quiet().then(|| visit(closes))
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use crate::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn a_visit_and_a_close_never_overlap() {
+        struct Library(crate::atomic::UnsafeCell<u8>);
+        // SAFETY: that its users are kept apart is what is checked.
+        unsafe impl Sync for Library {}
+        static LIBRARY: Library = Library(crate::atomic::UnsafeCell::new(0));
+        let close = || Closer::enter(Duration::ZERO).map(|_closer| LIBRARY.0.get());
+        check(3, move || _ = race(close, || between_closes(Duration::ZERO, |_| LIBRARY.0.get())));
+    }
 }

@@ -5,9 +5,10 @@ use core::ops::Range;
 use core::time::Duration;
 
 use super::closing;
-use crate::arch::{IMPORT_RELOCATIONS, PAGE, POINTER_RELOCATION, WORD};
+use crate::arch::{IMPORT_RELOCATIONS, LAZY_RELOCATION, POINTER_RELOCATION, WORD};
 use crate::elf::{DT_JMPREL, DT_PLTRELSZ, DT_RELA, DT_RELACOUNT, DT_RELASZ, Dynamic, Image};
 use crate::loader::{self, LinkMap};
+use crate::mapping::page_size;
 use crate::memory::{self, c_bytes, c_string, read};
 use crate::with_std::*;
 
@@ -71,8 +72,8 @@ impl Object {
     /// The loader comes to the calls' slots last. It adds the bias to what a lazy one holds, so a
     /// hook that got there first would become a wild address.
     fn is_relocated(&self) -> bool {
-        let Some(last) = self.table(DT_JMPREL, DT_PLTRELSZ).step_by(RELOCATION_SIZE).next_back()
-        else {
+        let mut entries = self.table(DT_JMPREL, DT_PLTRELSZ).step_by(RELOCATION_SIZE);
+        let Some(last) = entries.rfind(|entry| read(entry + WORD) == Some(LAZY_RELOCATION)) else {
             return true;
         };
         let target = read(last).and_then(|slot| read::<usize>(self.image.bias.wrapping_add(slot)));
@@ -123,12 +124,13 @@ impl Object {
         }
         // What the loader made read-only after relocating it, in whole pages.
         let sealed = self.image.segments(libc::PT_GNU_RELRO, 0).next().unwrap_or_default();
-        let page = import.slot & !(PAGE - 1);
-        let is_sealed = (sealed.start & !(PAGE - 1)..sealed.end & !(PAGE - 1)).contains(&page);
+        let size = page_size();
+        let [page, first, end] = [import.slot, sealed.start, sealed.end].map(|at| at / size * size);
+        let is_sealed = (first..end).contains(&page);
         let is_here = loader::find(self.id.dynamic)
             .is_some_and(|it| (it.start, it.link_map) == (self.image.start, self.id.link_map));
         // SAFETY: the page belongs to the GOT, and ends up as it was.
-        let protect = |access| unsafe { libc::mprotect(page as *mut c_void, PAGE, access) } == 0;
+        let protect = |access| unsafe { libc::mprotect(page as *mut c_void, size, access) } == 0;
         if !is_sealed || !is_here || !protect(libc::PROT_READ | libc::PROT_WRITE) {
             return false;
         }

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::files::own;
-use crate::arch::PAGE;
+use crate::mapping::page_size;
 use crate::time;
 use crate::with_std::*;
 use std::ffi::OsStr;
@@ -96,5 +96,5 @@ pub fn anonymous_memory() -> Option<u64> {
     let text = fs::read_to_string(own("statm")).ok()?;
     let mut pages = text.split(' ').skip(1).map(str::parse::<u64>);
     let (resident, shared) = (pages.next()?.ok()?, pages.next()?.ok()?);
-    Some(resident.saturating_sub(shared) * PAGE as u64)
+    Some(resident.saturating_sub(shared) * page_size() as u64)
 }

@@ -68,6 +68,7 @@ impl Task {
     }
 
     pub fn has_run_since(&self, tid: u32) -> bool {
+        crate::memory::order_reads();
         time::thread_cpu(tid) != Some(self.cpu_time)
     }
 }

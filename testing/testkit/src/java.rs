@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{run, text, tool};
+use crate::{is_emulated, run, text, tool};
 
 /// The JDKs that `.ci/setup` installs.
 pub const JDKS: [u32; 10] = [8, 11, 17, 21, 25, 22, 23, 24, 26, 27];
@@ -18,6 +18,12 @@ impl Jdk {
     pub fn new(version: u32) -> Self {
         let prefix = tool(&format!("jdk{version}"));
         Self { version, home: if version == 8 { prefix } else { prefix.join("lib/jvm") } }
+    }
+
+    /// The one for the CPU under test.
+    pub fn under_test(version: u32) -> Self {
+        let emulated = || Self { version, home: tool(&format!("jdk{version}-aarch64/lib/jvm")) };
+        if is_emulated() { emulated() } else { Self::new(version) }
     }
 
     /// The one that the system's packages offer.
@@ -63,12 +69,14 @@ impl Jdk {
         vec![format!("-I{include}"), format!("-I{include}/linux"), "-shared".into(), "-fPIC".into()]
     }
 
-    /// javac on this JDK's own `java.util.regex` and `java.util.stream`, unpacked in `folder`.
+    /// javac on this JDK's own `java.util.regex` and, unless it is emulated, `java.util.stream`. They
+    /// are unpacked in `folder`.
     pub fn javac_workload(&self, folder: &Path) -> Command {
         let (sources, classes) = (folder.join("sources"), folder.join("classes"));
         fs::create_dir_all(&classes).expect("the folder can be made");
         let archive = self.home.join(if self.version == 8 { "src.zip" } else { "lib/src.zip" });
-        let packages = ["*java/util/regex/*.java", "*java/util/stream/*.java"];
+        let all = ["*java/util/regex/*.java", "*java/util/stream/*.java"];
+        let packages = if is_emulated() { &all[..1] } else { &all };
         run(Command::new("unzip").arg("-qo").arg(&archive).args(packages).arg("-d").arg(&sources));
         let names =
             text(&run(Command::new("unzip").arg("-Z1").arg(&archive).args(packages)).stdout);

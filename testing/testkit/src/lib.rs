@@ -1,6 +1,7 @@
 //! Finds runtimes and builds workloads for tests and benchmarks. Whatever is missing or fails
 //! is a panic that says what to do.
 
+mod emulation;
 mod java;
 mod kotlin;
 mod libc;
@@ -11,6 +12,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+pub use emulation::{emulator, is_emulated};
 pub use java::{JDKS, Jdk};
 pub use kotlin::{kotlin_libraries, kotlinc};
 pub use libc::Libc;
@@ -50,8 +52,8 @@ pub fn workload(name: &str) -> PathBuf {
     repository().join("testing/workloads").join(name)
 }
 
-/// Compiles C as release builds are: optimized, and without frame pointers.
+/// Compiles C for the CPU under test as release builds are: optimized, and without frame pointers.
 pub fn compile_c(source: &Path, output: &Path, flags: &[impl AsRef<OsStr>]) {
     let usual = ["-O2", "-g", "-fomit-frame-pointer", "-pthread", "-Wall", "-Wextra", "-Werror"];
-    run(Command::new("gcc").args(usual).arg(source).arg("-o").arg(output).args(flags));
+    run(emulation::gcc().args(usual).arg(source).arg("-o").arg(output).args(flags));
 }

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <jvmti.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,10 +21,27 @@ struct trace { JNIEnv *env; jint count; struct frame *frames; };
 static struct { long unix_us; int count; struct frame frames[MAX_FRAMES]; } traces[MAX_TRACES];
 static volatile int trace_count, is_over;
 static void (*get_call_trace)(struct trace *, jint, void *);
-static handler_fn wrapped;
+static handler_fn wrapped, wrapped_for_faults;
+static sigjmp_buf before_call;
+static volatile int is_calling;
 static JNIEnv *main_env;
 static pthread_t main_thread;
 static FILE *out;
+
+// On AArch64 the call can crash.
+static void on_fault(int signal, siginfo_t *info, void *context) {
+    if (is_calling && pthread_self() == main_thread) siglongjmp(before_call, 1);
+    wrapped_for_faults(signal, info, context);
+}
+
+// The raw call gets past the profiler's hook.
+static void wrap(int signal, handler_fn handler, handler_fn *old) {
+    struct { handler_fn handler; unsigned long rest[3]; } action;
+    syscall(SYS_rt_sigaction, signal, NULL, &action, 8);
+    *old = action.handler;
+    action.handler = handler;
+    syscall(SYS_rt_sigaction, signal, &action, NULL, 8);
+}
 
 static void on_signal(int signal, siginfo_t *info, void *context) {
     struct timespec now;
@@ -31,7 +49,13 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
     wrapped(signal, info, context);
     if (is_over || pthread_self() != main_thread || trace_count == MAX_TRACES) return;
     struct trace trace = {main_env, 0, traces[trace_count].frames};
+    if (sigsetjmp(before_call, 1)) {
+        is_calling = 0;
+        return;
+    }
+    is_calling = 1;
     get_call_trace(&trace, MAX_FRAMES, context);
+    is_calling = 0;
     traces[trace_count].unix_us = now.tv_sec * 1000000 + now.tv_nsec / 1000;
     traces[trace_count].count = trace.count;
     if (trace.count > 0 && trace.count < MAX_FRAMES) trace_count++;
@@ -52,12 +76,8 @@ static void on_init(jvmtiEnv *jvmti, JNIEnv *env, jthread) {
     for (int i = 0; i < count; i++) on_prepare(jvmti, env, NULL, types[i]);
     main_env = env;
     main_thread = pthread_self();
-    // The raw call gets past the profiler's hook.
-    struct { handler_fn handler; unsigned long rest[3]; } action;
-    syscall(SYS_rt_sigaction, SIGPROF, NULL, &action, 8);
-    wrapped = action.handler;
-    action.handler = on_signal;
-    syscall(SYS_rt_sigaction, SIGPROF, &action, NULL, 8);
+    wrap(SIGSEGV, on_fault, &wrapped_for_faults);
+    wrap(SIGPROF, on_signal, &wrapped);
 }
 
 static void on_death(jvmtiEnv *jvmti, JNIEnv *) {

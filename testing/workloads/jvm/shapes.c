@@ -3,8 +3,14 @@
 #include <signal.h>
 #include <unistd.h>
 
+#ifdef __aarch64__
+#define SQUARE "mul %0, %0, %0;"
+#else
+#define SQUARE "imul %0, %0;"
+#endif
+
 static inline __attribute__((always_inline)) long churn(long x) {
-    __asm__ volatile("imul %0, %0; imul %0, %0; imul %0, %0" : "+r"(x)); // hot line
+    __asm__ volatile(SQUARE SQUARE SQUARE : "+r"(x)); // hot line
     return x;
 }
 

@@ -1,15 +1,14 @@
 //! A position in a stack, and the step from it to its caller.
 
-#[cfg(all(test, target_arch = "x86_64"))]
-#[path = "tests/x86_64.rs"]
+#[cfg(test)]
 mod tests;
 mod uncovered;
 
-use crate::arch::{self, Context, Register, Skid, WORD};
+use crate::arch::{self, Context, LINK, PUSHED_BY_CALL, Register, Skid, WORD};
 use crate::eh_frame::{Cfa, Row, Saved};
 use crate::modules::{self, ModuleId};
 use crate::rule::{self, Rule, Way};
-use crate::{PcCache, digest};
+use crate::{PcCache, code, digest};
 use stacktick_sys::memory::read;
 
 /// A return address is met again and again, so those get a cache that the far more varied
@@ -21,6 +20,8 @@ struct Rules {
 
 static RULES: Rules = Rules { of_callers: PcCache::new(), of_tops: PcCache::new() };
 
+/// As a return address, it stands for a function that is known to be there, and nothing more.
+pub(crate) const UNKNOWN_CALLER: usize = 2;
 const NO_MODULE: ModuleId = ModuleId(u16::MAX);
 
 /// Not for a handler.
@@ -34,13 +35,15 @@ pub struct Cursor {
     pub pc: usize,
     pub sp: usize,
     pub fp: usize,
-    /// Where [`Register::BASE`] is saved, or 0. It is hardly ever needed, so it is read late.
-    base_at: usize,
+    /// Where [`Register::AUXILIARY`] is saved, or 0. It is seldom needed, so it is read late.
+    auxiliary_at: usize,
     /// Where the kernel saved all registers, or 0 if `pc` is a return address.
     context: usize,
     /// A module that was seen to be loaded during this walk.
     verified: ModuleId,
     came_by_frame_pointer: bool,
+    /// `sp` is only the least that it can be: see [`Self::by_record`].
+    has_loose_sp: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,13 +88,24 @@ impl Cursor {
     #[inline(always)]
     pub fn at_return(pc: usize, sp: usize, fp: usize) -> Self {
         Self {
-            pc,
+            pc: arch::unsigned(pc),
             sp,
             fp,
-            base_at: 0,
+            auxiliary_at: 0,
             context: 0,
             verified: NO_MODULE,
             came_by_frame_pointer: false,
+            has_loose_sp: false,
+        }
+    }
+
+    /// The frame that the record at `record` leads to. Where a function stores its own return
+    /// address, it may keep more above the record.
+    #[inline(always)]
+    pub(crate) fn by_record(record: usize, pc: usize, fp: usize) -> Self {
+        Self {
+            has_loose_sp: LINK.is_some(),
+            ..Self::at_return(pc, record.wrapping_add(2 * WORD), fp)
         }
     }
 
@@ -103,8 +117,8 @@ impl Cursor {
     }
 
     fn interrupted(pc: usize, sp: usize, fp: usize, context: usize) -> Self {
-        let base_at = Context::slot(context, Register::BASE);
-        Self { base_at, context, ..Self::at_return(pc, sp, fp) }
+        let auxiliary_at = Context::slot(context, Register::AUXILIARY);
+        Self { pc, auxiliary_at, context, ..Self::at_return(0, sp, fp) }
     }
 
     /// Whether a signal stopped this frame, at any instruction, rather than a call.
@@ -123,7 +137,7 @@ impl Cursor {
             Register::PC => Some(self.pc),
             Register::SP => Some(self.sp),
             Register::FP => Some(self.fp),
-            Register::BASE => read(self.base_at),
+            Register::AUXILIARY => read(self.auxiliary_at),
             _ if self.is_interrupted() => read(Context::slot(self.context, register)),
             _ => None,
         }
@@ -145,16 +159,15 @@ impl Cursor {
     #[inline(always)]
     pub fn step(&mut self) -> (Option<NativeFrame>, Step) {
         let address = self.address();
-        let Some(rule) = self.rule(address) else {
-            let is_code = self.is_interrupted() || arch::follows_call(self.pc);
-            if !is_code {
-                return (None, if self.pc == 0 { Step::Root } else { Step::Failed });
-            }
-            return (Some(NativeFrame { module: None, address }), self.leave_generated());
-        };
+        let Some(rule) = self.rule(address) else { return self.step_generated() };
         let mut frame = NativeFrame { module: Some(rule.module()), address };
         let moved = |moved: Option<()>| moved.map_or(Step::Failed, |()| Step::Caller);
         let step = match rule.way() {
+            Way::FromSp if LINK.is_some() && self.has_loose_sp => moved(self.leave_loose(rule)),
+            // A thread's first function in an old C library has made a call, and saved nothing.
+            Way::FromSp if rule.return_below() == 0 && self.fp == 0 && !self.is_interrupted() => {
+                Step::Root
+            }
             Way::FromSp => moved(self.leave(self.sp, rule)),
             Way::FromFp => moved(self.leave(self.fp, rule)),
             Way::Complex => moved(self.leave_by_row(rule.module())),
@@ -215,16 +228,33 @@ impl Cursor {
 
     #[inline(always)]
     fn leave(&mut self, from: usize, rule: Rule) -> Option<()> {
-        let frame = from.checked_add(rule.offset()).filter(|&frame| frame > self.sp)?;
-        let pc = read(frame.wrapping_sub(WORD))?;
+        let lowest = self.sp.wrapping_add(PUSHED_BY_CALL);
+        let frame = from.checked_add(rule.offset()).filter(|&frame| frame >= lowest)?;
+        let pc = match rule.return_below() {
+            0 => read(self.auxiliary_at)?,
+            below => read(frame.wrapping_sub(below))?,
+        };
         if rule.fp_below() != 0 {
             self.fp = read(frame.wrapping_sub(rule.fp_below()))?;
         }
-        if rule.base_below() != 0 {
-            self.base_at = frame.wrapping_sub(rule.base_below());
+        if LINK.is_some() {
+            // The caller's own call has overwritten it.
+            (self.auxiliary_at, self.has_loose_sp) = (0, false);
+        } else if rule.auxiliary_below() != 0 {
+            self.auxiliary_at = frame.wrapping_sub(rule.auxiliary_below());
         }
-        (self.pc, self.sp, self.context, self.came_by_frame_pointer) = (pc, frame, 0, false);
+        (self.pc, self.sp) = (arch::unsigned(pc), frame);
+        (self.context, self.came_by_frame_pointer) = (0, false);
         Some(())
+    }
+
+    /// The frame pointer says where the frame is, if the function is one that sets it.
+    #[cold]
+    fn leave_loose(&mut self, rule: Rule) -> Option<()> {
+        let start = rule::row_in(modules::get(rule.module())?, self.address())?.function_start;
+        let has_record = rule.fp_below() != 0 && code::sets_frame_pointer(start, self.pc);
+        let sp = self.fp.checked_add(rule.fp_below())?.checked_sub(rule.offset())?;
+        if has_record && sp >= self.sp { self.leave(sp, rule) } else { None }
     }
 
     #[cold]
@@ -237,6 +267,7 @@ impl Cursor {
     fn caller_by_row(&self, row: &Row) -> Option<Self> {
         let register = |register| self.register(register);
         let frame = match row.cfa {
+            Cfa::Register(Register::SP, _) if self.has_loose_sp => return None,
             Cfa::Register(from, by) => register(from)?.wrapping_add(by as usize),
             Cfa::Expression(expression) => expression.evaluate(None, register)?,
         };
@@ -252,15 +283,27 @@ impl Cursor {
             _ => read(place(saved)?),
         };
         let fp = if row.fp == Saved::Unchanged { self.fp } else { value(row.fp).unwrap_or(0) };
-        let base_at =
-            if row.base == Saved::Unchanged { Some(self.base_at) } else { place(row.base) };
-        let pc = value(row.return_address).filter(|&pc| (pc, frame) != (self.pc, self.sp))?;
-        Some(Self { base_at: base_at.unwrap_or(0), ..Self::at_return(pc, frame, fp) })
+        let auxiliary_at = match row.auxiliary {
+            _ if LINK.is_some() => None,
+            Saved::Unchanged => Some(self.auxiliary_at),
+            saved => place(saved),
+        };
+        let pc = match row.return_address {
+            Saved::Unchanged => register(LINK?),
+            saved => value(saved),
+        };
+        // glibc's rules for lazy binding leave out what the PLT has pushed, but for the address.
+        let frame = match row.return_address {
+            Saved::At(at @ 0..) if LINK.is_some() => frame.wrapping_add(at as usize + WORD),
+            _ => frame,
+        };
+        let pc = pc.filter(|&pc| (pc, frame) != (self.pc, self.sp))?;
+        Some(Self { auxiliary_at: auxiliary_at.unwrap_or(0), ..Self::at_return(pc, frame, fp) })
     }
 
     #[cold]
     fn leave_signal(&mut self) -> Option<()> {
-        *self = Self::in_context(self.sp)?;
+        *self = Self::in_context(Context::of_signal_frame(self.sp))?;
         Some(())
     }
 

@@ -3,16 +3,17 @@
 
 use core::ops::Range;
 
-use super::{Cursor, NativeFrame, Step};
-use crate::arch::{self, Branches, Inference, Lookahead, Stop, WORD, go};
+use super::{Cursor, NativeFrame, Step, UNKNOWN_CALLER};
+use crate::arch::{self, PUSHED_BY_CALL, WORD, go};
+use crate::code::{self, Branches, Inference, Lookahead, Stop};
 use crate::modules::{self, Module};
 use crate::rule::{self, Rule, Way};
 use stacktick_sys::memory::read;
 
 /// A frame pointer further than this above the stack pointer is taken for something else.
 const LARGEST_UNCOVERED_FRAME: usize = 1 << 20;
-/// Functions that change stacks are short, and written by hand.
-const LONGEST_STACK_SWITCH: usize = 4096;
+/// Functions that are written by hand are short, such as those that change stacks.
+const LONGEST_HANDWRITTEN: usize = 4096;
 const LOOKAHEAD_STEPS: u32 = 48;
 /// For an interrupted frame whose registers we cannot read: no address near it is mapped.
 const LOST_CONTEXT: usize = 1;
@@ -20,7 +21,7 @@ const LOST_CONTEXT: usize = 1;
 impl Cursor {
     /// The caller, if a run of the code within `bounds` up to its return proves one.
     pub fn inferred_caller(&self, bounds: &Range<usize>) -> Option<Self> {
-        match arch::infer(self, bounds)? {
+        match code::infer(self, bounds)? {
             Inference::Row(row) | Inference::Preemption(row) => self.caller_by_row(&row),
             Inference::Caller(caller) => Some(caller),
             Inference::OtherStack | Inference::Unreadable => None,
@@ -36,13 +37,21 @@ impl Cursor {
     /// A better rule for a pc that has none.
     #[cold]
     pub(super) fn infer_rule(&self, rule: Rule) -> Option<Rule> {
-        let inference = arch::infer(self, &modules::get(rule.module())?.range())?;
+        let inference = code::infer(self, &modules::get(rule.module())?.range())?;
         Some(rule.inferred(&inference))
     }
 
     #[cold]
-    pub(super) fn leave_generated(&mut self) -> Step {
-        self.move_to(self.caller_ahead().or_else(|| self.by_frame_pointer()))
+    pub(super) fn step_generated(&mut self) -> (Option<NativeFrame>, Step) {
+        // An emulator has its way back from a handler outside any library.
+        if arch::is_signal_return(self.pc) {
+            return (None, self.leave_signal().map_or(Step::Failed, |()| Step::Caller));
+        }
+        if !self.is_interrupted() && !arch::follows_call(self.pc) && self.pc != UNKNOWN_CALLER {
+            return (None, if self.pc == 0 { Step::Root } else { Step::Failed });
+        }
+        let frame = NativeFrame { module: None, address: self.address() };
+        (Some(frame), self.move_to(self.caller_ahead().or_else(|| self.by_frame_pointer())))
     }
 
     #[inline(never)]
@@ -51,8 +60,13 @@ impl Cursor {
         frame: NativeFrame,
         rule: Rule,
     ) -> (Option<NativeFrame>, Step) {
+        if let Some((resumed, auxiliary_at)) = go::preempted(self) {
+            *self = Self { context: LOST_CONTEXT, auxiliary_at, ..resumed };
+            return (None, Step::Caller);
+        }
         let mut caller = *self;
         let has_left = match rule.way() {
+            _ if self.has_loose_sp => false,
             Way::InferredFromSp | Way::Preemption => caller.leave(self.sp, rule).is_some(),
             Way::InferredFromFp => caller.leave(self.fp, rule).is_some(),
             _ => false,
@@ -64,7 +78,8 @@ impl Cursor {
             return (has_begun.then_some(frame), Step::Caller);
         }
         let caller = if has_left && caller.is_return_address() {
-            let has_record = rule.fp_below() == 2 * WORD && self.fp == caller.sp - 2 * WORD;
+            let has_record = rule.fp_below() == rule.return_below() + WORD
+                && self.fp == caller.sp - rule.fp_below();
             Some(Self { came_by_frame_pointer: has_record, ..caller })
         } else {
             modules::get(rule.module()).and_then(|module| self.caller_without_rule(module, rule))
@@ -89,20 +104,22 @@ impl Cursor {
         if let Some(found) = rule::row_in_debug_frame(module, self.address()) {
             return self.caller_by_row(&found.row);
         }
-        let inferred = (rule.way() == Way::InferredEachTime).then(|| self.infer_anew(module));
+        let is_inferred = rule.way() == Way::InferredEachTime && !self.has_loose_sp;
+        let inferred = is_inferred.then(|| self.infer_anew(module));
         let proved = inferred.flatten().filter(Self::is_return_address);
         proved
             .or_else(|| self.caller_ahead())
+            .or_else(|| self.caller_of_leaf())
             .or_else(|| self.by_frame_pointer().filter(|caller| !caller.calls_covered_function()))
     }
 
     fn infer_anew(&self, module: &Module) -> Option<Self> {
-        go::caller_of_c_call(self).or_else(|| match arch::infer(self, &module.range())? {
+        go::caller_of_c_call(self).or_else(|| match code::infer(self, &module.range())? {
             Inference::Row(row) | Inference::Preemption(row) => self.caller_by_row(&row),
             Inference::Caller(caller) => Some(caller),
             Inference::OtherStack => self.by_frame_record().filter(|caller| {
                 let function = arch::callee(caller.pc).unwrap_or(0);
-                self.pc.wrapping_sub(function) < LONGEST_STACK_SWITCH
+                self.pc.wrapping_sub(function) < LONGEST_HANDWRITTEN
             }),
             Inference::Unreadable => None,
         })
@@ -130,8 +147,18 @@ impl Cursor {
                 Stop::Entered => ahead.caller_of_entered(),
                 _ => None,
             };
-            caller.filter(|caller| caller.sp > self.sp && arch::follows_call(caller.pc))
+            caller.filter(|caller| {
+                caller.sp >= self.sp + PUSHED_BY_CALL && arch::follows_call(caller.pc)
+            })
         })
+    }
+
+    /// A leaf's way out may lie behind a jump table, but the link register leads to its start.
+    pub fn caller_of_leaf(&self) -> Option<Self> {
+        let caller = Self::at_return(self.register(arch::LINK?)?, self.sp, self.fp);
+        let start = arch::callee(caller.pc)?;
+        let is_near = self.pc.wrapping_sub(start) < LONGEST_HANDWRITTEN;
+        (is_near && code::is_frameless(start, self.pc)).then_some(caller)
     }
 
     fn by_frame_record(&self) -> Option<Self> {
@@ -139,7 +166,7 @@ impl Cursor {
             return None;
         }
         let (fp, pc) = (read(self.fp)?, read(self.fp.wrapping_add(WORD))?);
-        let caller = Self::at_return(pc, self.fp.wrapping_add(2 * WORD), fp);
+        let caller = Self::by_record(self.fp, pc, fp);
         caller.is_return_address().then_some(Self { came_by_frame_pointer: true, ..caller })
     }
 
@@ -150,6 +177,6 @@ impl Cursor {
             matches!(way, Some(Way::SignalReturn | Way::PlantedRoot))
                 || self.fp == 0 && way == Some(Way::Uncovered)
         };
-        arch::follows_call(self.pc) || is_planted()
+        arch::follows_call(self.pc) || arch::is_signal_return(self.pc) || is_planted()
     }
 }

@@ -44,6 +44,8 @@ pub fn from(
 pub struct Common {
     pub code_unit: usize,
     pub data_unit: isize,
+    /// The number under which the rules speak of the return address.
+    pub return_column: usize,
     pub pointer_encoding: u8,
     pub is_signal_frame: bool,
     has_extra_data: bool,
@@ -88,7 +90,7 @@ impl Common {
             let _address_and_segment_sizes: u16 = reader.next()?;
         }
         let (code_unit, data_unit) = (reader.unsigned()?, reader.signed()?);
-        let _return_address_column = reader.unsigned()?;
+        let return_column = reader.unsigned()?;
         let (mut pointer_encoding, mut is_signal_frame) = (0, false);
         let has_extra_data = letters.next::<u8>()? == b'z';
         if has_extra_data {
@@ -97,6 +99,8 @@ impl Common {
                 match letters.next::<u8>()? {
                     b'R' => pointer_encoding = data.next()?,
                     b'S' => is_signal_frame = true,
+                    // AArch64's marks for a second signing key, and for a tagged stack.
+                    b'B' | b'G' => {}
                     b'L' => _ = data.next::<u8>()?,
                     b'P' => _ = data.next().and_then(|encoding| data.number(encoding))?,
                     _ => break,
@@ -107,6 +111,7 @@ impl Common {
         Some(Self {
             code_unit,
             data_unit,
+            return_column,
             pointer_encoding,
             is_signal_frame,
             has_extra_data,

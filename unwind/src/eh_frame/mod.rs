@@ -39,7 +39,7 @@ pub struct Row {
     pub cfa: Cfa,
     pub return_address: Saved,
     pub fp: Saved,
-    pub base: Saved,
+    pub auxiliary: Saved,
 }
 
 pub struct Found {

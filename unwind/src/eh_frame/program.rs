@@ -3,7 +3,7 @@
 use super::entries::{Common, Function};
 use super::reader::Reader;
 use super::{Cfa, Expression, Row, Saved};
-use crate::arch::Register;
+use crate::arch::{LINK, Register};
 
 /// Compilers remember one state at a time, and assembly authors rarely two.
 const MAX_REMEMBERED: usize = 4;
@@ -12,7 +12,7 @@ const BLANK: Row = Row {
     cfa: Cfa::Register(Register::SP, 0),
     return_address: Saved::Unchanged,
     fp: Saved::Unchanged,
-    base: Saved::Unchanged,
+    auxiliary: Saved::Unchanged,
 };
 
 struct Machine<'a> {
@@ -40,6 +40,11 @@ pub fn run(
         remembered: [BLANK; MAX_REMEMBERED],
         depth: 0,
     };
+    // Assembly may keep its return address in another register than the one that a call sets.
+    let home = Register::from_dwarf(function.common.return_column);
+    if let Some(home) = home.filter(|&home| LINK.is_some_and(|link| home != link)) {
+        machine.row.return_address = Saved::InRegister(home);
+    }
     let mut start = machine.location;
     for mut program in [function.common.program.clone(), function.program.clone()] {
         machine.initial = machine.row;
@@ -54,11 +59,11 @@ pub fn run(
     Some((start, machine.row))
 }
 
-fn column(row: &mut Row, number: usize) -> Option<&mut Saved> {
+fn column<'a>(row: &'a mut Row, common: &Common, number: usize) -> Option<&'a mut Saved> {
     match Register::from_dwarf(number)? {
-        Register::PC => Some(&mut row.return_address),
+        _ if number == common.return_column => Some(&mut row.return_address),
         Register::FP => Some(&mut row.fp),
-        Register::BASE => Some(&mut row.base),
+        Register::AUXILIARY => Some(&mut row.auxiliary),
         _ => None,
     }
 }
@@ -106,6 +111,8 @@ impl Machine<'_> {
             0x14 => self.set(code.unsigned()?, Saved::Is(unsigned(code)?)),
             0x15 => self.set(code.unsigned()?, Saved::Is(signed(code)?)),
             0x16 => self.set(code.unsigned()?, Saved::IsExpression(Expression::parse(code)?)),
+            // These say whether the return address is signed. A signature is always removed.
+            0x2c | 0x2d if LINK.is_some() => {}
             0x2e => _ = code.unsigned()?,
             _ => return None,
         }
@@ -117,13 +124,13 @@ impl Machine<'_> {
     }
 
     fn set(&mut self, number: usize, saved: Saved) {
-        if let Some(column) = column(&mut self.row, number) {
+        if let Some(column) = column(&mut self.row, self.common, number) {
             *column = saved;
         }
     }
 
     fn restore(&mut self, number: usize) {
-        if let Some(&mut saved) = column(&mut self.initial, number) {
+        if let Some(&mut saved) = column(&mut self.initial, self.common, number) {
             self.set(number, saved);
         }
     }

@@ -1,9 +1,8 @@
 //! What handlers have copied out of the heap for the collector, by whose round the VM may have
 //! moved or freed it. The records are in a ring, and a position names one for ever.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicUsize, fence};
-
+use stacktick_sys::atomic::Ordering::{Acquire, Relaxed, Release};
+use stacktick_sys::atomic::{AtomicUsize, fence};
 use stacktick_unwind::PcCache;
 
 const SIZE: usize = 1 << 18;
@@ -98,5 +97,22 @@ mod tests {
         assert_eq!((find(7), get(position)), (None, Some(vec![1, 2, 3])));
         fill(SIZE - FRESH);
         assert_eq!(get::<Vec<_>>(position), None);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
+    use stacktick_sys::with_std::*;
+
+    #[test]
+    fn a_record_that_is_found_is_whole() {
+        check(3, || {
+            let (_, found) = race(|| add(Some(7), &[1, 2]), || find(7).and_then(get::<Vec<_>>));
+            assert!(found.is_none_or(|record| record == [1, 2]));
+        });
     }
 }

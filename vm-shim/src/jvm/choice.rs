@@ -37,6 +37,8 @@ pub struct Offer<'a> {
     /// Why our own walker cannot be used.
     pub refusal: Option<&'a str>,
     pub has_asgct: bool,
+    /// For HotSpot's.
+    pub trusts_asgct: bool,
     pub openj9: Option<OpenJ9>,
 }
 
@@ -50,6 +52,9 @@ impl Offer<'_> {
             Some(vm) if !vm.handles_faults => Some("OpenJ9's AsyncGetCallTrace fails under -Xrs"),
             Some(vm) if vm.release < Some(OPENJ9_WITH_ASGCT) && choice != WalkerChoice::Asgct => {
                 Some("OpenJ9's AsyncGetCallTrace could hang before 0.61")
+            }
+            None if !self.trusts_asgct && choice != WalkerChoice::Asgct => {
+                Some("HotSpot's AsyncGetCallTrace can crash on this CPU")
             }
             _ => None,
         };
@@ -72,7 +77,22 @@ mod tests {
 
     fn way(version: &str, handles_faults: bool, choice: WalkerChoice) -> Way {
         let openj9 = OpenJ9::recognise("Eclipse OpenJ9 VM", version, handles_faults);
-        Offer { refusal: Some("it is not HotSpot"), has_asgct: true, openj9 }.choose(choice).0
+        Offer { refusal: Some("it is not HotSpot"), has_asgct: true, trusts_asgct: true, openj9 }
+            .choose(choice)
+            .0
+    }
+
+    #[test]
+    fn an_asgct_that_can_crash_is_used_only_when_asked_for() {
+        let offer = Offer {
+            refusal: Some("it is new"),
+            has_asgct: true,
+            trusts_asgct: false,
+            openj9: None,
+        };
+        let ways = [WalkerChoice::Auto, WalkerChoice::Vm, WalkerChoice::Asgct]
+            .map(|it| offer.choose(it).0);
+        assert_eq!(ways, [Way::Jvmti, Way::Jvmti, Way::Asgct]);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use stacktick_sys::with_std::*;
 
 use super::choice::{OpenJ9, Way};
 use super::hotspot::HotSpot;
-use super::jvmti::{Capability, Env, Portable};
+use super::jvmti::{Capability, Env, Portable, thread_addresses};
 use super::probes;
 use super::state::{JVM, Jvm, WISHES, hotspot, shield, warn};
 
@@ -85,13 +85,14 @@ pub unsafe fn listen(jvm: &Jvm, vm: *mut JavaVM, is_up: bool) {
 /// `env` must be the calling thread's, in a VM that is up.
 unsafe fn choose(jvm: &Jvm, env: *mut JNIEnv, way: Option<Way>) {
     let Some(&jvmti) = jvm.jvmti.get() else { return };
-    let Portable { asgct, polled, threads, is_unguarded } = &jvm.portable;
+    let Portable { asgct, polled, threads, classes, is_unguarded } = &jvm.portable;
     let [is_vm, is_asgct, is_polled] = [Way::Vm, Way::Asgct, Way::Jvmti].map(|it| way == Some(it));
     // AsyncGetCallTrace refuses to work without ClassLoad, and OpenJ9's aborts.
     if is_asgct || jvm.hotspot.is_ok() {
         jvmti.switch(CLASS_LOAD, is_asgct);
-        jvmti.switch(CLASS_PREPARE, is_asgct);
     }
+    let needs_ids = is_asgct || is_polled && classes.is_some();
+    jvmti.switch(CLASS_PREPARE, needs_ids);
     // SAFETY: the caller's promise, and each class is a local reference of this thread.
     unsafe {
         if jvm.hotspot.is_ok() {
@@ -107,8 +108,9 @@ unsafe fn choose(jvm: &Jvm, env: *mut JNIEnv, way: Option<Way>) {
         if (is_polled || is_asgct && jvm.hotspot.is_err()) && !is_unguarded.load(SeqCst) {
             threads.find_running(jvmti, env);
         }
-        for class in is_asgct.then(|| jvmti.loaded_classes()).flatten().unwrap_or_default() {
-            jvmti.methods(class);
+        classes.iter().filter(|_| way.is_some()).for_each(|classes| classes.forget(env));
+        for class in needs_ids.then(|| jvmti.loaded_classes()).flatten().unwrap_or_default() {
+            on_class_prepare(jvmti, env, ptr::null_mut(), class);
             ((**env).v1_2.DeleteLocalRef)(env, class);
         }
     }
@@ -126,12 +128,22 @@ fn answer_requests(env: *mut JNIEnv) {
     }
 }
 
+/// # Safety
+/// `env` must be the calling thread's, in a VM that is up.
+unsafe fn validate(jvm: &Jvm, env: *mut JNIEnv) {
+    if let (Ok(hotspot), Some(&jvmti)) = (&jvm.hotspot, jvm.jvmti.get()) {
+        // SAFETY: the caller's promise.
+        hotspot.validate(|| unsafe { thread_addresses(jvmti, env) }.unwrap_or_default());
+    }
+}
+
 /// Has the VM do what the recording needs, or nothing if there is none.
 ///
 /// # Safety
 /// `env` must be the calling thread's, in a VM that is up.
 pub unsafe fn steer(jvm: &'static Jvm, env: *mut JNIEnv, is_recording: bool) {
-    jvm.hotspot.iter().for_each(HotSpot::validate);
+    // SAFETY: the caller's promise.
+    unsafe { validate(jvm, env) };
     let (way, warning) = jvm.choose();
     // SAFETY: the caller's promise.
     unsafe { choose(jvm, env, is_recording.then_some(way)) };
@@ -186,7 +198,7 @@ unsafe extern "C" fn on_init(jvmti: Env, env: *mut JNIEnv, thread: jobject) {
         on_thread_start(jvmti, env, thread);
         match &jvm.hotspot {
             Ok(hotspot) => {
-                hotspot.validate();
+                validate(jvm, env);
                 hotspot.threads.remember_current();
             }
             Err(_) => notice_openj9(jvm, jvmti),
@@ -226,9 +238,17 @@ unsafe extern "C" fn on_thread_end(jvmti: Env, env: *mut JNIEnv) {
 extern "C" fn on_class_load() {}
 
 /// AsyncGetCallTrace can name only the methods that already have an id.
-unsafe extern "C" fn on_class_prepare(jvmti: Env, _: *mut JNIEnv, _thread: jobject, class: jclass) {
-    // SAFETY: the VM passes a local reference.
-    shield(|| _ = unsafe { jvmti.methods(class) });
+unsafe extern "C" fn on_class_prepare(
+    jvmti: Env,
+    env: *mut JNIEnv,
+    _thread: jobject,
+    class: jclass,
+) {
+    // SAFETY: the VM passes the calling thread's environment, and a local reference.
+    shield(|| unsafe {
+        let methods = jvmti.methods(class)?;
+        JVM.get()?.portable.classes.as_ref().map(|classes| classes.note(env, class, &methods))
+    });
 }
 
 unsafe extern "C" fn on_code(_: Env, name: *const c_char, start: usize, length: jint) {

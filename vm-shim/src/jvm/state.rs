@@ -18,7 +18,7 @@ use stacktick_unwind::{Cursor, modules};
 
 use super::choice::{Offer, OpenJ9, Way};
 use super::helper::Helper;
-use super::hotspot::{HotSpot, Tables};
+use super::hotspot::{self, HotSpot, Tables};
 use super::jvmti::{Env, Portable};
 use super::unforked::Unforked;
 
@@ -121,13 +121,14 @@ impl Jvm {
         let [flag] = tables.as_ref().map_or([0], |tables| tables.flags(["DebugNonSafepoints"]));
         let has_coarse_code = is_running && read::<u8>(flag) != Some(1);
         tables.iter().for_each(Tables::ask_for_debug_information);
-        let hotspot = tables.as_ref().ok_or_else(|| "it is not HotSpot".to_owned());
+        let hotspot =
+            tables.as_ref().ok_or_else(|| "it is not HotSpot".to_owned()).and_then(HotSpot::new);
         let release =
             tables.as_ref().and_then(|tables| Some((tables.release()?, tables.version()?)));
         let (way, openj9, vm, jvmti, tracks_threads, helper, warnings) = Default::default();
         Self {
-            hotspot: hotspot.and_then(HotSpot::new),
-            portable: Portable::new(library),
+            portable: Portable::new(library, hotspot.is_ok()),
+            hotspot,
             description: release
                 .map(|(release, version)| format!("JDK {release} (HotSpot {version})")),
             process: std::process::id(),
@@ -149,6 +150,7 @@ impl Jvm {
         let offer = Offer {
             refusal: self.hotspot.as_ref().map_or_else(|cause| Some(&**cause), |it| it.refusal()),
             has_asgct: self.portable.asgct.is_found(),
+            trusts_asgct: hotspot::IS_ASGCT_SAFE,
             openj9: self.openj9.get().map(|openj9| openj9.0),
         };
         offer.choose(WISHES.walker().unwrap_or(self.plan.walker))

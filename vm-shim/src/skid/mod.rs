@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use stacktick_sys::with_std::*;
-use stacktick_unwind::arch::{Control, Skid};
+use stacktick_unwind::arch::Skid;
+use stacktick_unwind::code::Control;
 
 /// In bytes of code. A larger function keeps its pcs.
 const LARGEST_FUNCTION: usize = 1 << 20;

@@ -104,14 +104,21 @@ KEPT static void *doze(void *unused) {
 }
 
 // Only the thread's own registers lead out of this, so it has to be signalled.
-__attribute__((naked)) static void pause_off_rbx(void) {
+#ifdef __aarch64__
+void pause_off_register(void);
+__asm__(".type pause_off_register, %function\n pause_off_register: .cfi_startproc\n"
+        "mov x9, sp\n .cfi_def_cfa x9, 0\n mov x0, #0\n mov x1, #0\n mov x2, #0\n mov x3, #0\n"
+        "mov x8, #73\n svc #0\n ret\n .cfi_endproc\n .size pause_off_register, . - pause_off_register");
+#else
+__attribute__((naked)) static void pause_off_register(void) {
     __asm__(".cfi_def_cfa rbx, 16\n push %rbx\n mov %rsp, %rbx\n mov $34, %eax\n syscall\n"
             "pop %rbx\n ret");
 }
+#endif
 
 KEPT static void *hide(void *unused) {
     sem_post(&started);
-    pause_off_rbx();
+    pause_off_register();
     puts("the pause was cut short");
     return unused;
 }

@@ -114,6 +114,7 @@ impl StreamWriter {
             command: command.collect(),
             name: cut(&crate::secrets::mask_text(&process.name), MAX_TEXT).to_owned(),
             runtime: cut(&process.runtime, MAX_TEXT).to_owned(),
+            architecture: cut(&process.architecture, MAX_TEXT).to_owned(),
             start_clock_us: 0,
         });
         self.body.process = self.process.clone();

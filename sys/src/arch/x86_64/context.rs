@@ -1,12 +1,11 @@
 //! The registers that the kernel saves for a signal handler.
 
-use core::ffi::c_void;
 use core::mem::offset_of;
-use core::ops::Range;
 
 use libc::ucontext_t;
 
-use super::{WORD, guarded};
+use super::guarded;
+use crate::arch::WORD;
 
 /// Numbered as instructions encode them, and then the pc.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +21,14 @@ impl Register {
     pub const R12: Self = Self(12);
     pub const R13: Self = Self(13);
     pub const PC: Self = Self(16);
-    /// What code that realigns its stack addresses its frame from, when not the frame pointer.
-    pub const BASE: Self = Self::RBX;
+    pub const RESULT: Self = Self::RAX;
+    /// The one other register that a step out of a frame may need: code that realigns its stack
+    /// addresses its frame from it, when not from the frame pointer.
+    pub const AUXILIARY: Self = Self::RBX;
+    /// With the stack pointer.
+    pub const COUNT: usize = 16;
+    /// A bit for each of rbx, rsp, rbp and r12 to r15.
+    pub const KEPT_BY_CALLS: u32 = 0xf038;
 
     #[inline]
     pub fn from_dwarf(number: usize) -> Option<Self> {
@@ -43,9 +48,9 @@ impl Register {
 pub struct Context {
     flags: usize,
     link: usize,
-    stack: libc::stack_t,
+    pub(in crate::arch) stack: libc::stack_t,
     registers: [usize; 32],
-    blocked: u64,
+    pub(in crate::arch) blocked: u64,
 }
 
 const _: () = assert!(offset_of!(Context, registers) == offset_of!(ucontext_t, uc_mcontext));
@@ -54,13 +59,6 @@ const _: () = assert!(offset_of!(Context, blocked) == offset_of!(ucontext_t, uc_
 impl Context {
     /// A fault sets it, as an unfinished `rep` does.
     pub const RESUME_FLAG: usize = 1 << 16;
-
-    /// # Safety
-    /// `raw` must be the third argument of a signal handler that is still running.
-    pub unsafe fn from_raw<'a>(raw: *mut c_void) -> &'a mut Self {
-        // SAFETY: the caller's promise; the layout is asserted above.
-        unsafe { &mut *raw.cast() }
-    }
 
     /// One that no signal made, whose other registers are zero.
     pub fn of_frame(pc: usize, sp: usize, fp: usize) -> Self {
@@ -72,11 +70,6 @@ impl Context {
             context.set(register, value);
         }
         context
-    }
-
-    #[inline]
-    pub fn address(&self) -> usize {
-        core::ptr::from_ref(self) as usize
     }
 
     /// Where the context at `address` keeps a register.
@@ -124,31 +117,8 @@ impl Context {
         (arguments == (context.wrapping_add(size_of::<Self>()), context, 0)).then_some(context)
     }
 
-    /// The signal mask of the interrupted code, with signal 1 in bit 0.
-    #[inline]
-    pub fn blocked(&self) -> u64 {
-        self.blocked
-    }
-
-    /// Adds to the mask that the interrupted code goes on with.
-    pub fn block(&mut self, signals: u64) {
-        self.blocked |= signals;
-    }
-
-    pub fn unblock(&mut self, signals: u64) {
-        self.blocked &= !signals;
-    }
-
-    /// The thread's alternate signal stack, which is empty if it has none.
-    #[inline]
-    pub fn signal_stack(&self) -> Range<usize> {
-        let start = self.stack.ss_sp as usize;
-        start..start.wrapping_add(self.stack.ss_size)
-    }
-
-    /// If a guarded read has faulted, makes it fail when the handler returns.
-    pub fn recover(&mut self) -> bool {
-        let landing = guarded::landing_for(self.get(Register::PC));
-        landing.map(|landing| self.set(Register::PC, landing)).is_some()
+    /// Where the context is, given the stack pointer with which a handler returns.
+    pub fn of_signal_frame(sp: usize) -> usize {
+        sp
     }
 }

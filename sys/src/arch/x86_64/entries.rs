@@ -2,6 +2,8 @@
 
 use super::{Context, Register};
 
+/// Whether a signal's context tells that the code is back from a system call or a fault.
+pub const SHOWS_ENTRIES: bool = true;
 const RDI: Register = Register(7);
 /// A bit for each of rcx, rdi, rsp and rip, as perf numbers them.
 pub const ENTRY_REGISTERS: u64 = 1 << 2 | 1 << 5 | 1 << 7 | 1 << 8;

@@ -2,22 +2,20 @@ mod calls;
 mod context;
 mod entries;
 pub(crate) mod guarded;
-mod sleeps;
+pub(super) mod sleeps;
 
 use core::arch::asm;
 use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _rdtsc};
 
 pub use calls::{call_on_stack, syscall};
 pub use context::{Context, Register};
-pub use entries::{ENTRY_REGISTERS, entry_key};
-pub use sleeps::Sleep;
+pub use entries::{ENTRY_REGISTERS, SHOWS_ENTRIES, entry_key};
 
 pub const ELF_MACHINE: u16 = libc::EM_X86_64;
-pub const PAGE: usize = 4096;
+/// Where a call leaves its return address, unless it pushes it.
+pub const LINK: Option<Register> = None;
 /// No user address reaches this, unless a program asks for one.
 pub const ADDRESS_LIMIT: usize = 1 << 47;
-pub const WORD: usize = 8;
-pub const CACHE_LINE: usize = 64;
 /// The ELF relocations that fill in the address of an imported function.
 pub const IMPORT_RELOCATIONS: [u32; 2] = [6, LAZY_RELOCATION];
 /// The one that the loader may put off until the first call.
@@ -38,9 +36,10 @@ pub fn prefetch(address: usize) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
 }
 
+/// A return address as it was before anything signed it.
 #[inline(always)]
-pub fn prefetch_lines(start: usize, count: usize) {
-    (0..count).for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
+pub fn unsigned(address: usize) -> usize {
+    address
 }
 
 /// The pc, stack pointer and frame pointer of the calling function.

@@ -1,36 +1,8 @@
 //! Decodes an instruction's length, and its effect on control and on the general registers.
 
-use super::Register;
+use crate::arch::Register;
+use crate::code::{Effect, Place};
 use stacktick_sys::memory::read;
-
-/// A base register plus a displacement. Any other address is of no use to us, and is `None`.
-pub type Place = Option<(Register, i32)>;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Effect {
-    None,
-    /// Of the x87 unit, which moves values only through memory.
-    OldFloat,
-    /// The register gets a value that we do not follow.
-    Clobber(Register),
-    Push(Option<Register>),
-    Pop(Option<Register>),
-    /// The register gets the place's address, which covers moves and additions too.
-    Address(Register, Place),
-    Load(Register, Place),
-    Store(Place, Register),
-    Mask(Register, i32),
-    Leave,
-    Return,
-    Call,
-    Jump(usize),
-    Branch(usize),
-    JumpToRegister(Register),
-    /// Through a slot at a fixed address, as in a PLT.
-    JumpToImport,
-    JumpThroughMemory,
-    Trap,
-}
 
 #[derive(Clone, Copy)]
 enum Operand {
@@ -59,18 +31,16 @@ pub fn decoder_address() -> usize {
     decode as *const () as usize
 }
 
-/// Whether the bytes before `address` can be read as a call.
-pub fn follows_call(address: usize) -> bool {
-    let Some(before) = read::<u64>(address.wrapping_sub(8)) else { return false };
-    let byte = |distance: usize| (before >> (64 - 8 * distance)) as u8;
-    let is_call = |length: usize| decode(address - length) == Some((Effect::Call, address));
-    byte(5) == 0xe8 || [2, 3, 6, 4, 7].into_iter().any(|back| byte(back) == 0xff && is_call(back))
+/// The opcode at `pc` and the byte after it, past the prefixes that only pad or hint.
+pub(super) fn opcode(mut pc: usize) -> Option<[u8; 2]> {
+    while matches!(read::<u8>(pc)?, 0x2e | 0x3e | 0x66 | 0x67 | 0xf2) {
+        pc += 1;
+    }
+    read(pc).map(u16::to_le_bytes)
 }
 
-/// Where the direct call that ends at `return_address` leads.
-pub fn call_target(return_address: usize) -> Option<usize> {
-    (read::<u8>(return_address.wrapping_sub(5))? == 0xe8).then_some(())?;
-    Some(return_address.wrapping_add(read::<i32>(return_address - 4)? as usize))
+pub fn is_padding(pc: usize) -> bool {
+    matches!(opcode(pc), Some([0x90, _] | [0x0f, 0x1f]))
 }
 
 impl Decoder {
@@ -198,7 +168,7 @@ impl Decoder {
                 match (group, direct.filter(|_| is_wide)) {
                     (0, Some(to)) => Effect::Address(to, Some((to, value))),
                     (5, Some(to)) => Effect::Address(to, Some((to, value.wrapping_neg()))),
-                    (4, Some(to)) => Effect::Mask(to, value),
+                    (4, Some(to)) => Effect::Mask(to, to, value),
                     (7, _) => Effect::None,
                     _ => written,
                 }

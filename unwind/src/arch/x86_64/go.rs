@@ -1,7 +1,7 @@
 //! The two places where Go's runtime links frames in ways of its own.
 
-use super::WORD;
 use crate::Cursor;
+use crate::arch::WORD;
 use stacktick_sys::memory::read;
 
 /// `push rbp; mov rbp, rsp; pushfq`, with which `asyncPreempt` starts.
@@ -21,8 +21,13 @@ pub fn starts_preemption(pc: usize) -> bool {
     has_code(pc, &PREEMPTION)
 }
 
-pub(super) fn ends_preemption(pc: usize) -> bool {
+pub fn ends_preemption(pc: usize) -> bool {
     has_code(pc, &END_OF_PREEMPTION)
+}
+
+/// The feigned call pushes its return address, so the usual step finds the preempted frame.
+pub fn preempted(_top: &Cursor) -> Option<(Cursor, usize)> {
+    None
 }
 
 /// The Go caller of a frame that has called C on the thread's own stack. The frame pointer will

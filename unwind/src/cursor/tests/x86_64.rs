@@ -1,29 +1,12 @@
-//! Steps by `.eh_frame` rules over synthetic stacks, each with the instructions that it models.
-
-use stacktick_sys::replay::{self, Sparse};
-
 use super::*;
-use crate::eh_frame;
 
-const RULES_AT: usize = 0x1000_0000;
-const FUNCTION: usize = 0x1000_4000;
-const SP: usize = 0x7000_0000;
-const RETURN: usize = 0x2000_1234;
-const CALLERS_FP: usize = 0x7000_5550;
-
-const fn advance(bytes: u8) -> u8 {
-    0x40 | bytes
-}
 const RBX_SAVED: u8 = 0x83;
 const RBP_SAVED: u8 = 0x86;
 const RBP_RESTORED: u8 = 0xc6;
-const UNDEFINED: u8 = 0x07;
 const IN_REGISTER: u8 = 0x09;
 const REMEMBER: u8 = 0x0a;
 const RECALL: u8 = 0x0b;
-const CFA: u8 = 0x0c;
 const CFA_REGISTER: u8 = 0x0d;
-const CFA_OFFSET: u8 = 0x0e;
 const CFA_EXPRESSION: u8 = 0x0f;
 const AT_EXPRESSION: u8 = 0x10;
 /// DWARF's numbers.
@@ -32,41 +15,8 @@ const RBP: u8 = 6;
 const RSP: u8 = 7;
 const RIP: u8 = 16;
 
-/// An `.eh_frame_hdr`, a common entry, and the entry of one function of 64 bytes.
-fn section(program: &[u8]) -> Vec<u8> {
-    let sized = |body: Vec<u8>| [&(body.len() as u32).to_le_bytes()[..], &body].concat();
-    // On entry the CFA is rsp+8, and the return address is just below it.
-    let common = [0, 0, 0, 0, 1, b'z', b'R', 0, 1, 0x78, RIP, 1, 0x03, CFA, RSP, 8, 0x90, 1];
-    let common = sized(common.to_vec());
-    let fields = [common.len() as u32 + 4, FUNCTION as u32, 64].map(u32::to_le_bytes);
-    let function = sized([fields.as_flattened(), &[0], program].concat());
-    let table = [0, 1, (FUNCTION - RULES_AT) as u32, 20 + common.len() as u32];
-    [&[1, 0x1b, 0x03, 0x3b], table.map(u32::to_le_bytes).as_flattened(), &common, &function]
-        .concat()
-}
-
-/// The caller's pc, stack pointer and frame pointer, for a frame at `offset` whose stack holds
-/// `words`. If the row fits in a cached rule, that must agree.
-fn caller(program: &[u8], offset: usize, frame: Cursor, words: &[usize]) -> Option<[usize; 3]> {
-    let stack = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-    let memory = Box::leak(Box::new(Sparse(vec![(RULES_AT, section(program)), (SP, stack)])));
-    replay::with(memory, || {
-        let frame = Cursor { pc: FUNCTION + offset, ..frame };
-        let row = eh_frame::find_row(RULES_AT, RULES_AT..FUNCTION + 4096, frame.pc)?.row;
-        let registers = |caller: Cursor| [caller.pc, caller.sp, caller.fp];
-        let by_row = frame.caller_by_row(&row).map(registers);
-        if let Some(rule) = rule::pack(&row).map(Rule) {
-            let (mut moved, from) =
-                (frame, if rule.way() == Way::FromSp { frame.sp } else { frame.fp });
-            assert_eq!(moved.leave(from, rule).map(|()| registers(moved)), by_row, "{row:?}");
-        }
-        by_row
-    })
-}
-
-fn with_fp(fp: usize) -> Cursor {
-    Cursor::at_return(0, SP, fp)
-}
+/// The rest of the common entry. On entry the CFA is rsp+8, and the return address is just below it.
+pub const COMMON: &[u8] = &[1, 0x78, RIP, 1, 0x03, CFA, RSP, 8, 0x90, 1];
 
 #[test]
 fn each_instruction_of_a_frame_pointer_prologue_and_epilogue_finds_the_caller() {
@@ -127,7 +77,7 @@ fn a_realigned_frame_keeps_its_cfa_in_memory() {
 fn a_frame_that_is_addressed_from_rbx_needs_its_callee_to_have_saved_that() {
     // The loader's lazy-binding trampoline: push rbx; mov rbx, rsp; and rsp, -64
     let (program, words) = ([CFA, RBX, 16], [SP + 16, 7, 9, RETURN]);
-    let saved = Cursor { base_at: SP, ..with_fp(1) };
+    let saved = Cursor { auxiliary_at: SP, ..with_fp(1) };
     assert_eq!(caller(&program, 9, saved, &words), Some([RETURN, SP + 32, 1]));
     assert_eq!(caller(&program, 9, with_fp(1), &words), None);
 }

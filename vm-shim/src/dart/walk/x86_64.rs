@@ -2,7 +2,8 @@
 
 use stacktick_sys::memory::read;
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{self, Branches, Context, Lookahead, Register, Stop, WORD};
+use stacktick_unwind::arch::{self, Context, Register, WORD};
+use stacktick_unwind::code::{Branches, Lookahead, Stop};
 
 use super::code::Code;
 

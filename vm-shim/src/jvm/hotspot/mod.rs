@@ -5,7 +5,8 @@
 mod from_tables;
 mod resolve;
 mod tables;
-#[cfg(test)]
+// They trace a JVM, which no emulator allows.
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 mod validation;
 mod views;
@@ -24,6 +25,7 @@ pub use self::tables::Tables;
 use self::validation::Verdict;
 use self::views::code::CodeCache;
 use self::views::cpu;
+pub use self::views::cpu::IS_ASGCT_SAFE;
 use self::views::frames::JavaFrame;
 use self::views::layout::Layout;
 use self::views::thread::Thread;
@@ -46,8 +48,9 @@ impl HotSpot {
         Ok(Self { layout, code, refusal, routines, threads: Threads::new(layout) })
     }
 
-    /// On a Java thread, once the VM is up. The first clear verdict stands.
-    pub fn validate(&self) {
+    /// On a Java thread, once the VM is up. The first clear verdict stands. `threads` gives the
+    /// addresses of the VM's Java threads.
+    pub fn validate(&self, threads: impl FnOnce() -> Vec<usize>) {
         let code = self.code.get_or_init(|| CodeCache::read(self.layout).unwrap_or_default());
         if self.layout.uses_z() {
             let field = cpu::polling_word_field(code.interpreter.clone());
@@ -56,7 +59,7 @@ impl HotSpot {
         if self.refusal.get() == Some(&None) {
             return;
         }
-        let _ = match validation::examine(self.layout, code) {
+        let _ = match validation::examine(self.layout, code, threads) {
             Verdict::Sound => self.refusal.set(None),
             Verdict::Unsound(cause) => self.refusal.set(Some(cause)),
             Verdict::Undecided => Ok(()),

@@ -255,7 +255,7 @@ impl Env {
     /// local reference.
     ///
     /// # Safety
-    /// `method` must have come from this VM, which answers a stale one with an error.
+    /// `method` must have come from this VM, and be loaded unless the VM knows a stale id.
     pub unsafe fn method_names(self, method: jmethodID) -> Option<[Vec<u8>; 4]> {
         type Text = *mut *mut c_char;
         let (mut class, [mut class_name, mut file, mut name, mut signature]) =

@@ -1,6 +1,7 @@
 //! What needs no knowledge of a JVM's insides: JVMTI's calls, and the two walkers that any JVM has.
 
 mod asgct;
+mod classes;
 mod env;
 pub mod polled;
 mod portable;
@@ -11,4 +12,4 @@ pub(crate) use env::call;
 pub use env::{Capability, Env, FrameInfo, KINDS, found, java_frame};
 pub use portable::Portable;
 pub use resolve::PortableResolver;
-pub use threads::touch_all;
+pub use threads::{thread_addresses, touch_all};

@@ -1,13 +1,13 @@
 //! Java stacks through JVMTI's `GetStackTrace`, which every JVM has. A handler cannot call it, so
 //! it leaves a numbered request, and the helper thread looks for those every millisecond.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use jni_sys::JNIEnv;
 use rustc_hash::FxHashMap;
 use stacktick_sampler::{MAX_FRAMES, RawFrame, Stack};
+use stacktick_sys::atomic::Ordering::{Acquire, Relaxed, Release};
+use stacktick_sys::atomic::{AtomicU64, AtomicUsize};
 use stacktick_sys::with_std::*;
 
 use super::env::{Env, FrameInfo, KINDS};
@@ -26,6 +26,17 @@ struct Request {
     /// Plus one, and written last.
     number: AtomicU64,
     thread: AtomicUsize,
+}
+
+impl Request {
+    fn write(&self, number: u64, thread: usize) {
+        self.thread.store(thread, Relaxed);
+        self.number.store(number + 1, Release);
+    }
+
+    fn read(&self) -> (u64, usize) {
+        (self.number.load(Acquire), self.thread.load(Relaxed))
+    }
 }
 
 #[derive(Default)]
@@ -54,10 +65,7 @@ impl Polled {
     /// Runs in the handler.
     pub fn ask(&self, thread: usize, stack: &mut Stack) {
         let number = self.asked.fetch_add(1, Relaxed);
-        if let Some(request) = self.request(number) {
-            request.thread.store(thread, Relaxed);
-            request.number.store(number + 1, Release);
-        }
+        self.request(number).inspect(|request| request.write(number, thread));
         stack.push(RawFrame::new(REQUEST, 0, number));
     }
 
@@ -72,10 +80,9 @@ impl Polled {
         // A thread that asked twice while the VM kept us waiting is stopped only once.
         let (mut by_thread, mut found) = (FxHashMap::default(), Vec::new());
         while let Some(request) = self.request(next).filter(|_| next < asked) {
-            match request.number.load(Acquire) {
-                unwritten if unwritten <= next => break,
-                number if number == next + 1 => {
-                    let id = request.thread.load(Relaxed);
+            match request.read() {
+                (unwritten, _) if unwritten <= next => break,
+                (number, id) if number == next + 1 => {
                     // SAFETY: the caller's promise, and the thread is a reference of its own.
                     let trace = by_thread.entry(id).or_insert_with(|| unsafe {
                         threads
@@ -112,5 +119,22 @@ impl Polled {
             .lock()
             .into_iter()
             .for_each(|mut answers| answers.traces = FxHashMap::default());
+    }
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn a_request_that_has_its_number_has_its_thread() {
+        check(3, || {
+            let request = Arc::new(Request::default());
+            let asker = request.clone();
+            let (_, found) = race(move || asker.write(0, 7), move || request.read());
+            assert!(matches!(found, (0, _) | (1, 7)));
+        });
     }
 }

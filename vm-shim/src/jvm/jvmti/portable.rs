@@ -11,6 +11,7 @@ use stacktick_unwind::arch::Context;
 use stacktick_unwind::{Cursor, Step};
 
 use super::asgct::Asgct;
+use super::classes::Classes;
 use super::polled::Polled;
 use super::threads::Threads;
 
@@ -18,14 +19,17 @@ pub struct Portable {
     pub asgct: Asgct,
     pub polled: Polled,
     pub threads: Threads,
+    /// For a VM that is not known to answer a stale method id with an error.
+    pub classes: Option<Classes>,
     /// Faults do not reach us, so no address may be read that could be wild.
     pub is_unguarded: AtomicBool,
 }
 
 impl Portable {
-    pub fn new(library: Option<Handle>) -> Self {
+    pub fn new(library: Option<Handle>, is_known: bool) -> Self {
         let (polled, threads, is_unguarded) = Default::default();
-        Self { asgct: Asgct::find(library), polled, threads, is_unguarded }
+        let classes = (!is_known).then(Classes::default);
+        Self { asgct: Asgct::find(library), polled, threads, classes, is_unguarded }
     }
 
     /// If it `is_polled`, JVMTI is asked, and not AsyncGetCallTrace.

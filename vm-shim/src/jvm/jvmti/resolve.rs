@@ -37,13 +37,23 @@ struct Access {
 impl Access {
     fn method(self, method: usize) -> Option<(MethodName, Vec<LineEntry>)> {
         let jvmti = *self.jvmti.get().filter(|_| method != 0)?;
-        // SAFETY: the id came from the VM, and the helper thread is attached to it.
-        self.helper.run(move |_| unsafe {
+        // SAFETY: the helper thread is attached to the VM, from which the id came. Either its class
+        // is held, or the VM is one that knows a stale id.
+        self.helper.run(move |env| unsafe {
+            self.portable.classes.iter().all(|classes| classes.hold(env, method)).then_some(())?;
             let [class, file, name, signature] = jvmti.method_names(method as jmethodID)?;
             let class = class.strip_prefix(b"L")?.strip_suffix(b";")?;
             let lines = jvmti.lines(method as jmethodID).unwrap_or_default();
             Some((MethodName::new(class, &name, &signature, &file)?, lines))
         })?
+    }
+
+    fn has_reused_ids(self) -> bool {
+        let Some(classes) = self.portable.classes.as_ref().filter(|it| it.has_arrivals()) else {
+            return false;
+        };
+        // SAFETY: this is a job of the helper thread's.
+        self.helper.run(move |env| unsafe { classes.settle(env) }) == Some(true)
     }
 
     fn trace(self, request: u64) -> Option<Trace> {
@@ -58,7 +68,6 @@ impl Access {
 
 pub struct PortableResolver {
     vm: Access,
-    /// The VM never gives an id to another method.
     methods: FxHashMap<usize, Option<Known>>,
     locations: FxHashMap<RawFrame, Id<Location>>,
     /// The methods that have been seen with a Java caller, each with the thread.
@@ -129,7 +138,7 @@ impl PortableResolver {
         if self.called.len() > MOST_REMEMBERED {
             self.called = FxHashSet::default();
         }
-        if self.locations.len() > MOST_REMEMBERED {
+        if self.vm.has_reused_ids() || self.locations.len() > MOST_REMEMBERED {
             self.forget();
         }
     }

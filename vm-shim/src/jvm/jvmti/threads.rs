@@ -170,3 +170,27 @@ pub unsafe fn touch_all(jvmti: Env, env: *mut JNIEnv) {
         }
     }
 }
+
+/// Where HotSpot keeps each of its Java threads, which may end at any moment.
+///
+/// # Safety
+/// `env` must be the calling thread's, in a VM that is up.
+pub unsafe fn thread_addresses(jvmti: Env, env: *mut JNIEnv) -> Option<Vec<usize>> {
+    // SAFETY: the caller's promise. Each result is checked before its use.
+    unsafe {
+        let jni = &(**env).v1_2;
+        let class = super::found(env, (jni.FindClass)(env, c"java/lang/Thread".as_ptr()))?;
+        let field =
+            super::found(env, (jni.GetFieldID)(env, class, c"eetop".as_ptr(), c"J".as_ptr()));
+        (jni.DeleteLocalRef)(env, class);
+        let (field, threads) = (field?, jvmti.all_threads()?);
+        // A VM that checks JNI counts these against the frame's capacity.
+        (jni.EnsureLocalCapacity)(env, threads.len() as i32);
+        let address = |thread| {
+            let address = (jni.GetLongField)(env, thread, field);
+            (jni.DeleteLocalRef)(env, thread);
+            address as usize
+        };
+        Some(threads.into_iter().map(address).collect())
+    }
+}

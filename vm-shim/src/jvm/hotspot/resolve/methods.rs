@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Frame, FrameKind, Function, Id};
+use stacktick_sys::memory::order_reads;
 use stacktick_sys::with_std::*;
 
 use crate::jvm::hotspot::views::method::Method;
@@ -104,6 +105,7 @@ impl Known {
         let name = MethodName::new(&class, &name, &method.signature()?.to_vec()?, &file)?;
         let (is_native, is_hidden) =
             (method.is_native()?, method.is_hidden() || name.is_plumbing());
+        order_reads();
         (method.bytecodes()? == bytecodes).then_some(())?;
         walk::note_method(method);
         let is_permanent = name.class.starts_with("java.") && !is_hidden;

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Frame, FrameKind, Id, Location, Marker};
 use stacktick_sampler::{Header, RawFrame};
+use stacktick_sys::memory::order_reads;
 use stacktick_sys::with_std::*;
 use stacktick_unwind::arch::Skid;
 
@@ -70,6 +71,7 @@ impl HotSpotResolver {
         writer: &mut StreamWriter,
     ) -> Option<Id<Location>> {
         nmethod.is_still(compile_id).then_some(())?;
+        order_reads();
         let kind = if nmethod.is_by_c2()? { FrameKind::C2 } else { FrameKind::C1 };
         let scopes = methods_at(nmethod, offset, position, part)?;
         let frames = scopes.iter().rev().enumerate().map(|(depth, &(method, index))| {
@@ -78,6 +80,7 @@ impl HotSpotResolver {
         });
         let frames: Vec<Frame> = frames.collect::<Option<_>>()?;
         // It may have been freed, and its memory reused, while we read it.
+        order_reads();
         (nmethod.is_still(compile_id) && nmethod.method().is_some())
             .then(|| writer.location(None, &frames))
     }

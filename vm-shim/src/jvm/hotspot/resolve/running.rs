@@ -1,7 +1,8 @@
 //! Which inlined methods were running, in compiled code that a signal interrupted.
 
 use stacktick_sys::with_std::*;
-use stacktick_unwind::arch::{Control, Skid};
+use stacktick_unwind::arch::Skid;
+use stacktick_unwind::code::Control;
 
 use crate::jvm::hotspot::views::code::Blob;
 use crate::jvm::hotspot::views::frames::{JavaFrame, Part, Position};
@@ -11,8 +12,6 @@ use crate::jvm::hotspot::walk::boundary::boundary_in;
 use crate::skid::{Running, Skids};
 
 const MOST_STEPS: usize = 4000;
-/// Code that describes every instruction does so from its start.
-const PLACES_TO_JUDGE_BY: usize = 16;
 
 /// The frame at the instruction that had just finished. `None` leaves it where it is.
 pub fn step_back(
@@ -50,13 +49,10 @@ pub fn step_back(
 
 /// What is certain of the scopes `inner`, which the nmethod gives for `offset` inside `outer`.
 ///
-/// Those scopes belong to the next place that the compiler described. C1 describes few, as does C2
-/// before we attach, and then a branch may lead elsewhere: into another inlined method, or out of
+/// Those scopes belong to the next place that the compiler described. Even C2 leaves some
+/// instructions out, and then a branch may lead elsewhere: into another inlined method, or out of
 /// one that never runs. So only the methods that every way on has in common are kept.
 pub fn certain_scopes(nmethod: Blob, offset: u32, inner: &[Scope], outer: &[Scope]) -> Vec<Scope> {
-    if describes_every_instruction(nmethod) {
-        return inner.to_vec();
-    }
     let outermost = || inner.last().copied().into_iter().collect();
     let Some(ends) = described_ahead(nmethod, nmethod.1 + offset as usize) else {
         return outermost();
@@ -71,13 +67,6 @@ pub fn certain_scopes(nmethod: Blob, offset: u32, inner: &[Scope], outer: &[Scop
         Some((found, given)) if found.is_same_call(*given) => common,
         _ => outermost(),
     }
-}
-
-fn describes_every_instruction(nmethod: Blob) -> bool {
-    let first = nmethod.code_start().and_then(|start| scopes::after(nmethod, start));
-    let places = std::iter::successors(first, |&(pc, _)| scopes::after(nmethod, pc));
-    nmethod.is_by_c2() == Some(true)
-        && places.take(PLACES_TO_JUDGE_BY).any(|(_, scope)| !scope.is_at_safepoint())
 }
 
 /// The innermost scope at the first described place on each way from `pc`. `None` if some way

@@ -8,7 +8,7 @@ use nix::sys::ptrace;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-use stacktick_sys::arch::{Context, PAGE};
+use stacktick_sys::arch::{Context, SMALLEST_PAGE as PAGE};
 use stacktick_sys::memory::{Live, Memory};
 use stacktick_sys::replay;
 use stacktick_sys::with_std::*;

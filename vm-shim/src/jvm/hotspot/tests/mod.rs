@@ -24,7 +24,7 @@ use super::views::layout::Layout;
 use super::views::method::Method;
 use super::views::scopes;
 use super::views::thread::Thread;
-use super::{Tables, walk};
+use super::{Tables, validation, walk};
 
 /// What the innermost frame of `Kinds.java` does.
 #[derive(Clone, Copy)]
@@ -63,12 +63,16 @@ impl Running {
         Self { java, thread, layout: Box::leak(Box::new(layout)) }
     }
 
+    fn vm_thread(&self, capture: &Capture) -> Option<Thread> {
+        let specifics = (capture.thread_pointer..).step_by(8).take(200).filter_map(read);
+        let mut threads = specifics.map(|address| Thread(self.layout, address));
+        threads.find(|it| it.tid() == Some(self.thread.as_raw() as u32))
+    }
+
     /// Outermost first, from `Kinds.interpreted` on, each with its kind.
     fn walk(&self, capture: &Capture) -> Vec<String> {
         let layout = self.layout;
-        let specifics = (capture.thread_pointer..).step_by(8).take(200).filter_map(read);
-        let mut threads = specifics.map(|address| Thread(layout, address));
-        let thread = threads.find(|it| it.tid() == Some(self.thread.as_raw() as u32));
+        let thread = self.vm_thread(capture);
         let (code, mut slots) =
             (CodeCache::read(layout).unwrap(), [RawFrame::default(); STACK_SLOTS]);
         let top = Cursor::at_signal(&capture.context);
@@ -177,4 +181,25 @@ fn from_jdk_21_a_resumed_virtual_thread_has_the_frames_that_wait_in_the_heap() {
         check(&jdk, ONLY_C2, Work::Yield, &BY_C2, "leaf");
         check(&jdk, "-Xint", Work::Yield, &INTERPRETED, "leaf");
     }
+}
+
+#[test]
+fn validation_notices_interpreter_frames_of_another_layout() {
+    let mut jvm = Running::new(&Jdk::of_system(), "-Xint", Work::Sleep);
+    let makes_sense = |jvm: &Running| {
+        let attempt = |capture: &Capture| {
+            let code = CodeCache::read(jvm.layout).unwrap();
+            let methods = validation::waiting_methods(&code, jvm.vm_thread(capture)?)?;
+            Some(methods.len() > INTERPRETED.len() && methods.iter().all(Option::is_some))
+        };
+        (0..100).filter_map(|_| Capture::twice(jvm.thread, attempt)[0]).filter(|&it| it).count()
+    };
+    assert!(makes_sense(&jvm) > 50);
+    // SAFETY: a layout owns nothing, and the original is not used again.
+    let moved = Layout {
+        bytecode_slot: jvm.layout.bytecode_slot + 8,
+        ..unsafe { std::ptr::read(jvm.layout) }
+    };
+    jvm.layout = Box::leak(Box::new(moved));
+    assert_eq!(makes_sense(&jvm), 0);
 }

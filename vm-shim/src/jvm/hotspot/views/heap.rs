@@ -5,9 +5,10 @@
 //! in an object that it has copied. ZGC colours a pointer that may lead to an old copy, but
 //! with generations not one in a frame: see `Thread::has_mended`.
 
-use stacktick_sys::memory::{copy, follow, read};
+use stacktick_sys::memory::{copy, follow, order_reads, read};
 use stacktick_unwind::arch::WORD;
 
+use super::cpu;
 use super::fields::{Field, STRING};
 use super::layout::Layout;
 use super::method::{Class, is_plausible};
@@ -75,7 +76,12 @@ impl Layout {
 
     /// It changes with each GC, and is `None` during a pause.
     pub fn heap_epoch(&self) -> Option<u32> {
-        self.collections().filter(|_| !self.is_collecting())
+        // A pause that is seen to be over has been counted.
+        let is_over = !self.is_collecting();
+        order_reads();
+        let count = self.collections().filter(|_| is_over);
+        order_reads();
+        count.filter(|_| !self.is_collecting())
     }
 
     pub fn uses_z(&self) -> bool {
@@ -96,6 +102,7 @@ impl Heap {
     pub fn open(layout: &'static Layout) -> Option<Self> {
         let (heap, last_pause) = (&layout.heap, layout.learned.pauses.last_start());
         let collections = layout.heap_epoch()?;
+        order_reads();
         let stale = |place: Option<(usize, usize)>| read(follow(follow(place?.0)? + place?.1)?);
         let pointers = if is_set(heap.compresses_objects) {
             Pointers::Compressed { base: read(heap.object_base)?, shift: read(heap.object_shift)? }
@@ -122,8 +129,8 @@ impl Heap {
     }
 
     pub fn is_undisturbed(&self) -> bool {
-        !self.layout.is_collecting()
-            && self.layout.collections() == Some(self.collections)
+        order_reads();
+        self.layout.heap_epoch() == Some(self.collections)
             && self.layout.learned.pauses.last_start() == self.last_pause
     }
 
@@ -157,17 +164,12 @@ impl Heap {
 
     /// What a slot outside the heap refers to. Those are never compressed.
     pub fn root(&self, slot: usize) -> Result<Option<Object>, Moving> {
-        /// Exactly one of four bits is set from here on, and the address follows it.
-        const FIRST_REMAP_BIT: u32 = 12;
         let word: usize = read(slot).ok_or(Moving)?;
         let (address, stale) = match self.pointers {
             Pointers::Plain | Pointers::Compressed { .. } => (word, 0),
             Pointers::Mapped { stale } => (word, stale),
             Pointers::Shifted { .. } if word >> 16 == 0 => (0, 0),
-            Pointers::Shifted { stale } => (
-                word >> (FIRST_REMAP_BIT + 1 + (word >> FIRST_REMAP_BIT).trailing_zeros().min(3)),
-                stale,
-            ),
+            Pointers::Shifted { stale } => (cpu::without_colour(word), stale),
         };
         if word & stale != 0 && !self.accepts_old_copies {
             Err(Moving)

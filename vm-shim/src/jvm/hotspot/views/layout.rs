@@ -1,7 +1,6 @@
 //! Every offset and address that we need.
 
-use core::sync::atomic::{AtomicU32, AtomicU64};
-
+use stacktick_sys::atomic::{AtomicU32, AtomicU64};
 use stacktick_sys::memory::{follow, read};
 use stacktick_sys::tls::Key;
 

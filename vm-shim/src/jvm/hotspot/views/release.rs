@@ -12,7 +12,8 @@ pub enum Change {
     ThreadBehindHandle = 16,
     /// A thread's state is a field of its `holder`.
     ThreadHolder = 19,
-    /// Compressed numbers avoid the byte 0.
+    /// Compressed numbers avoid the byte 0. Also, on AArch64 a caller's stack pointer moves from r13
+    /// to r19.
     NonZeroStreams = 20,
     /// Also, `@Hidden` is a flag of a method's constant part.
     VirtualThreads = 21,

@@ -1,7 +1,8 @@
 //! The methods that are inlined at one pc of an nmethod, and their local variables.
 
 use stacktick_sys::memory::{follow, read};
-use stacktick_unwind::arch::{Home, WORD};
+use stacktick_unwind::arch::WORD;
+use stacktick_unwind::code::Home;
 
 use super::code::Blob;
 use super::cpu::GENERAL_REGISTERS;

@@ -3,16 +3,17 @@
 use core::ops::Range;
 
 use stacktick_sys::memory::read;
-use stacktick_unwind::arch::{Home, Register, WORD};
+use stacktick_unwind::arch::{Register, WORD};
+use stacktick_unwind::code::Home;
 
+use super::release::Release;
+
+pub const IS_ASGCT_SAFE: bool = true;
 pub const GENERAL_REGISTERS: u8 = 16;
 /// Compiled Java passes `this` in `rsi`.
 pub const RECEIVER: Home = Home::Register(6);
 /// As the interpreter enters a method.
 pub const METHOD: Register = Register::RBX;
-/// Where adapters leave a compiled caller's stack pointer for the interpreter, which keeps its
-/// bytecode pointer there from then on.
-pub const SENDER_SP: Register = Register::R13;
 pub const BYTECODE: Register = Register::R13;
 pub const EXCEPTION_PC: Register = Register::RDX;
 
@@ -22,6 +23,18 @@ pub const METHOD_SLOT: usize = 3 * WORD;
 pub const LOCALS_SLOT: usize = 7 * WORD;
 /// Below the frame pointer of the stub through which native code calls Java.
 pub const CALL_WRAPPER_SLOT: usize = 6 * WORD;
+
+/// Where adapters leave a compiled caller's stack pointer for the interpreter.
+pub fn sender_sp(_: Release) -> Register {
+    Register::R13
+}
+
+/// The address in a pointer of generational ZGC.
+pub fn without_colour(word: usize) -> usize {
+    /// Exactly one of four bits is set from here on, and the address follows it.
+    const FIRST_REMAP_BIT: u32 = 12;
+    word >> (FIRST_REMAP_BIT + 1 + (word >> FIRST_REMAP_BIT).trailing_zeros().min(3))
+}
 
 /// From an interpreter frame's pointer down to its bytecode pointer.
 pub fn bytecode_slot(has_mirror_slot: bool) -> usize {

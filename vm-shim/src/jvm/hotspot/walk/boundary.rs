@@ -3,9 +3,8 @@
 //!
 //! The handler does not look for them until the collector has met one in a sample.
 
-use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-
+use stacktick_sys::atomic::AtomicU64;
+use stacktick_sys::atomic::Ordering::{Relaxed, SeqCst};
 use stacktick_sys::memory::read;
 
 use crate::jvm::hotspot::views::code::Blob;

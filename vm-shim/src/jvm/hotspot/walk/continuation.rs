@@ -103,7 +103,7 @@ impl Walk<'_, '_> {
         let sizes = (2 * WORD..LARGEST_ENTRY).step_by(2 * WORD);
         let mut callers = sizes.filter_map(|size| caller_by_size(entry, size));
         let caller = callers.find(|caller| self.is_return_point(caller))?;
-        let entered = arch::call_target(caller.pc)
+        let entered = arch::callee(caller.pc)
             .and_then(|pc| Site::of(self.code.blob_at(self.layout, pc)?, pc))
             .filter(|site| site.role == Role::EntersContinuation);
         if let Some(site) = entered {
@@ -113,14 +113,18 @@ impl Walk<'_, '_> {
         Some(caller)
     }
 
-    /// A freeze moves the anchor to the carrier's frames one field at a time.
-    pub(super) fn is_half_moved(&self, anchored: &Cursor, caller: &Cursor) -> bool {
+    /// A freeze moves the anchor to the carrier's frames one field at a time. Meanwhile this gives
+    /// the frame that yields, which is no more than its record.
+    pub(super) fn half_moved(&self, anchored: &Cursor, caller: &Cursor) -> Option<Cursor> {
         const LARGEST_YIELD: usize = 256;
-        anchored.sp != caller.sp
+        // A call out of it may have pushed two words.
+        let sp = if caller.fp == caller.sp + 2 * WORD { caller.fp } else { caller.sp };
+        let is_it = anchored.sp != sp
             && anchored.pc.abs_diff(caller.pc) < LARGEST_YIELD
             && !self.code.interpreter.contains(&caller.pc)
             && Site::at(self.layout, self.code, caller)
-                .is_some_and(|site| site.role == Role::Yields)
+                .is_some_and(|site| site.role == Role::Yields);
+        is_it.then(|| Cursor::at_return(caller.pc, sp, caller.fp))
     }
 
     #[cold]
@@ -176,7 +180,7 @@ impl Walk<'_, '_> {
         };
         let mut own_sp = sp;
         while sp < end && !self.stack.is_endless() {
-            let pc = read(sp - WORD)?;
+            let pc = arch::unsigned(read(sp - WORD)?);
             // A freeze that has published its copy: the same frames follow again.
             if let Some((depth, _)) = self.freezing.take().filter(|freezing| freezing.1 == pc) {
                 self.stack.rewind(depth);

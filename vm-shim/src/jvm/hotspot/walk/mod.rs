@@ -9,6 +9,9 @@ mod awaiters;
 pub mod boundary;
 mod callers;
 mod continuation;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod frame_building;
 mod native;
 mod settled;
 mod sites;
@@ -56,6 +59,8 @@ struct Walk<'a, 'b> {
     thread: Option<Thread>,
     /// Where Java frames resume after the native ones that are being walked.
     anchor: Option<Anchor>,
+    /// No call from native code into Java has been passed.
+    is_innermost: bool,
     /// How many frames had been pushed when native ones were last left.
     native_depth: usize,
     /// How many frames were certain before the caller of an unsettled one was worked out.
@@ -111,6 +116,7 @@ pub fn run(
         stack,
         thread,
         anchor,
+        is_innermost: true,
         native_depth: 0,
         certain_depth: None,
         freezing: None,

@@ -8,6 +8,7 @@ use stacktick_unwind::{Cursor, Step};
 use super::callers::{caller_by_frame_pointer, caller_by_size, interpreted_caller};
 use super::sites::Site;
 use super::{BROKEN, Next, Walk};
+use crate::jvm::hotspot::views::code::Blob;
 use crate::jvm::hotspot::views::thread::{Anchor, Thread};
 
 impl Walk<'_, '_> {
@@ -30,10 +31,12 @@ impl Walk<'_, '_> {
             step,
             self.take_anchor(&cursor).filter(|_| !cursor.is_interrupted() || step == Step::Failed),
         ) {
-            (Step::Caller, Some(frame)) if self.is_half_moved(&frame, &cursor) => {
-                Next::Settled(cursor)
-            }
-            (Step::Caller, Some(frame)) => self.resume_at(frame),
+            (Step::Caller, Some(frame)) => match self.half_moved(&frame, &cursor) {
+                Some(yielding) => Next::Settled(yielding),
+                None => self.resume_at(frame),
+            },
+            // Later releases hide the anchor meanwhile.
+            (Step::Caller, None) if self.is_unpacking(&cursor) => self.resume_at(cursor),
             (Step::Caller, None) => Next::Unsettled(cursor),
             (_, Some(frame)) => {
                 self.stack.push(Marker::BROKEN);
@@ -65,9 +68,20 @@ impl Walk<'_, '_> {
         self.code.bounds.contains(&pc).then(|| Cursor::at_return(pc, sp, fp))
     }
 
+    fn frames_in_the_making(&self) -> Option<u32> {
+        self.thread.filter(|_| self.is_innermost)?.frames_in_the_making()
+    }
+
+    fn is_unpacking(&self, frame: &Cursor) -> bool {
+        let is_deoptimizing =
+            |blob: Blob| blob.name_contains(b"eoptimization") || blob.name_contains(b"ncommon");
+        self.frames_in_the_making().is_some()
+            && self.code.blob_at(self.layout, frame.pc).is_some_and(is_deoptimizing)
+    }
+
     /// A deoptimization links up its new interpreter frames before it fills them in.
     pub(super) fn resume_at(&mut self, frame: Cursor) -> Next {
-        let count = self.thread.and_then(Thread::frames_in_the_making);
+        let count = self.frames_in_the_making();
         let Some((count, stub)) = count.zip(self.code.blob_at(self.layout, frame.pc)) else {
             return Next::Settled(frame);
         };

@@ -68,7 +68,7 @@ impl Walk<'_, '_> {
 
     /// Native code called Java here.
     fn entry(&mut self, frame: &Cursor) -> Option<Next> {
-        self.certain_depth = None;
+        (self.certain_depth, self.is_innermost) = (None, false);
         let wrapper: usize = read(frame.fp.wrapping_sub(CALL_WRAPPER_SLOT))?;
         self.anchor = Anchor::at(wrapper.wrapping_add(self.layout.thread.wrapper_anchor));
         caller_by_frame_pointer(frame).map(Next::Native)

@@ -1,8 +1,7 @@
 //! What is known of a return address in a compiled method, cached so that a walk need not search
 //! the code heap or wait for the nmethod's header.
 
-use core::sync::atomic::{Ordering::SeqCst, fence};
-
+use stacktick_sys::atomic::{AtomicU32, Ordering::SeqCst, fence};
 use stacktick_unwind::arch::{self, WORD};
 use stacktick_unwind::{Cursor, PcCache};
 
@@ -15,7 +14,7 @@ use crate::jvm::hotspot::views::release::Change;
 /// From the low end: the compile id (32 bits), the pc's offset (20), the frame's words (11), and
 /// whether its role is to run async work. Under the complement of an nmethod's address are its id,
 /// and whether any of its code can have that role.
-static SITES: PcCache<1024> = PcCache::new();
+static SITES: PcCache<{ if cfg!(loom) { 1 } else { 1024 } }> = PcCache::new();
 const OFFSET_BITS: u32 = 20;
 const SIZE_BITS: u32 = 11;
 const RUNS_ASYNC: u64 = 1 << 63;
@@ -29,6 +28,7 @@ pub fn prefault() {
 
 /// Not for the handler. The roles of known sites may have changed.
 pub fn forget() {
+    fence(SeqCst);
     SITES.clear();
 }
 
@@ -108,7 +108,7 @@ impl Site {
             word |= RUNS_ASYNC;
         }
         if is_cached {
-            remember(layout, boundaries, frame.pc as u64, word);
+            remember(&layout.boundaries, boundaries, frame.pc as u64, word);
         }
         Some(site)
     }
@@ -121,7 +121,7 @@ impl Site {
             let boundaries = layout.boundaries.load(SeqCst);
             let role = if boundary::is_run_in(Blob(layout, self.nmethod)) { RUNS_ASYNC } else { 0 };
             let word = u64::from(self.compile_id) | role;
-            remember(layout, boundaries, key, word);
+            remember(&layout.boundaries, boundaries, key, word);
             word
         });
         word & RUNS_ASYNC != 0
@@ -156,10 +156,10 @@ impl Site {
 }
 
 /// The word was worked out when that many boundaries were known, and holds only as long as they are.
-fn remember(layout: &Layout, boundaries: u32, key: u64, word: u64) {
+fn remember(count: &AtomicU32, boundaries: u32, key: u64, word: u64) {
     SITES.insert(key, word);
     fence(SeqCst);
-    if layout.boundaries.load(SeqCst) != boundaries {
+    if count.load(SeqCst) != boundaries {
         SITES.insert(key, VOID);
     }
 }
@@ -173,4 +173,20 @@ fn role(blob: Blob) -> Option<Role> {
         .into_iter()
         .find(|role| method.name().is_some_and(|name| name.is(role.0)))
         .map(|role| role.1)
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use stacktick_sys::atomic::{check, race};
+
+    use super::*;
+
+    #[test]
+    fn no_site_outlasts_the_boundaries_that_it_was_judged_by() {
+        static BOUNDARIES: AtomicU32 = AtomicU32::new(0);
+        check(3, || {
+            race(|| remember(&BOUNDARIES, 0, 1, 7), || (BOUNDARIES.fetch_add(1, SeqCst), forget()));
+            assert_ne!(SITES.get(1), Some(7));
+        });
+    }
 }

@@ -1,9 +1,11 @@
 //! The innermost frame, when it is a compiled method's.
 
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{self, Branches, Lookahead, Register, Stop, WORD};
+use stacktick_unwind::arch::Register;
+use stacktick_unwind::code::{self, Branches, Lookahead, Stop};
 
 use super::callers::caller_by_size;
+use super::frame_building::has_built_frame;
 use super::sites::{Role, Site};
 use super::{Next, Walk};
 use crate::jvm::hotspot::views::code::Blob;
@@ -64,7 +66,7 @@ impl Walk<'_, '_> {
     ) -> Option<(Cursor, bool)> {
         let body = blob.frame_complete()?..blob.stubs_start()?;
         let is_safepoint = |pc: usize| scopes::at_safepoint(blob, (pc - blob.1) as u32).is_some();
-        let caller = match arch::sp_at_call(frame, body.clone(), &is_safepoint) {
+        let caller = match code::sp_at_call(frame, body.clone(), &is_safepoint) {
             Some(sp) if sp >= frame.sp => caller_by_size(sp, frame_size)?,
             _ => frame.inferred_caller(&body)?,
         };
@@ -91,9 +93,7 @@ impl Walk<'_, '_> {
             let now = ahead.register(Register::SP)?;
             quiet = if now == sp && !is_in_prologue { quiet + 1 } else { 0 };
             // On-stack replacement builds a frame in the middle of the code.
-            let has_built_frame = now < sp
-                && (sp - now + 2 * WORD == frame_size || sp - now + WORD == frame_size)
-                && sp - now > WORD;
+            let has_built_frame = now < sp && has_built_frame(ahead.pc, sp - now, frame_size);
             body_sp = if is_in_prologue || has_built_frame { now } else { body_sp.max(now) };
             sp = now;
             let leaves = match stop {

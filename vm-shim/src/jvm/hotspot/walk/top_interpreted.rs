@@ -5,11 +5,13 @@
 
 use stacktick_sys::memory::read;
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{Branches, Lookahead, Register, Stop, WORD};
+use stacktick_unwind::arch::{LINK, Register};
+use stacktick_unwind::code::{Branches, Lookahead, Stop};
 
 use super::callers::interpreted_caller;
+use super::frame_building::{ENTRY_STEPS, caller_at_entry, caller_just_entered};
 use super::{BROKEN, Next, Walk};
-use crate::jvm::hotspot::views::cpu::{BYTECODE, METHOD, METHOD_SLOT, SENDER_SP, SENDER_SP_SLOT};
+use crate::jvm::hotspot::views::cpu::{self, BYTECODE, METHOD, METHOD_SLOT};
 use crate::jvm::hotspot::views::frames::JavaFrame;
 use crate::jvm::hotspot::views::method::Method;
 
@@ -50,19 +52,7 @@ impl Walk<'_, '_> {
         interpreted_caller(frame.fp).map(Next::Settled)
     }
 
-    /// The frame pointer is set, and the slots below it are being pushed.
-    fn half_built(&mut self, frame: &Cursor) -> Option<Next> {
-        let pushed =
-            frame.fp.checked_sub(frame.sp).filter(|&pushed| pushed < self.layout.bytecode_slot)?;
-        let slot = |slot: usize, register| {
-            if pushed >= slot { read(frame.fp - slot) } else { frame.register(register) }
-        };
-        let sender_sp = slot(SENDER_SP_SLOT, SENDER_SP)?;
-        let caller = Cursor::at_return(read(frame.fp + WORD)?, sender_sp, read(frame.fp)?);
-        self.entering(slot(METHOD_SLOT, METHOD), caller)
-    }
-
-    fn entering(&mut self, method: Option<usize>, caller: Cursor) -> Option<Next> {
+    pub(super) fn entering(&mut self, method: Option<usize>, caller: Cursor) -> Option<Next> {
         self.is_return_point(&caller).then_some(())?;
         if let Some(method) = method.filter(|&method| Method(self.layout, method).is_valid()) {
             self.stack.push(JavaFrame::Interpreted { method, bytecode: 0 });
@@ -73,20 +63,25 @@ impl Walk<'_, '_> {
     fn between_frames(&mut self, frame: &Cursor) -> Option<Next> {
         // Taking the branches skips the stack-overflow path and the loop that clears the locals.
         let mut ahead = Lookahead::new(frame, self.code.interpreter.clone(), Branches::TakeForward);
-        match ahead.run(&mut { MOST_STEPS }) {
-            Stop::Entered => {
-                let mut caller = ahead.caller_of_entered()?;
-                caller.sp = ahead.register(SENDER_SP)?;
-                self.entering(frame.register(METHOD), caller)
-            }
-            _ if ahead.left_frame => None,
-            Stop::ComputedJump(Some(target)) => {
-                let caller = Cursor::at_return(target, ahead.register(Register::SP)?, frame.fp);
-                let is_elsewhere = !self.code.interpreter.contains(&target);
-                (is_elsewhere && self.is_return_point(&caller)).then_some(Next::Settled(caller))
-            }
-            _ => None,
+        let sender_sp = cpu::sender_sp(self.layout.release);
+        if let Some(mut caller) = caller_just_entered(frame, sender_sp) {
+            caller.sp = frame.register(sender_sp)?;
+            return self.entering(frame.register(METHOD), caller);
         }
+        let stop = ahead.run(&mut { ENTRY_STEPS });
+        if let Some(mut caller) = caller_at_entry(frame, &ahead, stop) {
+            caller.sp = ahead.register(sender_sp)?;
+            return self.entering(frame.register(METHOD), caller);
+        }
+        let target = match stop {
+            _ if ahead.left_frame => return None,
+            Stop::ComputedJump(target) => target?,
+            Stop::Return => ahead.register(LINK?)?,
+            _ => return None,
+        };
+        let caller = Cursor::at_return(target, ahead.register(Register::SP)?, frame.fp);
+        let is_elsewhere = !self.code.interpreter.contains(&caller.pc);
+        (is_elsewhere && self.is_return_point(&caller)).then_some(Next::Settled(caller))
     }
 
     /// An intrinsic's entry, or a frame that has been left for an exception or for compiled code.
@@ -103,6 +98,7 @@ impl Walk<'_, '_> {
             let caller = match stop {
                 Stop::ComputedJump(Some(target))
                     if !ahead.moved_stack()
+                        || LINK.is_some()
                         || ahead.caller().is_none_or(|on_top| !self.is_return_point(&on_top)) =>
                 {
                     Cursor::at_return(target, ahead.register(Register::SP)?, frame.fp)

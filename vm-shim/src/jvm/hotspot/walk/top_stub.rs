@@ -1,13 +1,16 @@
 //! The innermost frame, when it is a stub's. Stubs have every shape, and most do not say which.
 
+use stacktick_sampler::Marker;
 use stacktick_sys::loader;
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{self, Branches, Lookahead, Register, Stop};
+use stacktick_unwind::arch::{self, LINK, Register};
+use stacktick_unwind::code::{Branches, Lookahead, Stop};
 
 use super::callers::caller_by_frame_pointer;
+use super::frame_building::lacks_return_address;
 use super::{BROKEN, Next, Walk};
 use crate::jvm::hotspot::views::code::Blob;
-use crate::jvm::hotspot::views::cpu::{EXCEPTION_PC, SENDER_SP};
+use crate::jvm::hotspot::views::cpu::{self, EXCEPTION_PC};
 
 /// Enough to save and restore every register.
 const MOST_STEPS: u32 = 250;
@@ -18,6 +21,9 @@ impl Walk<'_, '_> {
         if self.is_continuation_stub(blob) {
             return self.thawing(blob);
         }
+        if lacks_return_address(blob) {
+            return Next::Failed(Marker::SAFEPOINT);
+        }
         let ahead = |branches| self.stub_caller_ahead(frame, blob, branches);
         // The frame pointer of a stub without a frame is its caller's, and would skip the caller.
         let is_interpreters = || self.is_interpreter_frame(frame.fp, frame.sp);
@@ -26,13 +32,19 @@ impl Walk<'_, '_> {
         let next = ahead(Branches::TakeForward).or_else(|| ahead(Branches::FallThrough));
         // Long intrinsics use the frame pointer's register for their own ends.
         let inferred = || {
-            let caller = frame.inferred_caller(&blob.range()?)?;
+            let caller =
+                frame.caller_of_leaf().or_else(|| frame.inferred_caller(&blob.range()?))?;
             // The interpreter's entry for an intrinsic has no frame, so its pointer proves nothing.
             let is_in_interpreter =
                 self.code.interpreter.contains(&caller.pc) && arch::follows_call(caller.pc);
             if is_in_interpreter { Some(Next::Unsettled(caller)) } else { self.checked(caller) }
         };
-        next.or_else(by_frame_pointer).or_else(inferred).unwrap_or(BROKEN)
+        // With a link register, even a long stub may have no frame.
+        let next = match LINK {
+            Some(_) => next.or_else(inferred).or_else(by_frame_pointer),
+            None => next.or_else(by_frame_pointer).or_else(inferred),
+        };
+        next.unwrap_or(BROKEN)
     }
 
     /// The VM's own C++ calls stubs too.
@@ -77,20 +89,23 @@ impl Walk<'_, '_> {
         blob: Blob,
         target: Option<usize>,
     ) -> Option<Next> {
-        let mut caller = ahead.caller()?;
         if blob.name_contains(b"xception") || blob.name_starts_with(b"StubRoutines") {
             // An exception is on its way to a handler, and the return address has been popped.
             let sp = ahead.register(Register::SP)?;
-            let at = |pc| Cursor::at_return(pc, sp, caller.fp);
+            let at = |pc| Cursor::at_return(pc, sp, ahead.register(Register::FP).unwrap_or(0));
             let handler = target
                 .filter(|&pc| self.code.blob_at(self.layout, pc).is_some_and(Blob::is_nmethod));
             let thrower = ahead.register(EXCEPTION_PC).and_then(|pc| self.checked(at(pc)));
             return thrower.or(handler.map(|pc| Next::Unsettled(at(pc))));
         }
+        let mut caller = ahead.caller()?;
         if blob.name_starts_with(b"I2C/C2I") || blob.name_starts_with(b"MethodHandles") {
             const LARGEST_EXTENSION: usize = 4096;
             let is_extended = |sender: &usize| sender.wrapping_sub(caller.sp) < LARGEST_EXTENSION;
-            caller.sp = ahead.register(SENDER_SP).filter(is_extended).unwrap_or(caller.sp);
+            caller.sp = ahead
+                .register(cpu::sender_sp(self.layout.release))
+                .filter(is_extended)
+                .unwrap_or(caller.sp);
         }
         self.checked(caller)
     }

@@ -1,7 +1,7 @@
 //! The object that a chain starts at, and where a compiled frame keeps it.
 
 use stacktick_unwind::Cursor;
-use stacktick_unwind::arch::{AtCall, trace_variable};
+use stacktick_unwind::code::{AtCall, trace_variable};
 
 use crate::jvm::hotspot::views::code::Blob;
 use crate::jvm::hotspot::views::cpu::RECEIVER;

@@ -2,7 +2,8 @@
 
 use core::ops::Range;
 
-use super::decode::{Effect, decode};
+use super::Effect;
+use crate::arch::{LINK, decode};
 
 /// For a whole search, of which an unrolled kernel takes a thousand or two.
 const MOST_STEPS: u32 = 4096;
@@ -72,6 +73,7 @@ struct Untried {
     from_start: i32,
     /// How many branches lie before it, with its own.
     branches: u8,
+    has_lost_link: bool,
 }
 
 impl Paths {
@@ -81,20 +83,26 @@ impl Paths {
             bounds,
             calls,
             steps: MOST_STEPS,
-            untried: [Untried { from_start: 0, branches: 0 }; MOST_UNTRIED],
+            untried: [Untried { from_start: 0, branches: 0, has_lost_link: false }; MOST_UNTRIED],
             untried_count: 1,
             seen: [0; SEEN_WORDS],
         }
     }
 
     /// `None` at a dead end.
-    fn follow(&mut self, mut pc: usize, mut branches: u8) -> Option<Path> {
+    fn follow(&mut self, mut pc: usize, mut branches: u8, mut has_lost_link: bool) -> Option<Path> {
         while self.bounds.contains(&pc) {
             self.steps = self.steps.checked_sub(1)?;
             let (effect, next) = decode(pc)?;
+            // Only another function would save or use a link register that a call has overwritten.
+            match effect.loads_link() {
+                Some(true) => has_lost_link = false,
+                Some(false) if has_lost_link => return None,
+                _ => has_lost_link |= LINK.is_some() && effect == Effect::Call,
+            }
             pc = match effect {
                 Effect::Return | Effect::JumpToImport => {
-                    return Some(Path { end: pc, ..self.path });
+                    return (!has_lost_link).then_some(Path { end: pc, ..self.path });
                 }
                 Effect::Call if self.calls == Calls::Seek => {
                     return Some(Path { end: pc, ..self.path });
@@ -105,7 +113,7 @@ impl Paths {
                     branches += 1;
                     self.path.taken &= bit - 1;
                     self.path.taken |= if target > next { bit } else { 0 };
-                    self.put_off(target.min(next), branches);
+                    self.put_off(target.min(next), branches, has_lost_link);
                     // Going forward leaves loops, and skips what need not be done.
                     target.max(next)
                 }
@@ -129,11 +137,11 @@ impl Paths {
         core::mem::replace(word, *word | bit) & bit == 0
     }
 
-    fn put_off(&mut self, pc: usize, branches: u8) {
+    fn put_off(&mut self, pc: usize, branches: u8, has_lost_link: bool) {
         let from_start = i32::try_from(pc.wrapping_sub(self.path.start) as isize);
         if let (Some(slot), Ok(from_start)) = (self.untried.get_mut(self.untried_count), from_start)
         {
-            *slot = Untried { from_start, branches };
+            *slot = Untried { from_start, branches, has_lost_link };
             self.untried_count += 1;
         }
     }
@@ -145,12 +153,13 @@ impl Iterator for Paths {
     fn next(&mut self) -> Option<Path> {
         loop {
             self.untried_count = self.untried_count.checked_sub(1)?;
-            let Untried { from_start, branches } = *self.untried.get(self.untried_count)?;
+            let Untried { from_start, branches, has_lost_link } =
+                *self.untried.get(self.untried_count)?;
             if let Some(last) = branches.checked_sub(1) {
                 self.path.taken ^= 1 << last;
             }
             let pc = self.path.start.wrapping_add_signed(from_start as isize);
-            if let Some(path) = self.follow(pc, branches) {
+            if let Some(path) = self.follow(pc, branches, has_lost_link) {
                 return Some(path);
             }
         }

@@ -6,12 +6,11 @@
 
 use core::ops::Range;
 
-use super::decode::{Effect, Place, decode};
-use super::{Register, WORD};
+use super::{Effect, Place, Transfer};
 use crate::Cursor;
+use crate::arch::{LINK, Register, WORD, decode};
 use stacktick_sys::memory::read;
 
-const REGISTERS: usize = 16;
 const REMEMBERED_STORES: usize = 24;
 
 /// Any path leads to the same caller, but only some lead there soon.
@@ -31,7 +30,7 @@ pub enum Stop {
     /// With the target, if it is in a register whose value is known.
     ComputedJump(Option<usize>),
     Call,
-    /// The frame pointer has just been set to the stack pointer.
+    /// The frame pointer has just been pointed at a new frame.
     Entered,
     OutOfSteps,
     /// A trap, or an instruction that we cannot follow.
@@ -43,13 +42,13 @@ pub struct Lookahead<'a> {
     bounds: Range<usize>,
     branches: Branches,
     pub pc: usize,
-    /// Whether the frame pointer was restored on the way.
+    /// Whether the caller's frame pointer or return address was restored on the way.
     pub left_frame: bool,
     /// Whether it has met code of a kind that takes scratch space below its frame.
     pub may_use_scratch: bool,
-    values: [Option<usize>; REGISTERS],
+    values: [Option<usize>; Register::COUNT],
     /// A bit for each register whose value is in `values` rather than in `start`.
-    written: u16,
+    written: u32,
     /// The latest stores, which shadow memory.
     stores: [(usize, Option<usize>); REMEMBERED_STORES],
     store_count: usize,
@@ -64,7 +63,7 @@ impl<'a> Lookahead<'a> {
             pc: start.pc,
             left_frame: false,
             may_use_scratch: false,
-            values: [None; REGISTERS],
+            values: [None; Register::COUNT],
             written: 0,
             stores: [(0, None); REMEMBERED_STORES],
             store_count: 0,
@@ -84,7 +83,7 @@ impl<'a> Lookahead<'a> {
     }
 
     pub fn register(&self, register: Register) -> Option<usize> {
-        if self.written >> (register.0 % 16) & 1 == 0 {
+        if self.written >> (register.0 % 32) & 1 == 0 {
             return self.start.register(register);
         }
         *self.values.get(usize::from(register.0))?
@@ -101,11 +100,14 @@ impl<'a> Lookahead<'a> {
         stores.find(|store| store.0 == address).map_or_else(|| read(address), |store| store.1)
     }
 
-    /// The caller, given that its return address is now on top of the stack.
+    /// The caller, given that its return address is now where its call left it.
     pub fn caller(&self) -> Option<Cursor> {
         let sp = self.register(Register::SP)?;
         let fp = self.register(Register::FP).unwrap_or(0);
-        Some(Cursor::at_return(self.load(sp)?, sp.wrapping_add(WORD), fp))
+        Some(match LINK {
+            Some(link) => Cursor::at_return(self.register(link)?, sp, fp),
+            None => Cursor::at_return(self.load(sp)?, sp.wrapping_add(WORD), fp),
+        })
     }
 
     /// The caller, given that a frame of `size` bytes starts at `sp`.
@@ -118,7 +120,8 @@ impl<'a> Lookahead<'a> {
     /// Goes on after [`Stop::Call`], as if the call had returned.
     pub fn pass_call(&mut self) -> Option<()> {
         self.pc = decode(self.pc)?.1;
-        self.set(Register::RAX, None);
+        self.set(Register::RESULT, None);
+        LINK.into_iter().for_each(|link| self.set(link, None));
         Some(())
     }
 
@@ -126,7 +129,7 @@ impl<'a> Lookahead<'a> {
     pub fn caller_of_entered(&self) -> Option<Cursor> {
         let fp = self.register(Register::FP)?;
         let pc = self.load(fp.wrapping_add(WORD))?;
-        Some(Cursor::at_return(pc, fp.wrapping_add(2 * WORD), self.load(fp)?))
+        Some(Cursor::by_record(fp, pc, self.load(fp)?))
     }
 
     fn apply(&mut self, effect: Effect, mut next: usize) -> Result<(), Stop> {
@@ -147,7 +150,7 @@ impl<'a> Lookahead<'a> {
             }
             Effect::Address(register, place) => {
                 self.set(register, self.address(place));
-                if (register, place) == (Register::FP, Some((Register::SP, 0))) {
+                if effect.enters_frame().is_some() {
                     self.pc = next;
                     return Err(Stop::Entered);
                 }
@@ -157,14 +160,16 @@ impl<'a> Lookahead<'a> {
                 let is_stack = matches!(place, Some((Register::SP | Register::FP, _)));
                 let address = self.address(place).filter(|&at| is_stack && self.is_near_stack(at));
                 self.set(register, address.and_then(|address| self.load(address)));
+                self.left_frame |= is_stack && Some(register) == LINK;
             }
             Effect::Store(place @ Some((Register::SP, _)), register) => {
                 self.store(self.address(place), self.register(register));
             }
             Effect::Store(..) => {}
-            Effect::Mask(register, mask) => {
-                self.set(register, self.register(register).map(|value| value & mask as usize));
+            Effect::Mask(register, from, mask) => {
+                self.set(register, self.register(from).map(|value| value & mask as usize));
             }
+            Effect::Transfer(transfer) => self.transfer(transfer, next),
             Effect::Jump(target) if self.bounds.contains(&target) => next = target,
             Effect::Branch(target) => {
                 if self.branches == Branches::TakeForward
@@ -185,6 +190,11 @@ impl<'a> Lookahead<'a> {
         }
         self.pc = next;
         if self.bounds.contains(&next) { Ok(()) } else { Err(Stop::Lost) }
+    }
+
+    #[inline(never)]
+    fn transfer(&mut self, transfer: Transfer, next: usize) {
+        transfer.parts().into_iter().for_each(|part| _ = self.apply(part, next));
     }
 
     fn is_near_stack(&self, address: usize) -> bool {
@@ -219,50 +229,6 @@ impl<'a> Lookahead<'a> {
         if let Some(register) = into {
             self.set(register, top.and_then(|top| self.load(top)));
             self.left_frame |= register == Register::FP;
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const RETURN_ADDRESS: usize = 0xca11;
-    const CALLER_FP: usize = 0xf00;
-
-    /// Runs `code` with the stack pointer `depth` words below the return address.
-    fn caller(code: &[u8], depth: usize, fp: usize) -> (Stop, usize, usize) {
-        let stack = std::hint::black_box([1, 2, CALLER_FP, RETURN_ADDRESS, 5]);
-        let address = |index: usize| &raw const stack[index] as usize;
-        let cursor = Cursor::at_return(code.as_ptr() as usize, address(3 - depth), fp);
-        let mut ahead =
-            Lookahead::new(&cursor, cursor.pc..cursor.pc + code.len(), Branches::FallThrough);
-        let stop = ahead.run(&mut 10);
-        let caller = if stop == Stop::Entered { ahead.caller_of_entered() } else { ahead.caller() };
-        let caller = caller.unwrap();
-        assert_eq!(caller.sp, address(4));
-        (stop, caller.pc, caller.fp)
-    }
-
-    #[test]
-    fn every_point_of_an_epilogue_leads_to_the_caller() {
-        // add rsp, 16; pop rbp; cmp rsp, [r15+0x28]; ja +0; ret
-        let code = [0x48, 0x83, 0xc4, 16, 0x5d, 0x49, 0x3b, 0x67, 0x28, 0x77, 0, 0xc3];
-        for (offset, depth, fp) in [(0, 3, 7), (4, 1, 7), (5, 0, CALLER_FP), (11, 0, CALLER_FP)] {
-            assert_eq!(
-                caller(&code[offset..], depth, fp),
-                (Stop::Return, RETURN_ADDRESS, CALLER_FP)
-            );
-        }
-    }
-
-    #[test]
-    fn every_point_of_a_prologue_leads_to_the_caller() {
-        // push rbp; mov rbp, rsp; nop
-        let code = [0x55, 0x48, 0x89, 0xe5, 0x90];
-        for (offset, depth) in [(0, 0), (1, 1)] {
-            let found = caller(&code[offset..], depth, CALLER_FP);
-            assert_eq!(found, (Stop::Entered, RETURN_ADDRESS, CALLER_FP));
         }
     }
 }

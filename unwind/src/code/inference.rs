@@ -7,17 +7,13 @@
 
 use core::ops::Range;
 
-use super::control::direct_target;
-use super::decode::{Effect, Place, call_target, decode};
 use super::paths::{Calls, Instruction, Path, Paths};
-use super::{Register, WORD, go};
+use super::{Effect, Place};
 use crate::Cursor;
+use crate::arch::{LINK, PUSHED_BY_CALL, Register, WORD, call_target, decode, direct_target, go};
 use crate::eh_frame::{Cfa, Row, Saved};
 use stacktick_sys::memory::read;
 
-const REGISTERS: usize = 16;
-/// A bit for each of rbx, rsp, rbp and r12 to r15.
-const KEPT_BY_CALLS: u16 = 0xf038;
 const MOST_STORES: usize = 24;
 const MOST_PATHS: usize = 4;
 const DEEPEST_CALLEE: u32 = 3;
@@ -108,7 +104,7 @@ enum Origin {
 
 struct Machine {
     stack: usize,
-    registers: [Option<Value>; REGISTERS],
+    registers: [Option<Value>; Register::COUNT],
     /// They shadow memory.
     stores: [(usize, Option<Value>); MOST_STORES],
     store_count: usize,
@@ -143,9 +139,10 @@ impl Machine {
         let Some(sp) = machine.get(Register::SP) else {
             return Some((Inference::OtherStack, false));
         };
-        let pc = machine.load(sp).filter(|_| sp.number >= frame.sp)?;
+        let pc = LINK.map_or_else(|| machine.load(sp), |link| machine.get(link));
+        let pc = pc.filter(|_| sp.number >= frame.sp)?;
         let fp = machine.get(Register::FP).map_or(0, |fp| fp.number);
-        let caller = Cursor::at_return(pc.number, sp.number.wrapping_add(WORD), fp);
+        let caller = Cursor::at_return(pc.number, sp.number.wrapping_add(PUSHED_BY_CALL), fp);
         let inference = match machine.row(sp, pc) {
             Some(row) if is_preemption => Inference::Preemption(row),
             Some(row) => Inference::Row(row),
@@ -154,12 +151,12 @@ impl Machine {
         Some((inference, machine.highest_call >= sp.number))
     }
 
-    /// `sp` points at the return address `pc`.
+    /// For the stack pointer at the return, and the return address.
     fn row(&self, sp: Value, pc: Value) -> Option<Row> {
         let Origin::Register(from @ (Register::SP | Register::FP), top) = sp.origin else {
             return None;
         };
-        let frame = top.checked_add(WORD as i32)?;
+        let frame = top.checked_add(PUSHED_BY_CALL as i32)?;
         let saved = |register, value: Option<Value>| match value.map(|value| value.origin) {
             None => Some(Saved::Undefined),
             Some(origin) if origin == Origin::Register(register, 0) => Some(Saved::Unchanged),
@@ -168,10 +165,11 @@ impl Machine {
         };
         Some(Row {
             cfa: Cfa::Register(from, frame),
-            return_address: saved(Register::PC, Some(pc))?,
+            return_address: saved(LINK.unwrap_or(Register::PC), Some(pc))?,
             fp: saved(Register::FP, self.get(Register::FP))?,
             // Not every calling convention keeps it.
-            base: saved(Register::BASE, self.get(Register::BASE)).unwrap_or(Saved::Undefined),
+            auxiliary: saved(Register::AUXILIARY, self.get(Register::AUXILIARY))
+                .unwrap_or(Saved::Undefined),
         })
     }
 
@@ -182,13 +180,18 @@ impl Machine {
             Effect::Load(register, place) => {
                 self.set(register, self.address(place).and_then(|address| self.load(address)));
             }
-            Effect::Mask(register, mask) => {
-                let number = self.get(register).map(|value| value.number & mask as usize);
+            Effect::Transfer(transfer) => {
+                transfer.parts().into_iter().try_for_each(|part| self.apply(part))?;
+            }
+            Effect::Mask(register, from, mask) => {
+                let number = self.get(from).map(|value| value.number & mask as usize);
                 self.set(register, number.map(|number| Value { number, origin: Origin::Other }));
             }
             Effect::Store(place, register) => {
                 let value = self.get(register);
-                if value.is_some_and(|value| self.leads_to_caller(value)) {
+                // A link register that is not known must not come back as what the stack holds now.
+                if Some(register) == LINK || value.is_some_and(|value| self.leads_to_caller(value))
+                {
                     self.store(self.address(place), value)?;
                 }
             }
@@ -205,7 +208,8 @@ impl Machine {
             Effect::Call => {
                 let sp = self.get(Register::SP).map_or(0, |sp| sp.number);
                 self.highest_call = self.highest_call.max(sp);
-                let lost = (0..REGISTERS as u8).filter(|number| KEPT_BY_CALLS >> number & 1 == 0);
+                let lost =
+                    (0..Register::COUNT as u8).filter(|it| Register::KEPT_BY_CALLS >> it & 1 == 0);
                 lost.for_each(|number| self.set(Register(number), None));
             }
             _ => {}
@@ -215,8 +219,10 @@ impl Machine {
 
     /// There is no room to remember the stores of other values.
     fn leads_to_caller(&self, value: Value) -> bool {
-        matches!(value.origin, Origin::Register(Register::SP | Register::FP | Register::BASE, 0))
-            || self.is_near_stack(value.number)
+        matches!(
+            value.origin,
+            Origin::Register(Register::SP | Register::FP | Register::AUXILIARY, 0)
+        ) || self.is_near_stack(value.number)
     }
 
     fn is_near_stack(&self, address: usize) -> bool {
@@ -276,53 +282,5 @@ impl Machine {
         if let Some(register) = into {
             self.set(register, value);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::hint::black_box;
-
-    use super::*;
-
-    const RETURN: u8 = 0xc3;
-    const TRAP: u8 = 0xcc;
-
-    /// For a frame that stands at `code[at..]`, after a call, on a stack of zeros.
-    fn row(code: &[u8], at: usize) -> Option<(Cfa, Saved)> {
-        let (code, stack) = (black_box([code, &[TRAP; 16]].concat()), black_box([0_usize; 32]));
-        let bounds = code.as_ptr_range().start as usize..code.as_ptr_range().end as usize;
-        let sp = stack.as_ptr() as usize;
-        match infer(&Cursor::at_return(bounds.start + at, sp, sp + 64), &bounds)? {
-            Inference::Row(row) => Some((row.cfa, row.fp)),
-            _ => panic!("there is no row"),
-        }
-    }
-
-    #[test]
-    fn loops_and_dead_ends_are_left() {
-        // top: je out; jmp top; out: jne trap; add rsp, 16; pop rbp; ret; trap:
-        let code = [0x74, 2, 0xeb, 0xfc, 0x75, 6, 0x48, 0x83, 0xc4, 16, 0x5d, RETURN];
-        assert_eq!(row(&code, 2), Some((Cfa::Register(Register::SP, 32), Saved::At(-16))));
-        assert_eq!(row(&[0xeb, 0xfe], 0), None);
-    }
-
-    #[test]
-    fn a_frame_of_unknown_size_is_left_by_its_pointer() {
-        // sub rsp, rax; leave; ret
-        let found = row(&[0x48, 0x29, 0xc4, 0xc9, RETURN], 0);
-        assert_eq!(found, Some((Cfa::Register(Register::FP, 16), Saved::At(-16))));
-    }
-
-    #[test]
-    fn a_call_that_may_never_return_does_not_lead_into_the_next_function() {
-        // call callee; push rbx; pop rbx; ret; callee:
-        let calling =
-            |callee: &[u8]| row(&[&[0xe8, 3, 0, 0, 0, 0x53, 0x5b, RETURN], callee].concat(), 5);
-        let frameless = (Cfa::Register(Register::SP, 8), Saved::Unchanged);
-        assert_eq!(calling(&[RETURN]), Some(frameless));
-        assert_eq!(calling(&[0xeb, 0xfe]), None);
-        // jmp [rip]
-        assert_eq!(calling(&[0xff, 0x25, 0, 0, 0, 0]), None);
     }
 }

@@ -1,0 +1,6 @@
+pub mod calls;
+pub mod decode;
+pub mod go;
+pub mod moves;
+pub mod shapes;
+pub mod skid;
