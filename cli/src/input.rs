@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use stacktick_profile::query::start_waits_at_their_spans;
 use stacktick_profile::{Profile, merge, recording};
 use stacktick_symbolizer::Symbolizer;
 
@@ -15,7 +16,7 @@ const SNIFFED_BYTES: u64 = 4096;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// Recordings, or pprof, folded or JFR files, which are merged; - is standard input
+    /// Recordings or other profilers' files, which are merged; - is standard input
     #[arg(value_name = "FILE", default_value = DEFAULT_FILE)]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
@@ -47,8 +48,9 @@ impl Loader {
             bail!("--debug-dir {} is not a folder; give one with debug files", missing.display());
         }
         let name = path.display();
-        let mut profile = with_progress(&format!("Reading {name}"), || parse(open(path)?))
-            .with_context(|| format!("cannot read {name}"))?;
+        let mut profile =
+            with_progress(&format!("Reading {name}"), || parse(open(path)?, &self.debug_dirs))
+                .with_context(|| format!("cannot read {name}"))?;
         with_progress(&format!("Naming the frames of {name}"), || {
             Symbolizer::new(self.debug_dirs.clone()).symbolize(&mut profile);
         });
@@ -71,7 +73,7 @@ fn open(path: &Path) -> Result<Box<dyn Read>> {
     }
 }
 
-fn parse(mut input: impl Read) -> Result<Profile> {
+fn parse(mut input: impl Read, debug_dirs: &[PathBuf]) -> Result<Profile> {
     let mut start = Vec::new();
     input.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start)?;
     if start.is_empty() {
@@ -79,7 +81,9 @@ fn parse(mut input: impl Read) -> Result<Profile> {
     }
     let whole = start.as_slice().chain(input);
     if recording::is_recording(&start) {
-        return Ok(recording::read(whole)?);
+        let mut profile = recording::read(whole)?;
+        start_waits_at_their_spans(&mut profile);
+        return Ok(profile);
     }
-    Ok(stacktick_formats::read(whole)?)
+    Ok(stacktick_formats::read_with_binaries(whole, debug_dirs)?)
 }

@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use regex::Regex;
+use stacktick_analysis::{FrameFilter, Request, Study};
+use stacktick_flamegraph::HtmlOptions;
 use stacktick_profile::query::{NameFilter, Selection, Spelling};
 use stacktick_profile::{Event, Profile, ThreadState};
 
 use crate::output::note_warnings;
+use crate::words::shell_word;
 
-#[derive(clap::Args)]
+#[derive(Clone, Copy, clap::Args)]
 pub struct SpellingArgs {
     /// Tell the lines of a function apart
     #[arg(long)]
@@ -28,7 +31,7 @@ impl From<SpellingArgs> for Spelling {
     }
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum State {
     Running,
     Sleeping,
@@ -64,9 +67,15 @@ pub struct SelectionArgs {
     /// Keep the wall-clock samples of threads in this state
     #[arg(long, ignore_case = true)]
     state: Option<State>,
-    /// Drop the wall-clock samples of pool and VM threads that wait for work
+    /// Drop the wall-clock samples of threads that wait for work
     #[arg(long)]
     no_idle: bool,
+    /// Keep only the matching frames, as the program's own code; repeat for alternatives
+    #[arg(long, value_name = "REGEX")]
+    show: Vec<Regex>,
+    /// Drop the matching frames, and charge their callers; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    hide: Vec<Regex>,
     /// Show the VM's plumbing too, such as lambda forms
     #[arg(long)]
     hidden_frames: bool,
@@ -85,22 +94,67 @@ impl SelectionArgs {
     }
 
     /// `None` keeps every event unless `--event` names one.
-    pub fn take_from(&self, mut profile: Profile, event: Option<&str>) -> Result<Profile> {
-        let selection = self.selection(event)?;
-        // Only a profile that still has its samples can say why one of its events has none.
-        if let Some(error) = empty_event(&profile, selection.event.as_deref()) {
-            return Err(error);
-        }
+    pub fn take_from(&self, mut whole: Profile, event: Option<&str>) -> Result<Profile> {
+        let request = self.request(&whole, event)?;
         // A damaged file may be the reason why nothing is left.
-        Ok(selection.take_from(&mut profile).inspect_err(|_| note_warnings(&profile))?)
+        Ok(request.take_from(&mut whole).inspect_err(|_| note_warnings(&whole))?)
     }
 
-    pub fn apply_to_event(&self, profile: &Profile, event: Option<&str>) -> Result<Profile> {
+    /// As [`Self::take_from`], with what a report or a page says of the samples.
+    pub fn study(&self, mut whole: Profile, event: Option<&str>) -> Result<Study> {
+        let request = self.request(&whole, event)?;
+        Ok(Study::new(&mut whole, request).inspect_err(|_| note_warnings(&whole))?)
+    }
+
+    pub fn page_options(&self, whole: &Profile, spelling: Spelling) -> HtmlOptions {
+        HtmlOptions {
+            event: self.one_event(whole),
+            spelling,
+            chosen_by: self.spelled(),
+            comparison: None,
+        }
+    }
+
+    /// The options that leave samples or frames out, as they could be typed.
+    fn spelled(&self) -> String {
+        let patterns = |all: &[Regex]| Vec::from_iter(all.iter().map(Regex::to_string));
+        let time = |time: Option<Duration>| {
+            Vec::from_iter(time.map(|it| format!("{}s", it.as_secs_f64())))
+        };
+        let options = [
+            ("from", time(self.from)),
+            ("to", time(self.to)),
+            ("process", self.process.clone()),
+            ("thread", self.thread.clone()),
+            ("label", self.label.iter().map(|(key, value)| format!("{key}={value}")).collect()),
+            ("state", Vec::from_iter(self.state.map(|state| format!("{state:?}").to_lowercase()))),
+            ("include", patterns(&self.include)),
+            ("exclude", patterns(&self.exclude)),
+            ("show", patterns(&self.show)),
+            ("hide", patterns(&self.hide)),
+        ];
+        let given = options.iter().flat_map(|(name, values)| {
+            values.iter().map(move |value| format!("--{name} {}", shell_word(value)))
+        });
+        Vec::from_iter(given.chain(self.no_idle.then(|| "--no-idle".into()))).join(" ")
+    }
+
+    pub fn frames(&self) -> FrameFilter {
+        FrameFilter { show: any_of(&self.show), hide: any_of(&self.hide) }
+    }
+
+    fn request(&self, whole: &Profile, event: Option<&str>) -> Result<Request> {
         let selection = self.selection(event)?;
-        if let Some(error) = empty_event(profile, selection.event.as_deref()) {
+        // Only a profile that still has its samples can say why one of its events has none.
+        if let Some(error) = empty_event(whole, selection.event.as_deref()) {
             return Err(error);
         }
-        Ok(selection.apply(profile).inspect_err(|_| note_warnings(profile))?)
+        let mut names = whole.functions.rows().iter().map(|function| &function.name);
+        if !self.show.is_empty() && !names.any(|name| self.show.iter().any(|it| it.is_match(name)))
+        {
+            bail!("no frame's name matches --show, in which letter case counts");
+        }
+        Ok(Request { selection, without_idle: self.no_idle, frames: self.frames() })
     }
 
     fn selection(&self, event: Option<&str>) -> Result<Selection> {
@@ -120,7 +174,6 @@ impl SelectionArgs {
                 State::Running => ThreadState::Running,
                 State::Sleeping => ThreadState::Sleeping,
             }),
-            without_idle: self.no_idle,
             hidden_frames: self.hidden_frames,
             machine_stacks: self.no_awaiters,
         })

@@ -55,10 +55,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!("view writes a web page; end the name after -o in .html, or use `stacktick report`");
     }
     output::refuse_to_replace_input(Some(&page), &args.input.files)?;
-    let profile = args.selection.take_from(args.input.load()?, None)?;
-    output::note_warnings(&profile);
-    let debug_dirs = &args.input.loader.debug_dirs;
-    write_page(Some(&page), &profile, args.spelling.into(), &args.sources, debug_dirs)?;
+    let whole = args.input.load()?;
+    let options = args.selection.page_options(&whole, args.spelling.into());
+    let study = args.selection.study(whole, None)?;
+    output::note_warnings(&study.profile);
+    write_page(Some(&page), &study, &options, &args.sources, &args.input.loader.debug_dirs)?;
 
     // The page is the result, so the lack of a browser is no failure.
     if !args.no_open

@@ -1,10 +1,12 @@
-//! How numbers are written and styled in text for people.
+//! How text for people is styled, and fitted to a terminal.
 
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 
 use anstyle::{AnsiColor, Style};
+use stacktick_analysis::fit_name;
+pub use stacktick_analysis::words::*;
 use stacktick_profile::query::escape_for_terminal;
-use stacktick_profile::{Event, Unit};
 
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -18,61 +20,34 @@ pub fn say(message: &str) {
     }
 }
 
-/// Quoted as for a shell, if need be.
-pub fn shell_word(word: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "_-+=:,./@%".contains(c);
-    match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
+/// The columns that a line may take. Text for a file or a pipe has no limit, so that `grep` finds
+/// whole names.
+#[derive(Clone, Copy, Default)]
+pub struct Width(Option<usize>);
+
+impl Width {
+    /// Less of a name would say nothing, so the line wraps instead.
+    const SHORTEST_NAME: usize = 28;
+
+    /// `$COLUMNS` outranks the terminal, as for `ps` and `man`.
+    pub fn of(stream: impl AsFd) -> Self {
+        let asked = std::env::var("COLUMNS").ok().and_then(|text| text.trim().parse().ok());
+        let real = || terminal_size::terminal_size_of(stream).map(|(width, _)| width.0.into());
+        Self(asked.or_else(real).filter(|&columns| columns > 0))
     }
-}
 
-/// `1,234,567`.
-pub fn count(number: u64) -> String {
-    indicatif::HumanCount(number).to_string()
-}
-
-/// `1 sample`, `2 samples`.
-pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
-}
-
-/// A share from 0 to 1. A share that is small never reads as none.
-pub fn percent(share: f64) -> String {
-    if share > 0.0 && share < 0.0005 { "<0.1%".into() } else { format!("{:.1}%", share * 100.0) }
-}
-
-pub fn time(nanoseconds: f64) -> String {
-    scaled(nanoseconds, 1000.0, &["ns", "us", "ms", "s"])
-}
-
-/// An amount of a unit: `1.25 s`, `310 MiB` or `4,200`.
-pub fn amount(value: f64, unit: Unit) -> String {
-    match unit {
-        Unit::Nanoseconds => time(value),
-        Unit::Bytes => scaled(value, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"]),
-        Unit::Count => count(value.round() as u64),
+    pub fn of_output(file: Option<&std::path::Path>) -> Self {
+        if file.is_some() { Self::default() } else { Self::of(io::stdout()) }
     }
-}
 
-/// What a weight of `event` measures.
-pub fn measure(weight: u64, event: &Event) -> String {
-    amount(weight as f64 * event.period as f64, event.unit)
-}
+    /// The name, escaped, in what is left of a line after `taken` columns.
+    pub fn fit(self, name: &str, taken: usize) -> String {
+        let room =
+            self.0.map_or(usize::MAX, |all| all.saturating_sub(taken).max(Self::SHORTEST_NAME));
+        fit_name(&escape_for_terminal(name), room).into_owned()
+    }
 
-/// Three significant digits, without trailing zeros.
-fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
-    if value == 0.0 {
-        return "0".into();
+    pub fn has_room(self, columns: usize) -> bool {
+        self.0.is_none_or(|all| columns <= all)
     }
-    let mut unit = 0;
-    while value >= step - 0.5 && unit + 1 < units.len() {
-        value /= step;
-        unit += 1;
-    }
-    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
-    let digits = format!("{value:.decimals$}");
-    let digits =
-        if decimals > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
-    format!("{digits} {}", units[unit])
 }

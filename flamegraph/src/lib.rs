@@ -10,5 +10,5 @@ mod palette;
 mod svg;
 mod title;
 
-pub use html::{HtmlOptions, Source, write_html};
+pub use html::{Difference, Differences, HtmlOptions, Source, write_html, write_viewer};
 pub use svg::{Change, write_diff_svg, write_svg};

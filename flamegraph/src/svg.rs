@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options};
-use stacktick_profile::query::{CallNode, CallTree, Spelling, escape_for_terminal};
+use stacktick_profile::query::{CallNode, CallTree, Spelling, Tally, escape_for_terminal};
 use stacktick_profile::{Profile, Unit};
 
 use crate::palette::{PALETTE, color_of};
@@ -27,7 +27,8 @@ const LONGEST_SUBTITLE: usize = 160;
 pub fn write_svg(profile: &Profile, spelling: Spelling, out: impl Write) -> io::Result<()> {
     let tree = CallTree::new(profile, spelling);
     let event = profile.samples.first().map_or("", |sample| &profile.events[sample.event].name);
-    let mut subtitle = format!("{event}: {} {}", tree.total.weight, count_name(profile));
+    let mut subtitle =
+        format!("{event}: {} {}", tree.total.weight, count_name(profile, &tree.total));
     if profile.duration_ns > 0 {
         subtitle += &format!(" in {:.2} s", profile.duration_ns as f64 / 1e9);
     }
@@ -86,7 +87,7 @@ fn draw(
     let mut options = Options::default();
     options.title = heading(&title(profile), LONGEST_TITLE);
     options.subtitle = Some(heading(subtitle, LONGEST_SUBTITLE));
-    options.count_name = count_name(profile).into();
+    options.count_name = count_name(profile, &tree.total).into();
     options.direction = Direction::Inverted;
     options.bgcolors = Some(BackgroundColor::Flat(rgb(0xffffff)));
     options.stroke_color = flamegraph::color::StrokeColor::Color(rgb(0xffffff));
@@ -155,12 +156,15 @@ fn heading(text: &str, longest: usize) -> String {
     }
 }
 
-fn count_name(profile: &Profile) -> &'static str {
+/// What the weights count. A sample may stand for several intervals, or for many objects.
+fn count_name(profile: &Profile, total: &Tally) -> &'static str {
     let event = profile.samples.first().map(|sample| &profile.events[sample.event]);
     match event.map(|event| (event.unit, event.period)) {
         Some((Unit::Bytes, 1)) => "bytes",
         Some((Unit::Nanoseconds, 1)) => "ns",
-        _ => "samples",
+        _ if total.weight == total.samples => "samples",
+        Some((Unit::Count, 1)) => "counts",
+        _ => "intervals",
     }
 }
 

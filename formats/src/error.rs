@@ -2,17 +2,18 @@
 
 use std::io;
 
+const KNOWN: &str =
+    "a recording, pprof, JFR, perf script, gperftools, .cpuprofile, speedscope or folded text";
+
 /// The text is safe for a terminal.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
     Io(io::Error),
-    #[error(
-        "it is not a recording, a pprof or JFR file, or folded text; make a recording with `stacktick record -- COMMAND`"
-    )]
+    #[error("it is not {KNOWN}; make a recording with `stacktick record -- COMMAND`")]
     UnknownFormat,
-    #[error("it is not a recording, a pprof or JFR file, or folded text: line {line} {problem}")]
+    #[error("it is not {KNOWN}: line {line} {problem}")]
     NotFolded { line: u64, problem: String },
     #[error("line {line} {problem}")]
     BadLine { line: u64, problem: String },

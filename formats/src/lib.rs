@@ -9,21 +9,29 @@
 //!
 //! Internal to stacktick: any release may change it.
 
+mod cpuprofile;
 mod error;
+mod firefox;
 mod folded;
+mod gperftools;
 mod import;
 mod input;
 mod jfr;
 mod json;
+mod json_input;
+mod lines;
 mod numbering;
 mod otlp;
+mod perf_script;
 mod pprof;
 mod sequence;
 mod speedscope;
+mod unread;
 
 pub use error::Error;
+pub use firefox::write_firefox;
 pub use folded::write_folded;
-pub use input::read;
+pub use input::{read, read_with_binaries};
 pub use jfr::write_jfr;
 pub use json::write_json;
 pub use otlp::write_otlp;

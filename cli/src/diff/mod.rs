@@ -1,6 +1,7 @@
 //! `stacktick diff`.
 
 mod comparison;
+mod page;
 mod run;
 #[cfg(test)]
 mod simulations;
@@ -25,7 +26,8 @@ use crate::input::Loader;
 use crate::output;
 use crate::report::{Format, parse_rows};
 use crate::selection::SelectionArgs;
-use crate::words::percent;
+use crate::sources::SourceArgs;
+use crate::words::{Width, percent};
 
 const GATE_FAILED_STATUS: u8 = 1;
 /// The events of folded text with two counts.
@@ -35,7 +37,7 @@ const TWO_PROFILES: &str = "for several runs a side, write --before FILE... --af
 const EXAMPLES: &str = "\
 Examples:
   stacktick diff before.tick after.tick                   What grew and shrank
-  stacktick diff before.tick after.tick -o change.svg     The same as a flame graph
+  stacktick diff before.tick after.tick -o change.html    The same in the viewer
   stacktick diff --before old-*.tick --after new-*.tick   Allow for the spread between runs
   stacktick diff main.tick branch.tick --fail-above 1%    A gate for CI
   stacktick diff --shares monday.jfr tuesday.jfr          Runs of unequal length
@@ -63,7 +65,7 @@ pub struct Args {
     /// Compare each function's share of its own run, for runs that did unequal amounts of work
     #[arg(long)]
     shares: bool,
-    /// Write to this file: .txt for the tables, .svg for a flame graph
+    /// Write to this file: .txt for the tables, .svg for a flame graph, .html for the viewer
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Compare lines instead of functions
@@ -75,6 +77,8 @@ pub struct Args {
     #[command(flatten)]
     loader: Loader,
     #[command(flatten)]
+    sources: SourceArgs,
+    #[command(flatten)]
     selection: SelectionArgs,
 }
 
@@ -83,10 +87,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let files = [before, after].concat();
     let path = output::file_path(&args.output);
     output::refuse_to_replace_input(path, &files)?;
-    let wants_graph = match path.map_or(Some(Format::Text), Format::named_by) {
-        Some(Format::Text) => false,
-        Some(Format::Svg) => true,
-        _ => bail!("diff writes tables or a flame graph; end the name after -o in .txt or .svg"),
+    let format = path.map_or(Some(Format::Text), Format::named_by);
+    let Some(format @ (Format::Text | Format::Svg | Format::Html)) = format else {
+        bail!(
+            "diff writes a page, tables or a flame graph; end the name after -o in .html, .txt or .svg"
+        );
     };
     let spelling = Spelling { lines: args.lines, ..Spelling::default() };
     let (mut runs, mut drawn) = (Vec::<Run>::new(), Vec::new());
@@ -95,7 +100,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let profile = args.load(file, column, runs.first().map(|run| (&*files[0], &run.event)))?;
         runs.push(Run::new(&profile, spelling, files.len() == 2));
         // Otherwise only the call tree stays, so that many runs fit in memory.
-        if wants_graph && runs.len() > before.len() {
+        if format == Format::Html || format == Format::Svg && runs.len() > before.len() {
             drawn.push(profile);
         }
     }
@@ -103,12 +108,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.fail_above.is_some() && !comparison.design.knows_noise() {
         bail!("--fail-above cannot tell a change from noise, as {}", text::NO_COUNTS);
     }
-    let written = if wants_graph {
-        let (after, changes) = (merge(drawn), colors(&comparison));
-        output::write(path, |out| Ok(write_diff_svg(&after, spelling, &changes, out)?))
-    } else {
-        let names = [before, after].map(name_side);
-        output::write_text(path, &text::report(&comparison, names, args.top))
+    let names = [before, after].map(name_side);
+    let written = match format {
+        Format::Svg => {
+            let (after, changes) = (merge(drawn), colors(&comparison));
+            output::write(path, |out| Ok(write_diff_svg(&after, spelling, &changes, out)?))
+        }
+        Format::Html => page::write(path, drawn, &comparison, &names, spelling, &args),
+        _ => output::write_text(
+            path,
+            &text::report(&comparison, &names, args.top, Width::of_output(path)),
+        ),
     };
     if path.is_some() && written.is_ok() {
         output::note(&text::verdict(&comparison));
@@ -158,7 +168,7 @@ impl Args {
             if !COLUMNS.iter().all(is_present) {
                 bail!("diff takes two profiles, not 1; {TWO_PROFILES}");
             }
-            let chosen = self.selection.apply_to_event(&profile, Some(column));
+            let chosen = self.selection.take_from(profile, Some(column));
             let mut chosen = chosen.with_context(|| format!("cannot compare {name}"))?;
             chosen.events[Id::from_index(0)].name = "samples".into();
             return Ok(chosen);
@@ -166,7 +176,7 @@ impl Args {
         let shared = first.map(|(_, event)| event.name.as_str()).filter(is_present);
         let own = self.selection.one_event(&profile);
         let event = self.selection.event.as_deref().or(shared).or(own.as_deref());
-        let chosen = self.selection.apply_to_event(&profile, event);
+        let chosen = self.selection.take_from(profile, event);
         let chosen = chosen.with_context(|| format!("cannot compare {name}"))?;
 
         let kind = |event: &Event| format!("{} ({:?})", event.name, event.unit).to_lowercase();

@@ -1,14 +1,17 @@
 //! A comparison in words and tables, with terminal styles.
 
 use anstyle::{AnsiColor, Style};
+use stacktick_analysis::Fact;
 use stacktick_profile::query::escape_for_terminal;
 
 use super::comparison::{Comparison, Row};
 use super::run::Run;
 use super::statistics::{Estimate, FALSE_ALARM_RATE, Need, Spread};
-use crate::words::{FAINT, HEADING, HOT, amount, count, counted, percent};
+use crate::words::{FAINT, HEADING, HOT, Width, amount, count, counted, percent};
 
 const COOL: Style = AnsiColor::Blue.on_default();
+/// The columns before a row's name.
+const FIGURES: usize = 79;
 const UNSETTLED_ROWS: usize = 3;
 pub const NO_COUNTS: &str =
     "a file does not say how many samples it has; compare recordings, or give several runs a side";
@@ -16,19 +19,31 @@ pub const NO_COUNTS: &str =
 const SMALLEST_OF_INTEREST: f64 = 0.01;
 
 /// `names` describes each side's files.
-pub fn report(comparison: &Comparison, names: [String; 2], most_rows: usize) -> String {
-    let mut text = String::new();
-    for ((label, name), runs) in ["Before", "After"].into_iter().zip(names).zip(comparison.sides())
-    {
-        let (name, side) = (escape_for_terminal(&name), describe(runs));
-        text += &format!("{HEADING}{label:<7}{HEADING:#} {name}: {side}\n");
-    }
+pub fn header(comparison: &Comparison, names: &[String; 2]) -> Vec<Fact> {
+    let sides = ["Before", "After"].into_iter().zip(names).zip(comparison.sides());
+    let mut facts = Vec::from_iter(
+        sides.map(|((label, name), runs)| (label, format!("{name}: {}", describe(runs)))),
+    );
     if !comparison.design.are_shares {
         let change = change(comparison, &comparison.whole);
-        let words: Vec<_> = change.split_whitespace().collect();
-        text += &format!("{HEADING}Overall{HEADING:#} {}\n", words.join(" "));
+        facts.push(("Overall", Vec::from_iter(change.split_whitespace()).join(" ")));
     }
-    text += &format!("{HEADING}Verdict{HEADING:#} {}\n", verdict(comparison));
+    facts.push(("Verdict", verdict(comparison)));
+    facts
+}
+
+pub fn report(
+    comparison: &Comparison,
+    names: &[String; 2],
+    most_rows: usize,
+    width: Width,
+) -> String {
+    let mut text = String::new();
+    for (label, fact) in header(comparison, names) {
+        text += &format!("{HEADING}{label:<7}{HEADING:#} {}\n", escape_for_terminal(&fact));
+    }
+    let table =
+        |title, style, rows: &[&Row]| table(comparison, title, style, rows, most_rows, width);
     if comparison.is_scaled_evenly() {
         text +=
             "        No function's share of its run changed significantly, so the cause may be\n";
@@ -37,12 +52,12 @@ pub fn report(comparison: &Comparison, names: [String; 2], most_rows: usize) -> 
 
     let [grown, shrunk, unsettled] = groups(comparison);
     if !comparison.design.knows_noise() {
-        return text + &table(comparison, "Differences", Style::new(), &unsettled, most_rows);
+        return text + &table("Differences", Style::new(), &unsettled);
     }
-    text += &table(comparison, "Grew", HOT, &grown, most_rows);
-    text += &table(comparison, "Shrank", COOL, &shrunk, most_rows);
+    text += &table("Grew", HOT, &grown);
+    text += &table("Shrank", COOL, &shrunk);
     let largest = &unsettled[..unsettled.len().min(UNSETTLED_ROWS)];
-    text += &table(comparison, "Unsettled", Style::new(), largest, most_rows);
+    text += &table("Unsettled", Style::new(), largest);
     if let Some(row) = largest.first().copied().or_else(|| hottest_if_unchanged(comparison)) {
         text += &format!("\n{}\n", advice(comparison, row));
     }
@@ -103,7 +118,7 @@ fn describe(runs: &[Run]) -> String {
     let mut text = match samples.starts_with(&format!("{total} sample")) {
         _ if runs.iter().any(|run| !run.tree.total.is_counted()) => format!("{total} in all"),
         true => samples,
-        false => format!("{samples}, {total} of {}", escape_for_terminal(&event.name)),
+        false => format!("{samples}, {total} of {}", event.name),
     };
     if runs.len() > 1 {
         text += " a run";
@@ -115,7 +130,14 @@ fn mean(runs: &[Run], value: impl Fn(&Run) -> f64) -> f64 {
     runs.iter().map(value).sum::<f64>() / runs.len() as f64
 }
 
-fn table(comparison: &Comparison, title: &str, style: Style, rows: &[&Row], most: usize) -> String {
+fn table(
+    comparison: &Comparison,
+    title: &str,
+    style: Style,
+    rows: &[&Row],
+    most: usize,
+    width: Width,
+) -> String {
     if rows.is_empty() {
         return String::new();
     }
@@ -129,7 +151,7 @@ fn table(comparison: &Comparison, title: &str, style: Style, rows: &[&Row], most
         format!("{before:>12} {after:>9}{style}{:<17}{style:#}", change(comparison, estimate))
     };
     for row in rows.iter().take(most) {
-        let name = escape_for_terminal(row.name);
+        let name = width.fit(row.name, FIGURES);
         text += &format!("{}{} {name}\n", cell(&row.own), cell(&row.total));
     }
     if rows.len() > most {
@@ -177,7 +199,7 @@ fn roughly(number: f64) -> u64 {
     ((number / step).ceil() * step) as u64
 }
 
-fn legend(comparison: &Comparison) -> String {
+pub fn legend(comparison: &Comparison) -> String {
     let confidence = 100.0 * (1.0 - FALSE_ALARM_RATE);
     let comparisons = counted(comparison.judge.comparisons as u64, "comparison");
     let mut text = match comparison.design.are_shares {

@@ -39,7 +39,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Recordings, or pprof, folded or JFR files, each sent by itself; - is standard input
+    /// Recordings or other profilers' files, each sent by itself; - is standard input
     #[arg(value_name = "FILE", default_value = DEFAULT_FILE)]
     files: Vec<PathBuf>,
     /// Send each file of the rotating recording FILE when it is finished, until stopped

@@ -15,11 +15,12 @@ pub enum Format {
     Jfr,
     Otlp,
     Speedscope,
+    Firefox,
     Json,
 }
 
 /// An ending comes before any that is a part of it.
-const ENDINGS: [(&str, Format); 12] = [
+const ENDINGS: [(&str, Format); 13] = [
     (".txt", Format::Text),
     (".folded", Format::Folded),
     (".collapsed", Format::Folded),
@@ -31,6 +32,7 @@ const ENDINGS: [(&str, Format); 12] = [
     (".jfr", Format::Jfr),
     (".otlp", Format::Otlp),
     (".speedscope.json", Format::Speedscope),
+    (".firefox.json", Format::Firefox),
     (".json", Format::Json),
 ];
 

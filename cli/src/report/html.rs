@@ -1,23 +1,24 @@
-//! The viewer's page with its sources, as `report` and `view` both write it.
+//! The viewer's page with its sources, as `report`, `view` and `diff` write it.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use stacktick_flamegraph::{HtmlOptions, Source, write_html};
-use stacktick_profile::query::Spelling;
-use stacktick_profile::{Function, Line, Profile};
+use stacktick_analysis::Study;
+use stacktick_flamegraph::{HtmlOptions, Source, write_viewer};
+use stacktick_profile::{Function, Line};
 
 use crate::output;
 use crate::sources::SourceArgs;
 
 pub fn write_page(
     path: Option<&Path>,
-    profile: &Profile,
-    spelling: Spelling,
+    study: &Study,
+    options: &HtmlOptions,
     sources: &SourceArgs,
     debug_dirs: &[PathBuf],
 ) -> Result<()> {
+    let profile = &study.profile;
     let frames = profile.locations.rows().iter().flat_map(|location| &location.frames);
     let numbered = frames.filter(|frame| matches!(frame.line, Line::Number(_)));
     let sources = sources.find(profile, numbered.map(|frame| frame.function), debug_dirs)?;
@@ -27,8 +28,7 @@ pub fn write_page(
         let file = &sources.files[*file_of.get(function)?];
         Some(Source { path: file.origin.clone(), text: file.text.clone() })
     };
-    let options = HtmlOptions { event: None, spelling };
-    output::write(path, |out| Ok(write_html(profile, &options, find_source, out)?))?;
+    output::write(path, |out| Ok(write_viewer(study, options, find_source, out)?))?;
     if let Some(first) = sources.files.iter().find(|file| file.is_newer) {
         let origin = &first.origin;
         output::note(&format!(

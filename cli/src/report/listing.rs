@@ -5,12 +5,14 @@ use std::path::PathBuf;
 
 use anstyle::Style;
 use anyhow::{Result, bail};
-use stacktick_profile::query::{CallTree, Spelling, Tally, Totals, escape_for_terminal};
+use stacktick_analysis::totals;
+use stacktick_profile::query::{Tally, escape_for_terminal};
 use stacktick_profile::{Function, Id, Line, Profile};
 
-use super::text::{error_legend, share_with_error, size};
+use super::find::matching;
+use super::table::{error_legend, share_with_error};
 use crate::sources::{SourceArgs, SourceFile};
-use crate::words::{CAUTION, FAINT, HEADING, HOT, count};
+use crate::words::{CAUTION, FAINT, HEADING, HOT, count, size};
 
 /// Lines that are shown on each side of a sampled one.
 const CONTEXT: usize = 6;
@@ -19,35 +21,35 @@ const MOST_FUNCTIONS: usize = 10;
 /// The self and total samples of each line.
 type Lines = BTreeMap<Line, (Tally, Tally)>;
 
-/// `profile` holds one event.
+/// `profile` holds one event, and has a function that matches.
 pub fn listing(
     profile: &Profile,
     pattern: &str,
     sources: &SourceArgs,
     debug_dirs: &[PathBuf],
 ) -> Result<String> {
-    let tree = CallTree::new(profile, Spelling::default());
-    let matches = matching(&tree, pattern.trim())?;
-    let names = matches.iter().take(MOST_FUNCTIONS).map(|row| tree.labels[row.label].text.as_str());
+    let mut whole = Tally::default();
+    profile.samples.iter().for_each(|sample| whole += Tally::of(sample));
+    let matches = matching(totals(profile, false), |row| &row.name, pattern);
+    let names = matches.iter().take(MOST_FUNCTIONS).map(|row| &*row.name);
     let lines = lines_by_function(profile, &names.collect());
     let sources = sources.find(profile, lines.keys().copied(), debug_dirs)?;
     if sources.files.is_empty() {
-        let hottest = &tree.labels[matches[0].label].text;
+        let hottest = &matches[0].name;
         let mut functions = lines.keys().map(|&id| &profile.functions[id]);
         bail!(functions.find(|f| f.name == *hottest).map(why_missing).unwrap_or_default());
     }
 
     let mut text = String::new();
     for row in matches.iter().take(MOST_FUNCTIONS) {
-        let name = &tree.labels[row.label].text;
-        let [own, total] = [row.own, row.total].map(|part| share_with_error(&part, &tree.total));
-        let (own, total, all) =
-            (own.trim(), total.trim(), size(&tree.total, &profile.events.rows()[0]));
+        let name = &row.name;
+        let [own, total] = [row.own, row.total].map(|part| share_with_error(&part, &whole));
+        let (own, total, all) = (own.trim(), total.trim(), size(&whole, &profile.events.rows()[0]));
         let title = escape_for_terminal(name);
         text += &format!("{HEADING}{title}{HEADING:#}: self {own}, total {total} of {all}\n");
         for (id, lines) in lines.iter().filter(|(id, _)| profile.functions[**id].name == *name) {
             text += &match sources.file_of.get(id) {
-                Some(&file) => annotate(&sources.files[file], lines, &tree.total),
+                Some(&file) => annotate(&sources.files[file], lines, &whole),
                 None => caution(&why_missing(&profile.functions[*id])),
             };
             text.push('\n');
@@ -57,45 +59,15 @@ pub fn listing(
         let more = matches.len() - MOST_FUNCTIONS;
         text += &caution(&format!("{more} cooler functions match too; give a longer name"));
     }
-    Ok(text + &format!("{FAINT}{}{FAINT:#}\n", error_legend(&tree.total)))
-}
-
-/// The functions with exactly this name; failing that, with this name after a package, class or
-/// namespace; failing that, with it anywhere in theirs.
-fn matching(tree: &CallTree, pattern: &str) -> Result<Vec<Totals>> {
-    let is_qualified = |name: &str| {
-        name.match_indices(pattern).any(|(start, _)| {
-            let (before, after) = (&name[..start], &name[start + pattern.len()..]);
-            (before.is_empty() || before.ends_with(['.', ':', '$', '/']))
-                && (after.is_empty() || after.starts_with(['(', '<']))
-        })
-    };
-    let lower_case = pattern.to_lowercase();
-    let tests: [&dyn Fn(&str) -> bool; 3] =
-        [&|name| name == pattern, &is_qualified, &|name| name.to_lowercase().contains(&lower_case)];
-    let rows = tree.totals();
-    let name = |row: &Totals| tree.labels[row.label].text.as_str();
-    for test in tests {
-        let found: Vec<_> = rows.iter().filter(|row| test(name(row))).copied().collect();
-        if !found.is_empty() {
-            return Ok(found);
-        }
-    }
-    let hottest: Vec<_> = rows.iter().take(3).map(|row| escape_for_terminal(name(row))).collect();
-    bail!(
-        "no sampled function is called {pattern}; the hottest are {}, and \
-         `stacktick report --top 0` lists all",
-        hottest.join(", ")
-    )
+    Ok(text + &format!("{FAINT}{}{FAINT:#}\n", error_legend(&whole)))
 }
 
 /// Overloads share a name and a file, and are listed together under the first one's id.
 fn lines_by_function(profile: &Profile, names: &BTreeSet<&str>) -> BTreeMap<Id<Function>, Lines> {
-    let tree = CallTree::new(profile, Spelling { lines: true, ..Spelling::default() });
     let mut first_ids = BTreeMap::new();
     let mut functions = BTreeMap::<_, Lines>::new();
-    for row in tree.totals() {
-        let Some(frame) = tree.labels[row.label].frame else { continue };
+    for row in totals(profile, true) {
+        let frame = row.frame;
         let Function { name, file, .. } = &profile.functions[frame.function];
         if names.contains(name.as_str()) {
             let id = *first_ids.entry((name, file)).or_insert(frame.function);

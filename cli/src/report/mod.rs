@@ -1,35 +1,43 @@
 //! `stacktick report`.
 
-mod by_label;
-mod facts;
+mod calls;
+mod culprits;
+mod find;
 mod format;
 mod html;
 mod listing;
+mod roots;
+mod table;
 mod text;
-mod unsampled;
 
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use stacktick_analysis::{Level, Study, group_frames};
 use stacktick_formats as formats;
-use stacktick_profile::query::Spelling;
+use stacktick_profile::Profile;
 
+use self::roots::{Root, add_roots};
+use self::text::{Body, Layout};
 use crate::input::InputArgs;
 use crate::output;
 use crate::progress::with_progress;
 use crate::selection::{SelectionArgs, SpellingArgs};
 use crate::sources::SourceArgs;
+use crate::words::Width;
 
 pub use format::Format;
 pub use html::write_page;
+pub use stacktick_analysis::why_empty;
 pub use text::summary;
-pub use unsampled::why_empty;
 
 const EXAMPLES: &str = "\
 Examples:
-  stacktick report                               The hottest functions and lines of profile.tick
+  stacktick report                               Your own hottest functions in profile.tick
+  stacktick report --callers malloc              Who calls a function; --tree shows all calls
+  stacktick report --by library                  Or by package, program or pool
   stacktick report --source HashMap.get          A function's source, with samples on each line
   stacktick report --from 5s --thread 'worker*'  Only some threads, after the warm-up
   stacktick report -o flame.svg                  A flame graph
@@ -53,12 +61,21 @@ pub struct Args {
     /// Tell the values of this label apart; may be repeated
     #[arg(long, value_name = "KEY")]
     by_label: Vec<String>,
-    /// How many rows each table of a text report has; 0 for all
+    /// Add up by something coarser than functions
+    #[arg(long, value_name = "GROUP", ignore_case = true, conflicts_with = "source")]
+    by: Option<Group>,
+    /// Show the call tree, from the outermost frames in
+    #[arg(long, conflicts_with_all = ["callers", "source"])]
+    tree: bool,
+    /// Show who calls this function, and who calls those
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "source")]
+    callers: Option<String>,
+    /// How many rows each table of a text report has, or paths a tree; 0 for all
     #[arg(long, value_name = "N", default_value = "20", value_parser = parse_rows)]
     top: usize,
     /// The order of a text report's rows
     #[arg(long, value_name = "BY", default_value = "self", ignore_case = true)]
-    sort: text::Order,
+    sort: table::Order,
     /// Show this function's source, with samples beside each line
     #[arg(long, value_name = "FUNCTION")]
     source: Option<String>,
@@ -68,54 +85,126 @@ pub struct Args {
     selection: SelectionArgs,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Group {
+    /// Binaries, and Java projects such as org.apache.tomcat
+    Library,
+    /// Java and Go packages, Rust crates and C++ namespaces
+    Package,
+    /// The processes of one name
+    Program,
+    /// The threads whose names differ only in a number
+    Pool,
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     let path = output::file_path(&args.output);
     let format = Format::choose(args.format, path)?;
     output::refuse_to_replace_input(path, &args.input.files)?;
-    if args.source.is_some() && format != Format::Text {
-        bail!(
-            "--source writes text; leave it out, and an .html report has every function's source"
-        );
+    let of_text = [
+        ("--source", args.source.is_some()),
+        ("--callers", args.callers.is_some()),
+        ("--tree", args.tree),
+    ];
+    if let Some((option, _)) =
+        of_text.iter().find(|(_, is_given)| *is_given && format != Format::Text)
+    {
+        bail!("{option} writes text; leave it out, and an .html report has it for every function");
     }
     if format.is_binary() && path.is_none() && io::stdout().is_terminal() {
         bail!("this format is binary, and would garble the terminal; name a file with -o");
     }
     let whole = args.input.load()?;
-    let event = if format.holds_several_events() { None } else { args.selection.one_event(&whole) };
-    let labels = by_label::keys(&whole, &args.by_label)?;
-    let spelling = Spelling::from(args.spelling);
-    let debug_dirs = &args.input.loader.debug_dirs;
-    if format == Format::Text && args.source.is_none() {
-        let chosen = args.selection.apply_to_event(&whole, event.as_deref())?;
-        let layout = text::Layout { labels, spelling, order: args.sort, rows: args.top };
-        let text = with_progress("Adding up samples", || text::report(&whole, &chosen, &layout));
-        return output::write_text(path, &text).map(|()| ExitCode::SUCCESS);
-    }
-
-    let chosen = args.selection.take_from(whole, event.as_deref())?;
-    let chosen = labels.iter().rev().fold(chosen, |profile, key| by_label::add_roots(profile, key));
-    output::note_warnings(&chosen);
-    let export = |writer: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
-        output::write(path, |out| Ok(writer(out)?))
-    };
+    let layout = args.layout(&whole, path)?;
     match format {
-        Format::Text => {
-            let function = args.source.unwrap_or_default();
-            output::write_text(
-                path,
-                &listing::listing(&chosen, &function, &args.sources, debug_dirs)?,
-            )
+        Format::Text => output::write_text(path, &args.text(whole, &layout)?),
+        Format::Html => {
+            let options = args.selection.page_options(&whole, layout.spelling);
+            let study = layout.apply(args.selection.study(whole, None)?, true);
+            output::note_warnings(&study.profile);
+            write_page(path, &study, &options, &args.sources, &args.input.loader.debug_dirs)
         }
-        Format::Html => write_page(path, &chosen, spelling, &args.sources, debug_dirs),
-        Format::Svg => export(&|out| stacktick_flamegraph::write_svg(&chosen, spelling, out)),
-        Format::Folded => export(&|out| formats::write_folded(&chosen, spelling, out)),
-        Format::Pprof => export(&|out| formats::write_pprof(&chosen, out)),
-        Format::Jfr => export(&|out| formats::write_jfr(&chosen, out)),
-        Format::Otlp => export(&|out| formats::write_otlp(&chosen, &Default::default(), out)),
-        Format::Speedscope => export(&|out| formats::write_speedscope(&chosen, spelling, out)),
-        Format::Json => export(&|out| formats::write_json(&chosen, out)),
+        _ => {
+            let event = args.selection.one_event(&whole).filter(|_| !format.holds_several_events());
+            let mut chosen = args.selection.take_from(whole, event.as_deref())?;
+            if let Some(level) = layout.level {
+                chosen = group_frames(chosen, level);
+            }
+            let chosen = add_roots(chosen, &layout.roots);
+            output::note_warnings(&chosen);
+            output::write(path, |out| Ok(export(&chosen, format, &layout, out)?))
+        }
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn layout(&self, whole: &Profile, path: Option<&Path>) -> Result<Layout> {
+        let (root, level) = match self.by {
+            Some(Group::Library) => (None, Some(Level::Library)),
+            Some(Group::Package) => (None, Some(Level::Package)),
+            Some(Group::Program) => (Some(Root::Program), None),
+            Some(Group::Pool) => (Some(Root::Pool), None),
+            None => (None, None),
+        };
+        let body = match &self.callers {
+            Some(function) => Body::Callers(function.clone()),
+            None if self.tree => Body::Tree,
+            None => Body::Tables,
+        };
+        let roots = root.into_iter().chain(roots::labels(whole, &self.by_label)?).collect();
+        let (spelling, width) = (self.spelling.into(), Width::of_output(path));
+        Ok(Layout { body, roots, level, spelling, order: self.sort, rows: self.top, width })
+    }
+
+    fn text(&self, whole: Profile, layout: &Layout) -> Result<String> {
+        let event = self.selection.one_event(&whole);
+        let function = self.source.as_ref().or(self.callers.as_ref());
+        let events = function.map(|name| find::events_with(&whole, name)).unwrap_or_default();
+        let study = self.selection.study(whole, event.as_deref())?;
+        let study = layout.apply(study, !matches!(layout.body, Body::Tables));
+        if let Some(function) = function {
+            find::require(&study.profile, function, &events)?;
+        }
+        let Some(function) = &self.source else {
+            return Ok(with_progress("Adding up samples", || text::report(&study, layout)));
+        };
+        output::note_warnings(&study.profile);
+        listing::listing(&study.profile, function, &self.sources, &self.input.loader.debug_dirs)
+    }
+}
+
+impl Layout {
+    /// Gives the study the frames that were asked for. Tables list the roots apart.
+    fn apply(&self, mut study: Study, with_roots: bool) -> Study {
+        if let Some(level) = self.level {
+            study.group_frames(level);
+        }
+        if with_roots {
+            study.profile = add_roots(std::mem::take(&mut study.profile), &self.roots);
+        }
+        study
+    }
+}
+
+fn export(
+    chosen: &Profile,
+    format: Format,
+    layout: &Layout,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let spelling = layout.spelling;
+    match format {
+        Format::Svg => stacktick_flamegraph::write_svg(chosen, spelling, out),
+        Format::Folded => formats::write_folded(chosen, spelling, out),
+        Format::Pprof => formats::write_pprof(chosen, out),
+        Format::Jfr => formats::write_jfr(chosen, out),
+        Format::Otlp => formats::write_otlp(chosen, &Default::default(), out),
+        Format::Speedscope => formats::write_speedscope(chosen, spelling, out),
+        Format::Firefox => formats::write_firefox(chosen, spelling, out),
+        Format::Json => formats::write_json(chosen, out),
+        Format::Text | Format::Html => unreachable!("they are made from a study"),
+    }
 }
 
 /// For `--top`, where 0 stands for all.

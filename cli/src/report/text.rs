@@ -1,114 +1,196 @@
 //! The text report, and the summary that `record` ends with. Both carry terminal styles.
 
-use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::io;
 
 use anstyle::Style;
-use stacktick_profile::query::{CallTree, Selection, Spelling, Tally, Totals};
+use stacktick_analysis::{Culprit, Fact, Level, Request, Row, Study, totals, why_empty};
+use stacktick_profile::query::{Selection, Spelling, Tally};
 use stacktick_profile::query::{escape_for_terminal, process_name, thread_name};
-use stacktick_profile::{Event, Frame, FrameKind, Line, Profile, Sample};
+use stacktick_profile::{Line, Profile, Sample};
 
-use super::by_label;
-use super::facts::{Fact, Facts};
+use super::roots::{self, Root};
+use super::table::{Order, Table, error_legend, note, share_with_error};
+use super::{calls, culprits};
 use crate::selection::first_event;
-use crate::words::{CAUTION, FAINT, HEADING, count, counted, measure, percent};
+use crate::words::{CAUTION, FAINT, HEADING, Width, counted};
 
 const SUMMARY_FUNCTIONS: usize = 5;
+/// Of a fact's label and the space after it.
+const LABEL: usize = 11;
+/// Of a share with its error, and the space after it.
+const SHARE: usize = 14;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Order {
-    /// By the samples that were running the function itself
-    #[value(name = "self")]
-    Own,
-    /// By the samples in the function and all that it called
-    Total,
+/// What follows the header.
+pub enum Body {
+    Tables,
+    Tree,
+    Callers(String),
 }
 
 pub struct Layout {
-    /// The keys of the labels that get a table each.
-    pub labels: Vec<String>,
+    pub body: Body,
+    /// Each gets a table, or a level of the tree.
+    pub roots: Vec<Root>,
+    /// What the study's frames stand for, unless they are functions.
+    pub level: Option<Level>,
     pub spelling: Spelling,
     pub order: Order,
     pub rows: usize,
+    pub width: Width,
 }
 
-/// `chosen` is a selection of one event from `whole`.
-pub fn report(whole: &Profile, chosen: &Profile, layout: &Layout) -> String {
-    let functions = CallTree::new(chosen, Spelling::default());
-    let table = Table { event: &chosen.events.rows()[0], total: functions.total, layout };
-    let facts = Facts::new(whole, table.event);
-    let mut header = [facts.origin(), facts.measurements()].concat();
-    if table.total.weight != facts.total.weight {
-        let samples = size(&table.total, table.event);
-        let share = percent(table.total.share_of(&facts.total));
-        header.push(("Selected", format!("{samples} ({share}); the shares below are of these")));
-    }
-    let mut text = list(&header);
+/// The study is of one event.
+pub fn report(study: &Study, layout: &Layout) -> String {
+    let summary = &study.summaries[0];
+    let mut header = [&summary.origin[..], &summary.measurements].concat();
+    let selected = study.selected().remove(0);
+    header.extend(
+        selected.map(|part| ("Selected", format!("{part}; the shares below are of these"))),
+    );
+    let (event, total) = (&study.profile.events.rows()[0], study.totals()[0]);
+    let table = Table { event, total, rows: layout.rows, width: layout.width };
+    let body = match &layout.body {
+        Body::Tables => tables(study, &table, layout),
+        Body::Tree => calls::tree(study, &table, layout.spelling),
+        Body::Callers(function) => calls::callers(study, &table, function, layout.spelling),
+    };
+    format!("{}{body}\n{FAINT}{}{FAINT:#}\n", list(&header), error_legend(&total))
+}
+
+fn tables(study: &Study, table: &Table, layout: &Layout) -> String {
+    let profile = &study.profile;
+    let mut text = String::new();
     if layout.spelling.processes {
-        let name = |s: &Sample| process_name(&chosen.processes[chosen.threads[s.thread].process]);
-        text += &table.of_threads(chosen, "Process", name);
+        let name = |s: &Sample| process_name(&profile.processes[profile.threads[s.thread].process]);
+        text += &table.of_names("Process", by_thread(profile, name));
     }
     if layout.spelling.threads {
-        text += &table.of_threads(chosen, "Thread", |s| thread_name(&chosen.threads[s.thread]));
+        text += &table
+            .of_names("Thread", by_thread(profile, |s| thread_name(&profile.threads[s.thread])));
     }
-    for key in &layout.labels {
-        text += &table.of_label(chosen, key);
+    for root in &layout.roots {
+        let name = roots::namer(profile, root);
+        text += &match root {
+            Root::Label(_) => {
+                table.of_names("Label", profile.samples.iter().map(|s| (name(s), Tally::of(s))))
+            }
+            Root::Program => table.of_names("Program", by_thread(profile, name)),
+            Root::Pool => table.of_names("Pool", by_thread(profile, name)),
+        };
     }
-    let mut frames = chosen.locations.rows().iter().flat_map(|location| &location.frames);
-    let has_line = |frame: Frame| frame.line != Line::Unknown;
-    let has_lines = frames.any(|frame| has_line(*frame));
-    if !(layout.spelling.lines && has_lines) {
-        text += &table.of_frames(&functions, functions.totals(), "Function");
-    }
-    drop(functions);
-    if has_lines {
-        let lines = CallTree::new(chosen, Spelling { lines: true, ..Spelling::default() });
-        let mut rows = lines.totals();
-        // Below the table of functions, those without lines would only be repeated.
-        rows.retain(|row| {
-            layout.spelling.lines || lines.labels[row.label].frame.is_some_and(has_line)
-        });
-        text += &table.of_frames(&lines, rows, "Line");
-    }
-    text + &format!("\n{FAINT}{}{FAINT:#}\n", error_legend(&table.total))
-}
-
-pub fn error_legend(whole: &Tally) -> &'static str {
-    match whole.is_counted() {
-        true => "± is the sampling error in percentage points, at 95% confidence.",
-        false => {
-            "The sampling error is unknown, as the file does not say how many samples were taken."
+    match layout.level {
+        Some(level) => {
+            text + &table.of_frames(totals(profile, false), layout.order, &format!("{level:?}"))
         }
+        // What `--by` asked for is the whole answer.
+        None if layout.roots.iter().any(|root| !matches!(root, Root::Label(_))) => text,
+        None => text + &function_tables(study, table, layout),
     }
 }
 
-/// `12 samples`, or what they measure if their number is unknown.
-pub fn size(tally: &Tally, event: &Event) -> String {
-    if tally.is_counted() { counted(tally.samples, "sample") } else { measure(tally.weight, event) }
+fn function_tables(study: &Study, table: &Table, layout: &Layout) -> String {
+    let profile = &study.profile;
+    let mut frames = profile.locations.rows().iter().flat_map(|location| &location.frames);
+    let has_lines = frames.any(|frame| frame.line != Line::Unknown);
+    let only_lines = layout.spelling.lines && has_lines;
+    let mut text = String::new();
+    let blame = study.blame(only_lines);
+    if blame.is_telling {
+        text +=
+            &culprits::table(table, &blame, if only_lines { "Own line" } else { "Own function" });
+    }
+    let culprits: HashSet<_> = blame.culprits.iter().map(|culprit| culprit.name.as_str()).collect();
+    let of_frames = |mut rows: Vec<Row>, title| {
+        let all = rows.len();
+        // An own function that called nothing but libraries is the answer, however common it is.
+        let is_culprit = |row: &Row| {
+            culprits.contains(&*row.name)
+                || culprits.contains(&*profile.functions[row.frame.function].name)
+        };
+        rows.retain(|row| !row.is_root || is_culprit(row) || table.lists_all());
+        let roots = (all - rows.len()) as u64;
+        let remark = note(&format!("Left out: {} that the stacks share", counted(roots, "root")));
+        match (rows.is_empty(), roots) {
+            (true, _) => String::new(),
+            (false, 0) => table.of_frames(rows, layout.order, title),
+            (false, _) => table.of_frames(rows, layout.order, title) + &remark,
+        }
+    };
+    if !only_lines {
+        text += &of_frames(totals(profile, false), "Function");
+    }
+    if has_lines {
+        let mut rows = totals(profile, true);
+        // Below the table of functions, those without lines would only be repeated.
+        rows.retain(|row| only_lines || row.frame.line != Line::Unknown);
+        text += &of_frames(rows, "Line");
+    }
+    text
+}
+
+/// `name` must depend on the sample's thread alone.
+fn by_thread(
+    profile: &Profile,
+    name: impl Fn(&Sample) -> String,
+) -> impl Iterator<Item = (String, Tally)> {
+    let mut by_thread = vec![None; profile.threads.len()];
+    for sample in &profile.samples {
+        let new = || (name(sample), Tally::default());
+        by_thread[sample.thread.index()].get_or_insert_with(new).1 += Tally::of(sample);
+    }
+    by_thread.into_iter().flatten()
 }
 
 /// The facts of the first event and its few hottest functions, ending in a newline. Print it
 /// through `anstream`, which drops the styles where they are not wanted.
 pub fn summary(profile: &Profile) -> String {
-    let event = first_event(profile).map(str::to_owned);
-    let Ok(chosen) = (Selection { event, ..Selection::default() }).apply(profile) else {
-        let reasons = super::why_empty(profile, profile.events.rows().first());
+    let selection =
+        Selection { event: first_event(profile).map(str::to_owned), ..Selection::default() };
+    let Ok(study) = Study::new(&mut profile.clone(), Request { selection, ..Request::default() })
+    else {
+        let reasons = why_empty(profile, profile.events.rows().first());
         let mut lines = reasons.lines();
         let first = ("Samples", format!("none{}", lines.next().unwrap_or_default()));
         return list(&Vec::from_iter(
             [first].into_iter().chain(lines.map(|it| ("", it.trim().into()))),
         ));
     };
-    let tree = CallTree::new(&chosen, Spelling::default());
-    let mut facts = Facts::new(profile, &chosen.events.rows()[0]).measurements();
+    let mut facts = study.summaries[0].measurements.clone();
     // A report shows only those of its own event, but this is the time to hear of them all.
-    let others = profile.warnings.iter().filter(|&warning| !chosen.warnings.contains(warning));
+    let told: HashSet<_> = study.profile.warnings.iter().collect();
+    let others = profile.warnings.iter().filter(|warning| !told.contains(warning));
     facts.extend(others.map(|warning| ("Warning", warning.clone())));
-    let hottest = tree.totals().into_iter().filter(|row| row.own.weight > 0);
-    for (rank, row) in hottest.take(SUMMARY_FUNCTIONS).enumerate() {
-        let (share, name) = (share_with_error(&row.own, &tree.total), &tree.labels[row.label].text);
-        facts.push((if rank == 0 { "Hottest" } else { "" }, format!("{share}  {name}")));
-    }
+    let labels = std::iter::once("Hottest").chain(std::iter::repeat(""));
+    facts.extend(labels.zip(hottest(&study, Width::of(io::stderr()))));
     list(&facts)
+}
+
+/// The own functions that cost most, or failing those the functions with the most self weight.
+fn hottest(study: &Study, width: Width) -> Vec<String> {
+    let (total, blame) = (study.totals()[0], study.blame(false));
+    if !blame.is_telling {
+        let rows = totals(&study.profile, false).into_iter().filter(|row| row.own.weight > 0);
+        let line = |row: Row| {
+            format!(
+                "{}  {}",
+                share_with_error(&row.own, &total),
+                width.fit(&row.name, LABEL + SHARE)
+            )
+        };
+        return rows.take(SUMMARY_FUNCTIONS).map(line).collect();
+    }
+    let mut shown = Vec::from_iter(blame.culprits.iter().take(SUMMARY_FUNCTIONS));
+    if shown.last().is_some_and(|last| blame.rest.tally.weight >= last.tally.weight) {
+        shown.push(&blame.rest);
+    }
+    let names = culprits::name_column(&shown, "", LABEL + SHARE, width);
+    let line = |(culprit, name): (&Culprit, String)| {
+        let start = format!("{}  {name}", share_with_error(&culprit.tally, &total));
+        let doing = culprits::activities(culprit, LABEL + start.chars().count(), width);
+        start + &doing
+    };
+    shown.into_iter().zip(names).map(line).collect()
 }
 
 fn list(facts: &[Fact]) -> String {
@@ -117,84 +199,4 @@ fn list(facts: &[Fact]) -> String {
         format!("{HEADING}{label:<10}{HEADING:#} {style}{}{style:#}\n", escape_for_terminal(text))
     };
     facts.iter().map(line).collect()
-}
-
-/// Twelve columns wide: ` 41.2% ±2.7 `, or a dash for no samples.
-pub fn share_with_error(part: &Tally, whole: &Tally) -> String {
-    if part.weight == 0 {
-        return format!("{:>6}{:6}", "-", "");
-    }
-    let error =
-        part.margin_of_error(whole).map(|error| format!("±{:.1}", (error * 100.0).max(0.1)));
-    format!("{:>6} {:<5}", percent(part.share_of(whole)), error.unwrap_or_default())
-}
-
-struct Table<'a> {
-    event: &'a Event,
-    total: Tally,
-    layout: &'a Layout,
-}
-
-impl Table<'_> {
-    fn of_frames(&self, tree: &CallTree, mut rows: Vec<Totals>, title: &str) -> String {
-        if self.layout.order == Order::Total {
-            rows.sort_by_key(|row| Reverse(row.total.weight));
-        }
-        let line = |row: &Totals| {
-            let label = &tree.labels[row.label];
-            let is_marker = label.frame.is_some_and(|frame| frame.kind == FrameKind::Marker);
-            let style = if is_marker { CAUTION } else { Style::new() };
-            let (own, total) = (self.cell(&row.own), self.cell(&row.total));
-            format!("{own}  {total}  {style}{}{style:#}\n", escape_for_terminal(&label.text))
-        };
-        self.section(&format!("{:>6}{:17}{:>6}{:17}{title}", "Self", "", "Total", ""), &rows, line)
-    }
-
-    /// `name` must depend on the sample's thread alone.
-    fn of_threads(
-        &self,
-        profile: &Profile,
-        title: &str,
-        name: impl Fn(&Sample) -> String,
-    ) -> String {
-        let mut by_thread = vec![None; profile.threads.len()];
-        for sample in &profile.samples {
-            let new = || (name(sample), Tally::default());
-            by_thread[sample.thread.index()].get_or_insert_with(new).1 += Tally::of(sample);
-        }
-        self.of_names(title, by_thread.into_iter().flatten())
-    }
-
-    fn of_label(&self, profile: &Profile, key: &str) -> String {
-        let named = |sample| (by_label::name(profile, sample, key), Tally::of(sample));
-        self.of_names("Label", profile.samples.iter().map(named))
-    }
-
-    fn of_names(&self, title: &str, tallies: impl Iterator<Item = (String, Tally)>) -> String {
-        let mut by_name = std::collections::BTreeMap::<_, Tally>::new();
-        for (name, tally) in tallies {
-            *by_name.entry(name).or_default() += tally;
-        }
-        let mut rows: Vec<_> = by_name.into_iter().collect();
-        rows.sort_by_key(|(_, tally)| Reverse(tally.weight));
-        self.section(&format!("{:>6}{:17}{title}", "Total", ""), &rows, |(name, tally)| {
-            format!("{}  {}\n", self.cell(tally), escape_for_terminal(name))
-        })
-    }
-
-    fn section<T>(&self, heading: &str, rows: &[T], line: impl Fn(&T) -> String) -> String {
-        let mut text = format!("\n{HEADING}{heading}{HEADING:#}\n");
-        text.extend(rows.iter().take(self.layout.rows).map(line));
-        if rows.len() > self.layout.rows {
-            let more = count((rows.len() - self.layout.rows) as u64);
-            text += &format!("{FAINT}  ... and {more} more; --top 0 lists all{FAINT:#}\n");
-        }
-        text
-    }
-
-    fn cell(&self, tally: &Tally) -> String {
-        let amount =
-            if tally.weight == 0 { String::new() } else { measure(tally.weight, self.event) };
-        format!("{}{amount:>9}", share_with_error(tally, &self.total))
-    }
 }

@@ -24,6 +24,7 @@ fn the_extension_chooses_the_format() {
         ("a.svg", "<svg"),
         ("a.html", "<script"),
         ("a.speedscope.json", "speedscope.app"),
+        ("a.firefox.json", "preprocessedProfileVersion"),
         ("a.json", "\"parse\""),
         ("a.jfr", "FLR\0"),
     ];
@@ -120,7 +121,8 @@ fn files_are_readable_by_their_owner_alone() {
 #[test]
 fn a_closed_pipe_is_no_error() {
     let scene = scene();
-    let formats = ["text", "folded", "pprof", "svg", "html", "jfr", "speedscope", "json"];
+    let formats =
+        ["text", "folded", "pprof", "svg", "html", "jfr", "speedscope", "firefox", "json"];
     let reports = formats.map(|format| format!("report --format {format}"));
     for arguments in reports.iter().map(String::as_str).chain(["completions bash"]) {
         let (_, pipe) = std::io::pipe().unwrap();

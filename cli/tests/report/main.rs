@@ -1,9 +1,12 @@
 //! `stacktick report`, `stacktick view` and `stacktick diff`, run as their users run them.
 
 mod browser;
+mod calls;
 mod diff;
 mod files;
+mod imports;
 mod mission_control;
+mod planted;
 mod sources;
 mod text;
 mod view;
@@ -58,7 +61,9 @@ impl Scene {
         let mut command = Command::new(env!("CARGO_BIN_EXE_stacktick"));
         command.args(arguments.split(' ')).current_dir(self.path(""));
         command.env("HOME", self.path("../home"));
-        for name in ["CLICOLOR_FORCE", "NO_COLOR", "BROWSER", "DISPLAY", "WAYLAND_DISPLAY"] {
+        for name in
+            ["COLUMNS", "CLICOLOR_FORCE", "NO_COLOR", "BROWSER", "DISPLAY", "WAYLAND_DISPLAY"]
+        {
             command.env_remove(name);
         }
         command
@@ -90,6 +95,9 @@ struct Recorder {
     writer: StreamWriter,
     event: Event,
     thread: Id<Thread>,
+    /// Of the frames that are no markers.
+    kind: FrameKind,
+    state: ThreadState,
     weight: u64,
     start_us: u64,
     unix_us: u64,
@@ -112,7 +120,14 @@ impl Recorder {
         let event = Event { name: "cpu".into(), unit: Unit::Nanoseconds, period: 10_000_000 };
         // In 2100, so that no source file is newer.
         let start_us = 4_102_444_800_000_000;
-        Self { writer, event, thread, weight: 1, start_us, unix_us: start_us + 1 }
+        let (kind, state) = (FrameKind::Native, ThreadState::Running);
+        Self { writer, event, thread, kind, state, weight: 1, start_us, unix_us: start_us + 1 }
+    }
+
+    /// Sets the time of the next sample.
+    fn at(&mut self, milliseconds: u64) -> &mut Self {
+        self.unix_us = self.start_us + 1 + milliseconds * 1000;
+        self
     }
 
     /// Frames are joined by `;`, and each is `name` or `name@file:line`.
@@ -121,7 +136,7 @@ impl Recorder {
             let (name, place) = frame.split_once('@').unwrap_or((frame, ":0"));
             let (file, line) = place.rsplit_once(':').unwrap();
             let function = self.writer.function(FunctionName { name, file, ..Default::default() });
-            let kind = if name.starts_with('[') { FrameKind::Marker } else { FrameKind::Native };
+            let kind = if name.starts_with('[') { FrameKind::Marker } else { self.kind };
             let frame = Frame {
                 line: Line::from_code(line.parse().unwrap()),
                 ..Frame::new(function, kind)
@@ -134,8 +149,7 @@ impl Recorder {
 
     fn add_stack(&mut self, stack: Id<StackNode>, samples: usize) -> &mut Self {
         for _ in 0..samples {
-            let Self { unix_us, weight, thread, .. } = *self;
-            let state = ThreadState::Running;
+            let Self { unix_us, weight, thread, state, .. } = *self;
             let sample = WrittenSample { unix_us, weight, thread, stack, labels: None, state };
             self.writer.sample(&self.event, sample);
             self.unix_us += 10_000;

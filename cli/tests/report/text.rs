@@ -19,7 +19,7 @@ fn table_scene() -> Scene {
 fn functions_and_lines_have_self_total_and_sampling_error() {
     let report = table_scene().output("report");
     assert_line(&report, "75.0% ±8.4 750 ms 75.0% ±8.4 750 ms parse");
-    assert_line(&report, "- 100.0% ±2.6 1 s main");
+    assert_line(&report, "- 75.0% ±8.4 750 ms main (app.c:3)");
     assert_line(&report, "75.0% ±8.4 750 ms 75.0% ±8.4 750 ms parse (table.c:88)");
     assert_line(&report, "- 25.0% ±8.4 250 ms parse (table.c:90)");
     assert_eq!(report.matches("print\n").count(), 1, "it has no line to list:\n{report}");
@@ -110,8 +110,8 @@ fn threads_top_and_sort_shape_the_tables() {
     let scene = table_scene();
     assert_line(&scene.output("report --threads"), "25.0% ±8.4 250 ms [printer tid=41]");
     let report = scene.output("report --top 1 --sort total");
-    assert_line(&report, "1 s main");
-    assert_line(&report, "... and 2 more");
+    assert_line(&report, "750 ms parse");
+    assert_line(&report, "... and 3 more");
     assert!(!report.contains("print"), "{report}");
 }
 
@@ -141,7 +141,13 @@ fn terminal_escapes_in_names_stay_text() {
     recorder.writer.warning(evil);
     scene.write("profile.tick", recorder.add(&format!("f{evil}@a{evil}.c:1"), 1).finish());
     scene.write("other.tick", Recorder::new().add("g", 50).finish());
-    let commands = ["report --threads --processes", "report --thread x", "report --source f"];
+    let commands = [
+        "report --threads --processes",
+        "report --tree",
+        "report --by pool",
+        "report --thread x",
+        "report --source f",
+    ];
     for arguments in commands.into_iter().chain(["diff other.tick profile.tick"]) {
         // With colour forced on, nothing strips what the escaping missed.
         let output = scene.command(arguments).env("CLICOLOR_FORCE", "1").output().unwrap();

@@ -1,38 +1,42 @@
 //! The small parts of a profile, in JSON: the `Description` of `viewer/src/data/profile.js`.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use stacktick_profile::query::Tally;
+use stacktick_analysis::{Study, pool_names};
 use stacktick_profile::query::{
     counts_failures, escape_for_terminal as text, process_name, thread_name,
 };
-use stacktick_profile::{Frame, FrameKind, LabelSet, Marker, Profile, Unit};
+use stacktick_profile::{LabelSet, ThreadState, Unit};
 
-use super::HtmlOptions;
 use super::places::Places;
-use crate::palette::PALETTE;
+use super::{Differences, HtmlOptions};
+use crate::palette::{PALETTE, color_of};
 use crate::title::title;
 
+/// Under more frames than this, the program's own would not be on the first screen.
+const DEEPEST_PLUMBING: f64 = 20.0;
+
 pub(super) fn write(
-    profile: &Profile,
+    study: &Study,
     options: &HtmlOptions,
     places: &Places,
     out: &mut impl Write,
 ) -> io::Result<()> {
+    let profile = &study.profile;
     let processes = list(profile.processes.rows(), |process| {
         json!({
             "frame": text(&process_name(process)),
+            "program": text(&process.title()),
             "command": text(&process.command.join(" ")),
             "runtime": text(&process.runtime),
-            "cpuNs": process.cpu_ns,
         })
     });
-    let threads = list(profile.threads.rows(), |thread| {
+    let threads = list(profile.threads.rows().iter().zip(pool_names(profile)), |(thread, pool)| {
         json!({
             "process": thread.process.index(),
             "name": text(&thread.name),
+            "pool": text(&pool),
             "frame": text(&thread_name(thread)),
         })
     });
@@ -44,21 +48,29 @@ pub(super) fn write(
         let [light, dark] = [swatch.light, swatch.dark].map(|color| format!("#{color:06x}"));
         json!({ "label": swatch.label, "light": light, "dark": dark })
     });
+    let activities = study.activities.table.rows().iter().zip(&places.of_activities);
+    let has_own_code = study.blame(false).is_telling;
     let description = json!({
         "title": title(profile),
         "startUnixMs": profile.start_unix_ns / 1_000_000,
         "durationUs": profile.duration_ns / 1000,
-        "events": events(profile),
+        "spanUs": [study.span.start / 1000, study.span.end / 1000],
+        "chosenBy": text(&options.chosen_by),
+        "events": events(study),
         "processes": processes,
         "threads": threads,
         "labelSets": label_sets,
         "names": places.names.rows(),
         "files": places.files.rows(),
         "colors": colors,
-        "losses": list(&profile.losses, |loss| json!([text(&loss.event), text(&loss.cause), loss.weight])),
+        "activities": list(activities, |(activity, place)| {
+            json!({ "place": place.index(), "color": color_of(activity.kind, false), "hasOwner": activity.has_owner })
+        }),
+        "standIns": (places.stand_ins.iter().map(|place| place.index()).collect::<Vec<_>>()),
+        "hasOwnCode": has_own_code,
         "countsFailures": counts_failures(profile),
-        "warnings": list(&profile.warnings, |warning| json!(text(warning))),
-        "opening": opening(profile, options),
+        "comparison": options.comparison.as_ref().map(comparison),
+        "opening": opening(study, options, has_own_code),
     });
     // `<` occurs only within strings, and without it nothing can end the element.
     let description = description.to_string().replace('<', r"\u003c");
@@ -69,75 +81,55 @@ fn list<T>(rows: impl IntoIterator<Item = T>, describe: impl FnMut(T) -> Value) 
     rows.into_iter().map(describe).collect()
 }
 
-fn opening(profile: &Profile, HtmlOptions { event, spelling }: &HtmlOptions) -> Value {
+fn opening(study: &Study, options: &HtmlOptions, has_own_code: bool) -> Value {
+    let HtmlOptions { event, spelling, comparison, .. } = options;
     let asked = event.as_deref().unwrap_or_default().trim();
-    let events = profile.events.rows();
+    let events = study.profile.events.rows();
     let event = events.iter().position(|event| event.name.eq_ignore_ascii_case(asked));
     let group = match (spelling.threads, spelling.processes) {
         (true, _) => "thread",
         (_, true) => "process",
         _ => "",
     };
-    let event = text(&events[event.unwrap_or(0)].name);
-    json!({ "event": event, "lines": spelling.lines, "group": group })
-}
-
-fn events(profile: &Profile) -> Value {
-    let troubles = troubles(profile);
-    let mut weights = vec![BTreeMap::<Option<&str>, f64>::new(); profile.events.len()];
-    let mut counts = vec![0; profile.events.len()];
-    for sample in &profile.samples {
-        counts[sample.event.index()] += Tally::of(sample).samples;
-        let trouble = troubles[sample.stack.index()].and_then(|n| Marker::try_from(n as i32).ok());
-        *weights[sample.event.index()].entry(trouble.map(Marker::name)).or_default() +=
-            sample.weight as f64;
-    }
-    list(
-        profile.events.rows().iter().zip(weights).zip(counts),
-        |((event, mut weights), samples)| {
-            let weight: f64 = weights.values().sum();
-            weights.remove(&None);
-            let lost = weights.remove(&Some(Marker::Lost.name())).unwrap_or_default();
-            let unit = match event.unit {
-                Unit::Count => "count",
-                Unit::Nanoseconds => "nanoseconds",
-                Unit::Bytes => "bytes",
-            };
-            json!({
-                "name": text(&event.name),
-                "unit": unit,
-                "period": event.period,
-                "weight": weight,
-                "samples": samples,
-                "failed": Vec::from_iter(weights),
-                "lost": lost,
-            })
-        },
-    )
-}
-
-/// For each stack, the number of its outermost marker that stands for a failure or a loss.
-fn troubles(profile: &Profile) -> Vec<Option<u8>> {
-    let markers: Vec<_> = (0..=u8::MAX)
-        .filter_map(|number| Some((number, Marker::try_from(i32::from(number)).ok()?)))
-        .filter(|(_, marker)| !marker.is_of_awaiters())
-        .filter(|(_, marker)| !matches!(marker, Marker::NoJavaFrame | Marker::Truncated))
-        .collect();
-    let trouble = |frame: &Frame| {
-        let name = &profile.functions[frame.function].name;
-        let found = markers.iter().find(|(_, marker)| marker.name() == name);
-        found.map(|&(number, _)| number).filter(|_| frame.kind == FrameKind::Marker)
+    let (list, labels) = match comparison {
+        Some(Differences { label: (key, value), .. }) => ("changes", format!("{key}={value}")),
+        None => (if has_own_code { "own" } else { "functions" }, String::new()),
     };
-    let locations: Vec<_> = profile
-        .locations
-        .rows()
-        .iter()
-        .map(|place| place.frames.iter().find_map(trouble))
-        .collect();
-    let mut stacks: Vec<Option<u8>> = Vec::with_capacity(profile.stacks.len());
-    for node in profile.stacks.rows() {
-        let above = node.caller.and_then(|caller| stacks[caller.index()]);
-        stacks.push(above.or(locations[node.location.index()]));
-    }
-    stacks
+    // A library's function that changed must be in the graph.
+    let own = has_own_code && comparison.is_none() && study.depth_of_plumbing() > DEEPEST_PLUMBING;
+    let event = text(&events[event.unwrap_or(0)].name);
+    json!({ "event": event, "lines": spelling.lines, "group": group, "list": list, "labels": labels, "own": own })
+}
+
+/// Their figures are those of the text report's header, which the page only shows.
+fn events(study: &Study) -> Value {
+    let events = study.profile.events.rows().iter().zip(&study.summaries).zip(study.selected());
+    list(events.zip(study.totals()), |(((event, summary), selected), total)| {
+        let unit = match event.unit {
+            Unit::Count => "count",
+            Unit::Nanoseconds => "nanoseconds",
+            Unit::Bytes => "bytes",
+        };
+        let facts = summary.origin.iter().chain(&summary.measurements);
+        json!({
+            "name": text(&event.name),
+            "unit": unit,
+            "period": event.period,
+            "lasts": ([ThreadState::Running, ThreadState::Sleeping].map(|state| event.lasts(state))),
+            "weight": total.weight,
+            "isCounted": total.is_counted(),
+            "headline": list(&summary.headline, |(figure, words)| json!([text(figure), text(words)])),
+            "facts": list(facts, |(label, fact)| json!([label, text(fact)])),
+            "troubles": summary.troubles,
+            "selected": selected,
+        })
+    })
+}
+
+fn comparison(Differences { rows, legend, .. }: &Differences) -> Value {
+    let rows = list(
+        rows,
+        |(name, [own, total])| json!({ "name": text(name), "self": own, "total": total }),
+    );
+    json!({ "rows": rows, "legend": legend })
 }

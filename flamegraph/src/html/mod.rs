@@ -11,7 +11,9 @@ mod tables;
 
 use std::io::{self, BufWriter, Write};
 
-use stacktick_profile::query::Spelling;
+use serde::Serialize;
+use stacktick_analysis::{Request, Study};
+use stacktick_profile::query::{Selection, Spelling};
 use stacktick_profile::{Function, Profile};
 
 use places::Places;
@@ -22,6 +24,30 @@ pub struct HtmlOptions {
     /// The profile's first event if there is none of this name.
     pub event: Option<String>,
     pub spelling: Spelling,
+    /// The options that left samples or frames out of the page.
+    pub chosen_by: String,
+    pub comparison: Option<Differences>,
+}
+
+/// How the later of two profiles differs from the earlier.
+#[derive(Clone, Debug)]
+pub struct Differences {
+    /// Each function or line, with the change of its self and of its total weight.
+    pub rows: Vec<(String, [Difference; 2])>,
+    /// What the figures mean.
+    pub legend: String,
+    /// The label of the later profile's samples.
+    pub label: (String, String),
+}
+
+/// In shares of the earlier total.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Difference {
+    pub change: f64,
+    /// Half the width of its confidence interval, if that is known.
+    pub margin: Option<f64>,
+    pub is_significant: bool,
 }
 
 /// A source file to put into the page.
@@ -32,24 +58,32 @@ pub struct Source {
     pub text: String,
 }
 
-/// Writes the viewer with all of `profile`'s events.
-///
-/// `find_source` is asked about functions that have line numbers, once for each file or class.
+/// Writes the viewer with all of `profile`'s samples and frames.
 pub fn write_html(
     profile: &Profile,
+    options: &HtmlOptions,
+    find_source: impl FnMut(&Function) -> Option<Source>,
+    out: impl Write,
+) -> io::Result<()> {
+    let selection = Selection { hidden_frames: true, ..Selection::default() };
+    let study = Study::new(&mut profile.clone(), Request { selection, ..Request::default() });
+    let study = study.map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
+    write_viewer(&study, options, find_source, out)
+}
+
+/// `find_source` is asked about functions that have line numbers, once for each file or class.
+pub fn write_viewer(
+    study: &Study,
     options: &HtmlOptions,
     mut find_source: impl FnMut(&Function) -> Option<Source>,
     out: impl Write,
 ) -> io::Result<()> {
-    if profile.samples.is_empty() {
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, "the profile has no samples"));
-    }
     let out = &mut BufWriter::new(out);
     assets::write(out)?;
-    let places = Places::new(profile, &mut find_source, |index, text| {
+    let places = Places::new(study, &mut find_source, |index, text| {
         packed::write(out, &format!("source-{index}"), |out| out.write_all(text.as_bytes()))
     })?;
-    description::write(profile, options, &places, out)?;
-    packed::write(out, "tables", |out| tables::write(profile, &places, out))?;
+    description::write(study, options, &places, out)?;
+    packed::write(out, "tables", |out| tables::write(study, &places, out))?;
     out.flush()
 }

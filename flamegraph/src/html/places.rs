@@ -6,8 +6,9 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use stacktick_analysis::{Role, Study};
 use stacktick_profile::query::escape_for_terminal;
-use stacktick_profile::{Frame, Function, Id, Interner, Line, Profile, Table};
+use stacktick_profile::{Frame, Function, Id, Interner, Line, Table};
 
 use super::Source;
 
@@ -23,6 +24,7 @@ pub(super) struct Place {
     pub name: Id<String>,
     pub file: Id<File>,
     pub line: Line,
+    pub is_own: bool,
 }
 
 #[derive(Default)]
@@ -32,15 +34,20 @@ pub(super) struct Places {
     pub places: Table<Place>,
     /// The place of each frame of each location, in turn.
     pub of_frames: Vec<Id<Place>>,
+    /// Where only own code is shown, an activity is a frame.
+    pub of_activities: Vec<Id<Place>>,
+    /// So are these: for samples without own code, and for idle ones.
+    pub stand_ins: Vec<Id<Place>>,
 }
 
 impl Places {
     /// Each source file that is found goes to `embed` at once, so only one is in memory.
     pub fn new(
-        profile: &Profile,
+        study: &Study,
         find_source: &mut dyn FnMut(&Function) -> Option<Source>,
         mut embed: impl FnMut(usize, &str) -> io::Result<()>,
     ) -> io::Result<Self> {
+        let profile = &study.profile;
         let frames = || profile.locations.rows().iter().flat_map(|location| &location.frames);
         let mut has_lines = vec![false; profile.functions.len()];
         for frame in frames() {
@@ -73,11 +80,22 @@ impl Places {
         };
         let functions: Vec<_> = profile.functions.rows().iter().map(name_and_file).collect();
         let mut places = Interner::default();
-        let place = |frame: &Frame| {
+        let place = |(frame, role): (&Frame, &Role)| {
             let (name, file) = functions[frame.function.index()];
-            places.intern(&mut this.places, Place { name, file, line: frame.line })
+            let is_own = *role == Role::Own;
+            places.intern(&mut this.places, Place { name, file, line: frame.line, is_own })
         };
-        this.of_frames = frames().map(place).collect();
+        this.of_frames = frames().zip(study.roles().all()).map(place).collect();
+
+        let file = files.intern(&mut this.files, File { path: String::new(), source: None });
+        let mut named = |text: &str| {
+            let name = names.intern(&mut this.names, escape_for_terminal(text).into());
+            places
+                .intern(&mut this.places, Place { name, file, line: Line::Unknown, is_own: false })
+        };
+        this.of_activities =
+            study.activities.table.rows().iter().map(|it| named(&it.text)).collect();
+        this.stand_ins = vec![named("[no own code]"), named("[idle]")];
         Ok(this)
     }
 }

@@ -5,6 +5,7 @@
 
 use std::io::{self, Write};
 
+use stacktick_analysis::Study;
 use stacktick_profile::{Id, Profile, StackNode};
 
 use super::places::Places;
@@ -13,7 +14,8 @@ use crate::palette::color_of;
 const BATCH_BYTES: usize = 64 << 10;
 const BATCH_SAMPLES: usize = 256;
 
-pub(super) fn write(profile: &Profile, places: &Places, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn write(study: &Study, places: &Places, out: &mut dyn Write) -> io::Result<()> {
+    let profile = &study.profile;
     let mut bytes = Vec::new();
     let mut row = |numbers: &[u64]| -> io::Result<()> {
         for &number in numbers {
@@ -31,7 +33,12 @@ pub(super) fn write(profile: &Profile, places: &Places, out: &mut dyn Write) -> 
 
     row(&[places.places.len() as u64])?;
     for place in places.places.rows() {
-        row(&[from_0(place.name), from_0(place.file), zigzag(place.line.code())])?;
+        row(&[
+            from_0(place.name),
+            from_0(place.file),
+            zigzag(place.line.code()),
+            place.is_own.into(),
+        ])?;
     }
 
     row(&[profile.locations.len() as u64])?;
@@ -56,11 +63,13 @@ pub(super) fn write(profile: &Profile, places: &Places, out: &mut dyn Write) -> 
     let order = in_order(keys, numbers.len());
     // Copied in batches, whose cache misses overlap.
     let samples = order.chunks(BATCH_SAMPLES).flat_map(|batch| {
-        batch.iter().map(|&index| profile.samples[index as usize]).collect::<Vec<_>>()
+        let copy =
+            |&at: &u32| (profile.samples[at as usize], study.activities.of_samples[at as usize]);
+        batch.iter().map(copy).collect::<Vec<_>>()
     });
     row(&[order.len() as u64])?;
     let (mut previous_stack, mut previous_us) = (0, 0);
-    for sample in samples {
+    for (sample, activity) in samples {
         let time_us = (sample.time_ns / 1000) as i64;
         row(&[
             number(sample.stack) - previous_stack,
@@ -70,6 +79,8 @@ pub(super) fn write(profile: &Profile, places: &Places, out: &mut dyn Write) -> 
             from_0(sample.thread),
             from_1(sample.labels),
             sample.state as u64,
+            sample.observations.into(),
+            from_0(activity),
         ])?;
         (previous_stack, previous_us) = (number(sample.stack), time_us);
     }

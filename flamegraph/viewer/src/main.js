@@ -3,11 +3,15 @@
 import { Analysis } from "#viewer/data/analysis.js";
 import { loadProfile } from "#viewer/data/profile.js";
 import { startFlameView } from "#viewer/flame/view.js";
+import { startCallTree } from "#viewer/panels/call-tree.js";
+import { startChanges } from "#viewer/panels/changes.js";
 import { startFooter } from "#viewer/panels/footer.js";
 import { startFunctionTable } from "#viewer/panels/functions.js";
 import { startHeader } from "#viewer/panels/header.js";
 import { startNeighbors } from "#viewer/panels/neighbors.js";
+import { startOwnList } from "#viewer/panels/own.js";
 import { startSource } from "#viewer/panels/source.js";
+import { startSteps } from "#viewer/panels/steps.js";
 import { startToolbar } from "#viewer/panels/toolbar.js";
 import { Store } from "#viewer/state.js";
 import { startTimeline } from "#viewer/timeline/view.js";
@@ -21,11 +25,15 @@ const VIEWS = [
   startTheme,
   startHeader,
   startToolbar,
+  startSteps,
   startTimeline,
   startFunctionTable,
+  startOwnList,
+  startChanges,
   startNeighbors,
   startSource,
   startFooter,
+  startCallTree,
   startFlameView,
   startShortcuts,
   startSplitters,

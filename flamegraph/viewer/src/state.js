@@ -6,6 +6,14 @@ const BLANK = {
   threads: "",
   state: "",
   labels: "",
+  idle: true,
+  own: false,
+  steps: "",
+  baseline: "",
+  window: "",
+  heat: false,
+  view: "flame",
+  list: "functions",
   group: "",
   invert: false,
   lines: false,
@@ -19,6 +27,7 @@ const BLANK = {
 };
 
 /** @typedef {typeof BLANK} State */
+/** @typedef {{[Key in keyof State]: State[Key] extends boolean ? Key : never}[keyof State]} Flag */
 
 export class Store {
   /** How long the latest rendering took. */
@@ -27,12 +36,17 @@ export class Store {
   #listeners = [];
   #scheduled = false;
   #defaults;
+  /** The fields that the latest step has amended, if it has. */
+  #amended = "";
 
   /** @param {Partial<State>} opening What the command line asked for. */
   constructor(opening) {
     this.#defaults = { ...BLANK, ...opening };
     this.state = this.#fromUrl();
-    addEventListener("popstate", () => this.preview(this.#fromUrl()));
+    addEventListener("popstate", () => {
+      this.endStep();
+      this.preview(this.#fromUrl());
+    });
   }
 
   /** @param {() => void} render Called once in each animation frame that follows a change. */
@@ -42,15 +56,26 @@ export class Store {
 
   /** A step that Back undoes. @param {Partial<State>} change */
   set(change) {
-    this.preview(change);
-    const url = this.#toUrl();
-    if (url !== location.href) history.pushState(null, "", url);
+    this.endStep();
+    this.amend(change);
+    this.endStep();
   }
 
-  /** A change too small to be a step, such as a typed letter. @param {Partial<State>} change */
+  /**
+   * A small change, such as a typed letter. Those of one kind that follow one another are one step.
+   * @param {Partial<State>} change
+   */
   amend(change) {
     this.preview(change);
-    history.replaceState(null, "", this.#toUrl());
+    const [url, fields] = [this.#toUrl(), Object.keys(change).join()];
+    if (url === this.#toUrl(this.#fromUrl())) return;
+    if (fields === this.#amended) history.replaceState(null, "", url);
+    else history.pushState(null, "", url);
+    this.#amended = fields;
+  }
+
+  endStep() {
+    this.#amended = "";
   }
 
   /** A change that leaves the URL alone, as during a drag. @param {Partial<State>} change */
@@ -60,7 +85,8 @@ export class Store {
   }
 
   clearFilters() {
-    this.set({ range: "", threads: "", state: "", labels: "" });
+    const { labels } = this.#defaults;
+    this.set({ range: "", threads: "", state: "", labels, idle: true, steps: "", baseline: "" });
   }
 
   refresh() {
@@ -88,8 +114,8 @@ export class Store {
     return /** @type {State} */ (Object.fromEntries(fields));
   }
 
-  #toUrl() {
-    const fields = Object.entries(this.state)
+  #toUrl(state = this.state) {
+    const fields = Object.entries(state)
       .filter(([key, value]) => value !== this.#defaults[/** @type {keyof State} */ (key)])
       .map(([key, value]) => [key, String(value)]);
     const url = new URL(location.href);

@@ -1,22 +1,39 @@
-// Starts Chromium, and drives a page as its reader would.
+// Starts a browser, and drives a page as its reader would.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 /** @import { Browser, BrowserContextOptions, Page } from "playwright-core" */
 
 /** Enough for a machine that is busy with other tests. */
 const PATIENCE_MS = 120_000;
 
-export function launch() {
+/** @param {string} variable That may name it. @param {string[]} names */
+function find(variable, ...names) {
   const folders = (process.env.PATH ?? "").split(":");
-  const onPath = folders.map((folder) => join(folder, "chromium")).find(existsSync);
-  const executablePath = process.env.CHROMIUM ?? onPath;
-  assert(executablePath, "chromium is missing: run .ci/setup, or name it in $CHROMIUM");
+  const paths = names.flatMap((name) => folders.map((folder) => join(folder, name)));
+  const path = process.env[variable] ?? paths.find(existsSync);
+  return path ?? assert.fail(`${names[0]} is missing: run .ci/setup, or name it in $${variable}`);
+}
+
+export function launch() {
+  const executablePath = find("CHROMIUM", "chromium");
   return chromium.launch({ executablePath, args: ["--disable-quic", "--disable-gpu"] });
+}
+
+/**
+ * This channel drives Mozilla's own build, by WebDriver BiDi. Playwright 1.66 sends a command that
+ * Firefox 153 does not know, so try a newer one before you take it.
+ */
+export function launchFirefox() {
+  return firefox.launch({
+    channel: "moz-firefox",
+    executablePath: find("FIREFOX", "firefox-esr", "firefox"),
+    firefoxUserPrefs: { "ui.prefersReducedMotion": 1 },
+  });
 }
 
 export class Viewer {
@@ -43,7 +60,7 @@ export class Viewer {
 
   /** @param {Browser} browser @param {string} path @param {BrowserContextOptions} options */
   static async open(browser, path, options) {
-    const usual = { viewport: { width: 1280, height: 800 }, offline: true };
+    const usual = { viewport: { width: 1280, height: 800 } };
     const viewer = new Viewer(await browser.newPage({ ...usual, ...options }));
     await viewer.go(pathToFileURL(path).href);
     return viewer;
@@ -122,6 +139,35 @@ export class Viewer {
       const whole = document.getElementById("flame-content")?.clientWidth ?? 0;
       return labels.map((l) => `${l.textContent} ${Math.round((100 * l.clientWidth) / whole)}`);
     });
+  }
+
+  /**
+   * The colours of a canvas, at shares of its width and height.
+   * @param {string} selector
+   * @param {[x: number, y: number][]} points
+   */
+  colors(selector, points) {
+    return this.page.locator(selector).evaluate((element, points) => {
+      const canvas = /** @type {HTMLCanvasElement} */ (element);
+      const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+      return points.map(([x, y]) => [
+        ...context.getImageData(x * canvas.width, y * canvas.height, 1, 1).data,
+      ]);
+    }, points);
+  }
+
+  /** Loads the page afresh with a state. @param {string} state */
+  async show(state) {
+    await this.go(`${this.page.url().split("#")[0]}#${state}`);
+    await this.settle();
+  }
+
+  async back() {
+    await this.page.evaluate(
+      () =>
+        new Promise((resolve) => (addEventListener("popstate", () => resolve(0)), history.back())),
+    );
+    await this.settle();
   }
 
   /** The canvas's colour at the right end of a frame. @param {string} label */

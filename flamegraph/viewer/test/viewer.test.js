@@ -1,46 +1,20 @@
-// `cargo test` runs these, on the pages that cli/tests/report/browser.rs writes into $PAGES.
+// The graph, the tables, the source, the URL and hostile names.
 
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { after, test } from "node:test";
-import { Viewer, launch } from "./browser.js";
+import { WHOLE_SHOP, inBoth, onPage, pages } from "./pages.js";
 
 const HOSTILE = "</script><img src=x onerror=alert(1)>";
-const WHOLE_SHOP = [
-  ["all 100"],
-  ["main 93", "[broken] 5"],
-  ["print 48", "parse 45", "skip_spaces 5"],
-  ["format 38", "render 10", "skip_spaces 15"],
-].flat();
 
-const pages = process.env.PAGES ?? assert.fail("run `cargo test -p stacktick --test report`");
-const browser = await launch();
-after(() => browser.close());
-
-/**
- * @param {string} behaviour
- * @param {(viewer: Viewer) => Promise<void>} body
- */
-function onPage(behaviour, body, profile = "shop.tick") {
-  test(behaviour, async () => {
-    const path = join(pages, `${profile}.html`);
-    const viewer = await Viewer.open(browser, path, { reducedMotion: "reduce" });
-    await viewer.settle();
-    await body(viewer);
-    assert.deepEqual(viewer.mishaps, []);
-    await viewer.page.close();
-  });
-}
-
-onPage("the page says what was recorded, and a narrow label keeps its method", async (viewer) => {
+inBoth("the page says what was recorded, and a narrow label keeps its method", async (viewer) => {
   assert.equal(await viewer.text("#command"), "./shop --port 80");
   assert.match(await viewer.text("#facts > *"), /^2.01 s recorded \| 200 samples, one every 10 ms/);
   assert.equal(await viewer.text("#health"), "5.0% failed, 2.0% lost");
   assert.deepEqual(await viewer.texts("#legend > *"), ["Not code", "Native"]);
   assert.deepEqual(await viewer.frames(), WHOLE_SHOP);
   await viewer.click("#health");
-  assert.match(await viewer.text("#about"), /\[broken\] 10 samples, 100 ms 5.0%/);
+  assert.match(await viewer.text("#about"), /Failed 10 samples \(5.0%\) .* \[broken\] 10/);
 });
 
 onPage("a click zooms to a frame, and Back undoes it", async (viewer) => {
@@ -58,7 +32,7 @@ onPage("a click zooms to a frame, and Back undoes it", async (viewer) => {
   assert.deepEqual(await viewer.frames(), WHOLE_SHOP);
 });
 
-onPage("a search marks its frames and counts each sample once", async (viewer) => {
+inBoth("a search marks its frames and counts each sample once", async (viewer) => {
   const plain = await viewer.frameColor("parse");
   await viewer.search("parse|skip");
   assert.equal(await viewer.text("#matched"), "50.0% match");
@@ -72,7 +46,7 @@ onPage("a search marks its frames and counts each sample once", async (viewer) =
   }
 });
 
-onPage("a time range filters the graph, the table and the search", async (viewer) => {
+inBoth("a time range filters the graph, the table and the search", async (viewer) => {
   await viewer.dragRange(0.6, 0.8);
   assert.deepEqual(await viewer.frames(), ["all 100", "main 100", "print 100", "format 100"]);
   assert.deepEqual(await viewer.texts("#functions .method"), ["format", "main", "print"]);
@@ -132,16 +106,16 @@ onPage("the table sorts, and lists a function's callers and callees", async (vie
   assert.deepEqual(await viewer.texts("#callees .function"), ["15.0% skip_spaces"]);
 });
 
-onPage("the source opens at the hottest line, with its samples", async (viewer) => {
+inBoth("the source opens at the hottest line, with its samples", async (viewer) => {
   const sampled = ".line:has(.bar)";
   await viewer.click("#functions :text-is('parse')");
   await viewer.page.waitForSelector(sampled);
-  assert.equal(await viewer.text(sampled), "60 60 300 total += scan(row);");
+  assert.equal(await viewer.text(sampled), "600 ms 600 ms 300 total += scan(row);");
   await viewer.press("n");
-  assert.equal(await viewer.text(sampled), "30 10 skip_spaces(row);");
+  assert.equal(await viewer.text(sampled), "300 ms 10 skip_spaces(row);");
   await viewer.click("#functions :text-is('format')");
   assert.match(await viewer.text("#source-note"), /gone.c is not in this page.*--source-path/);
-  assert.equal(await viewer.text(sampled), "76 76 7");
+  assert.equal(await viewer.text(sampled), "760 ms 760 ms 7");
 });
 
 onPage("the URL restores all that was chosen", async (viewer) => {
@@ -171,7 +145,7 @@ onPage("nonsense in the URL shows the whole profile", async (viewer) => {
   assert.deepEqual(await viewer.frames(), WHOLE_SHOP);
 });
 
-onPage("the keyboard alone walks, zooms, searches, inverts and selects", async (viewer) => {
+inBoth("the keyboard alone walks, zooms, searches, inverts and selects", async (viewer) => {
   await viewer.press("ArrowDown", "ArrowDown", "ArrowRight");
   assert.match(await viewer.text("#tooltip"), /^parse Total 45.0% 90 samples, 900 ms Self 30.0%/);
   await viewer.press("Enter");
@@ -214,7 +188,7 @@ onPage(
     assert.deepEqual((await viewer.frames()).slice(0, 2), ["all 100", "level0 100"]);
     assert.equal(await viewer.text("#health"), "Details", "folded text cannot say what was lost");
     await viewer.page.locator("#flame").evaluate(async (flame) => {
-      for (let before = -1; flame.scrollTop > before; ) {
+      for (let before = -1; flame.scrollTop > before;) {
         before = flame.scrollTop;
         flame.scrollTop = flame.scrollHeight;
         for (let i = 0; i < 3; i++) await new Promise(requestAnimationFrame);
@@ -225,11 +199,14 @@ onPage(
   "deep.folded",
 );
 
-onPage(
+inBoth(
   "a function called </script> stays text, as do threads, commands and source",
   async (viewer) => {
     const names = ["all", "<!--<script>", "</script>", HOSTILE, String.raw`\u{1b}[31mred`];
-    assert.deepEqual(await viewer.frames(), names.map((name) => `${name} 100`));
+    assert.deepEqual(
+      await viewer.frames(),
+      names.map((name) => `${name} 100`),
+    );
     assert.equal(await viewer.text("#command, .track-name"), `${HOSTILE} | ${HOSTILE}`);
     await viewer.clickFrame("</script>");
     await viewer.press("s");
@@ -240,3 +217,54 @@ onPage(
   },
   "hostile.tick",
 );
+
+onPage(
+  "the source opens on a line that does work, not on one that only calls",
+  async (viewer) => {
+    await viewer.click("#functions :text-is('parse')");
+    await viewer.page.waitForSelector(".line:has(.bar)");
+    assert.equal(await viewer.text(".line:has(.bar)"), "10 ms 10 ms 300 total += scan(row);");
+  },
+  "caller.tick",
+);
+
+onPage(
+  "a name that ends in its file keeps its function in a narrow label",
+  async (viewer) => {
+    assert.equal((await viewer.frames())[2], "handler 8");
+    assert.deepEqual(await viewer.texts("#functions .method"), ["serve", "handler"]);
+  },
+  "python.folded",
+);
+
+inBoth("Back undoes a search as one step, and stays on the page", async (viewer) => {
+  await viewer.press("/", "s", "k", "i", "Enter", "i");
+  await viewer.back();
+  assert.equal(await viewer.text("#matched"), "20.0% match");
+  await viewer.back();
+  assert.deepEqual([await viewer.text("#matched"), await viewer.frames()], ["", WHOLE_SHOP]);
+});
+
+inBoth("keys work while a menu has focus", async (viewer) => {
+  await viewer.page.focus("select[name=Group]");
+  await viewer.press("i");
+  assert.equal((await viewer.frames())[1], "format 38");
+});
+
+inBoth("callers and callees can be read in a narrow or a low window", async (viewer) => {
+  await viewer.click("#functions :text-is('parse')");
+  for (const [width, height] of [
+    [760, 700],
+    [1280, 600],
+  ]) {
+    await viewer.page.setViewportSize({ width, height });
+    await viewer.settle();
+    for (const list of ["#callers", "#callees", "#functions"]) {
+      const box = await viewer.page.locator(list).boundingBox();
+      assert(
+        box && box.height >= 22 && box.y + 22 <= height,
+        `${list} at ${width}: ${box?.height}`,
+      );
+    }
+  }
+});

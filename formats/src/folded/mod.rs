@@ -1,7 +1,6 @@
 //! Folded stacks: a line for each stack, with its frames joined by semicolons, and a count.
 
 mod counts;
-mod lines;
 mod read;
 mod write;
 

@@ -1,15 +1,14 @@
 use std::borrow::Cow;
 use std::io::{BufReader, Read};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustc_hash::FxHashMap;
 use stacktick_profile::secrets::mask_text;
 use stacktick_profile::{Event, Frame, FrameKind, Id, Location, Profile, StackNode, Thread, Unit};
 
 use super::counts::{Count, forget_implausible_counts, split, split_again};
-use super::lines::Lines;
 use crate::error::{Error, Result};
 use crate::import::{Import, UNKNOWN, is_marker, observations};
+use crate::lines::Lines;
 
 /// What a line costs beside its frames, in the steps of [`Import::work`].
 const LINE_STEPS: usize = 16;
@@ -26,8 +25,7 @@ const ANNOTATIONS: [(&str, FrameKind, bool); 5] = [
 ];
 
 pub fn read(input: &mut dyn Read, mut import: Import) -> Result<Profile> {
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
-    let mut lines = Lines::new(BufReader::with_capacity(1 << 16, text));
+    let mut lines = Lines::new(BufReader::with_capacity(1 << 16, input));
     let thread = import.builder.unknown_thread();
     let mut stacks = Stacks {
         import,

@@ -72,11 +72,9 @@ fn a_bad_line_is_named_by_its_number() {
 
 #[test]
 fn a_file_of_another_kind_is_told_which_kinds_can_be_read() {
-    for bytes in
-        [&b"<html>\n"[..], b"{\"samples\": []}", b"\x7fELF\x02\x01\x01\0\0", b"PK\x03\x04\0"]
-    {
+    for bytes in [&b"Dear diary\n"[..], b"\x01\x02\0\0"] {
         let message = error(bytes);
-        assert!(message.starts_with("it is not a recording, a pprof or JFR file"), "{message}");
+        assert!(message.starts_with("it is not a recording, pprof, JFR"), "{message}");
     }
 }
 

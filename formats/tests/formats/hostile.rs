@@ -63,6 +63,28 @@ fn bombs_of_pprof_and_jfr_are_refused_from_their_first_kilobytes() {
 }
 
 #[test]
+fn bombs_of_perf_script_json_and_gperftools_are_refused_from_their_first_kilobytes() {
+    let (heading, header) =
+        (b"a 1 1.0: 1 cycles:\n", [0u64, 3, 0, 1, 0].map(u64::to_le_bytes).concat());
+    for (start, unit) in [
+        (&heading[..], &heading[..]),
+        (heading, b"\t1 f (a)\n"),
+        (br#"{"shared":{},"profiles":["#, b"{},"),
+        (&header, &1u64.to_le_bytes()),
+    ] {
+        assert_refused_within(256 << 10, bomb(start, unit, 0));
+    }
+}
+
+#[test]
+fn a_cpuprofile_whose_nodes_form_a_circle_is_refused() {
+    let nodes =
+        r#"[{"id":1,"callFrame":{},"children":[2]},{"id":2,"callFrame":{},"children":[1]}]"#;
+    let file = format!(r#"{{"nodes":{nodes},"startTime":0,"endTime":9,"samples":[2]}}"#);
+    assert!(matches!(read(file.as_bytes()), Err(Error::Damaged { .. })));
+}
+
+#[test]
 fn a_real_file_that_packs_well_is_no_bomb() {
     let lines =
         (0..2000).map(|depth| format!("main{} 1\n", ";java.util.TreeMap.walk".repeat(depth)));

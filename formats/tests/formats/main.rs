@@ -1,5 +1,6 @@
 //! Each format against the tools of its own ecosystem, and against bad input.
 
+mod firefox;
 mod folded;
 mod hostile;
 mod jfr_read;

@@ -1,5 +1,6 @@
 //! Making a profile by hand, without equal rows.
 
+use super::StackInterner;
 use crate::{Event, Frame, FrameKind, Function, Id, Interner, LabelSet, Location, Module, Process};
 use crate::{Profile, Sample, StackNode, Thread, ThreadRole, ThreadState, Unit};
 
@@ -13,7 +14,7 @@ pub struct ProfileBuilder {
     modules: Interner<Module>,
     functions: Interner<Function>,
     locations: Interner<Location>,
-    stacks: Interner<StackNode>,
+    stacks: StackInterner,
     label_sets: Interner<LabelSet>,
 }
 

@@ -12,9 +12,10 @@
 //! ```
 
 mod awaiters;
+mod branches;
 mod builder;
 mod escape;
-mod idle;
+mod intervals;
 mod programs;
 mod prune;
 mod selection;
@@ -27,10 +28,11 @@ mod tree;
 mod tree_builder;
 mod waits;
 
+pub use branches::{Branches, StackInterner};
 pub use builder::ProfileBuilder;
 pub use escape::escape_for_terminal;
-pub use idle::Idleness;
-pub use selection::{NameFilter, Selection, SelectionError, wildcard_matches};
+pub use intervals::start_waits_at_their_spans;
+pub use selection::{Idle, NameFilter, Selection, SelectionError, wildcard_matches};
 pub use spelling::{Spelling, frame_name, process_name, thread_name};
 pub use tally::Tally;
 pub use totals::Totals;

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Idleness, awaiters, escape_for_terminal, process_name, prune::prune, thread_name};
+use super::intervals::clip;
+use super::{awaiters, escape_for_terminal, process_name, prune::prune, thread_name};
 use crate::{Frame, Profile, Sample, StackNode, Table, ThreadState};
 
 /// Tests a function's name. A closure, so that the agent links no regex engine.
@@ -19,7 +20,7 @@ pub struct Selection {
     pub include: Option<NameFilter>,
     /// Drops the samples with a matching frame anywhere on their stack.
     pub exclude: Option<NameFilter>,
-    /// From the profile's start. Sample times are not shifted.
+    /// From the profile's start. Sample times are not shifted, and waits are cut to the range.
     pub from: Option<Duration>,
     /// The first moment that is left out.
     pub to: Option<Duration>,
@@ -30,11 +31,17 @@ pub struct Selection {
     /// Keys and values, which must all match.
     pub labels: Vec<(String, String)>,
     pub state: Option<ThreadState>,
-    /// Drops the samples of threads that wait for work.
-    pub without_idle: bool,
     pub hidden_frames: bool,
     /// Shows the event loop's frames, rather than the awaiting frames that stand in for them.
     pub machine_stacks: bool,
+}
+
+/// Which samples are of threads that wait for work.
+#[derive(Default)]
+pub struct Idle {
+    /// One for each sample of the profile. Empty if none is idle.
+    pub marks: Vec<bool>,
+    pub is_left_out: bool,
 }
 
 /// Why no sample is left. The text is safe for a terminal.
@@ -52,29 +59,39 @@ impl Selection {
     /// A profile with the chosen samples, and only the events, threads and frames that they use.
     /// Durations, CPU times and losses remain those of the whole run.
     pub fn apply(&self, profile: &Profile) -> Result<Profile, SelectionError> {
-        self.choose(profile, profile.samples.clone())
+        Ok(self.choose(profile, profile.samples.clone(), Idle::default())?.0)
     }
 
-    /// As [`Self::apply`], in half the memory. It leaves `profile` without samples.
-    pub fn take_from(&self, profile: &mut Profile) -> Result<Profile, SelectionError> {
+    /// As [`Self::apply`], in half the memory, and with the idle marks of the chosen samples. It
+    /// leaves `profile` without samples.
+    pub fn take_from(
+        &self,
+        profile: &mut Profile,
+        idle: Idle,
+    ) -> Result<(Profile, Vec<bool>), SelectionError> {
         let samples = std::mem::take(&mut profile.samples);
-        self.choose(profile, samples)
+        self.choose(profile, samples, idle)
     }
 
-    fn choose(&self, profile: &Profile, samples: Vec<Sample>) -> Result<Profile, SelectionError> {
-        let mut chosen = Chosen { profile, samples };
-        chosen.samples.retain(|sample| sample.weight > 0);
+    fn choose(
+        &self,
+        profile: &Profile,
+        samples: Vec<Sample>,
+        Idle { marks: mut idle, is_left_out }: Idle,
+    ) -> Result<(Profile, Vec<bool>), SelectionError> {
+        idle.resize(samples.len(), false);
+        let mut chosen = Chosen { profile, samples, idle };
+        chosen.retain(|sample, _| (sample.weight > 0).then_some(*sample));
         if profile.events.is_empty() && profile.run == 0 {
             return Err(SelectionError::NoEvents);
         }
         if chosen.samples.is_empty() {
             return Err(SelectionError::NoSamples);
         }
-        let idleness = self.without_idle.then(|| Idleness::new(profile, &chosen.samples));
         self.choose_origin(&mut chosen)?;
-        if let Some(idleness) = idleness {
+        if is_left_out {
             let hint = |_: &[Sample]| "all the chosen threads were waiting for work".into();
-            chosen.narrow("--no-idle", |sample| !idleness.is_idle(sample), hint)?;
+            chosen.cut("--no-idle", |sample, is_idle| (!is_idle).then_some(*sample), hint)?;
         }
         if let Some(state) = self.state {
             let hint = |_: &[Sample]| "only the event wall has threads in both states".into();
@@ -93,7 +110,7 @@ impl Selection {
             };
             chosen.narrow(option, |s| matching[s.stack.index()] == wanted, |_| hint.into())?;
         }
-        Ok(prune(profile, &stacks, chosen.samples, self.hidden_frames))
+        Ok((prune(profile, &stacks, chosen.samples, self.hidden_frames), chosen.idle))
     }
 
     fn choose_origin(&self, chosen: &mut Chosen) -> Result<(), SelectionError> {
@@ -132,10 +149,12 @@ impl Selection {
         if self.from.is_none() && self.to.is_none() {
             return Ok(());
         }
-        let range = self.from.unwrap_or_default()..self.to.unwrap_or(Duration::MAX);
+        let nanoseconds = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
+        let range = self.from.map_or(0, nanoseconds)..self.to.map_or(u64::MAX, nanoseconds);
+        let events = &chosen.profile.events;
         let timed = chosen.samples.iter().any(|sample| sample.time_ns > 0);
-        let keep = |sample: &Sample| timed && range.contains(&Duration::from_nanos(sample.time_ns));
-        chosen.narrow("--from and --to", keep, |all| {
+        let part = |s: &Sample, _| clip(s, &events[s.event], &range).filter(|_| timed);
+        chosen.cut("--from and --to", part, |all| {
             let seconds = all.iter().map(|sample| sample.time_ns as f64 / 1e9);
             let (first, last) =
                 (seconds.clone().fold(f64::MAX, f64::min), seconds.fold(0.0, f64::max));
@@ -175,22 +194,46 @@ impl Selection {
 struct Chosen<'a> {
     profile: &'a Profile,
     samples: Vec<Sample>,
+    /// One for each sample.
+    idle: Vec<bool>,
 }
 
 impl Chosen<'_> {
-    /// If nothing passes, `hint` is given the samples that were left before this step.
     fn narrow(
         &mut self,
         option: &'static str,
         keep: impl Fn(&Sample) -> bool,
         hint: impl FnOnce(&[Sample]) -> String,
     ) -> Result<(), SelectionError> {
-        if !self.samples.iter().any(&keep) {
+        self.cut(option, |sample, _| keep(sample).then_some(*sample), hint)
+    }
+
+    /// If nothing passes, `hint` is given the samples that were left before this step.
+    fn cut(
+        &mut self,
+        option: &'static str,
+        part: impl Fn(&Sample, bool) -> Option<Sample>,
+        hint: impl FnOnce(&[Sample]) -> String,
+    ) -> Result<(), SelectionError> {
+        if self.samples.iter().zip(&self.idle).all(|(sample, &idle)| part(sample, idle).is_none()) {
             let hint = escape_for_terminal(&hint(&self.samples)).into_owned();
             return Err(SelectionError::NoMatch { option, hint });
         }
-        self.samples.retain(keep);
+        self.retain(part);
         Ok(())
+    }
+
+    /// `part` gives what stays of a sample, given whether it is idle.
+    fn retain(&mut self, part: impl Fn(&Sample, bool) -> Option<Sample>) {
+        let mut kept = 0;
+        for at in 0..self.samples.len() {
+            if let Some(sample) = part(&self.samples[at], self.idle[at]) {
+                (self.samples[kept], self.idle[kept]) = (sample, self.idle[at]);
+                kept += 1;
+            }
+        }
+        self.samples.truncate(kept);
+        self.idle.truncate(kept);
     }
 }
 

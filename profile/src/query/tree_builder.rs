@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{CallNode, CallTree, Label, Spelling, Tally, frame_name, process_name, thread_name};
+use super::{Branches, CallNode, CallTree, Label, Spelling, Tally};
+use super::{frame_name, process_name, thread_name};
 use crate::{Frame, FrameKind, Id, Location, Profile, Sample, StackNode, Table, Thread};
 
 impl CallTree {
@@ -64,7 +65,7 @@ struct TreeBuilder<'a> {
     /// By stack node. Most are seen below one root only, and never reach `later_visits`.
     first_visits: Vec<Option<Id<Visit>>>,
     later_visits: FxHashMap<(Parent, Id<StackNode>), Id<Visit>>,
-    children: FxHashMap<(Parent, Id<Label>), Id<CallNode>>,
+    children: Branches<CallNode, Id<Label>>,
     labels_by_text: FxHashMap<String, Id<Label>>,
     /// The labels of each location's frames. Empty until the location is met.
     labels_by_location: Vec<Vec<Id<Label>>>,
@@ -79,7 +80,7 @@ impl<'a> TreeBuilder<'a> {
             visits: Table::default(),
             first_visits: vec![None; profile.stacks.len()],
             later_visits: FxHashMap::default(),
-            children: FxHashMap::with_capacity_and_hasher(profile.stacks.len(), Default::default()),
+            children: Branches::default(),
             labels_by_text: FxHashMap::default(),
             labels_by_location: vec![Vec::new(); profile.locations.len()],
         }
@@ -130,11 +131,9 @@ impl<'a> TreeBuilder<'a> {
     }
 
     fn child(&mut self, parent: Parent, label: Id<Label>) -> Id<CallNode> {
-        *self.children.entry((parent, label)).or_insert_with(|| {
-            let (kind, empty) = (FrameKind::Marker, Tally::default());
-            let node = CallNode { parent, label, kind, inlined: false, own: empty, total: empty };
-            self.tree.nodes.push(node)
-        })
+        let (kind, empty) = (FrameKind::Marker, Tally::default());
+        let node = CallNode { parent, label, kind, inlined: false, own: empty, total: empty };
+        self.children.child(&mut self.tree.nodes, parent, node, |node| node.label)
     }
 
     /// Must be asked for a location's frames in their order.

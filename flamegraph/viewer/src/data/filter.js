@@ -1,8 +1,8 @@
 // Which samples the state's filters keep. Each filter is spelled here as it is in the URL.
 
-import { STATES } from "#viewer/data/profile.js";
+import { IDLE, STATES } from "#viewer/data/profile.js";
 
-/** @import { Profile } from "#viewer/data/profile.js" */
+/** @import { Profile, ProfileEvent } from "#viewer/data/profile.js" */
 
 /**
  * @param {string} range Two times in seconds, as in `0.5-2`.
@@ -18,7 +18,9 @@ export function spellRange(fromUs, toUs) {
   return `${Math.round(fromUs) / 1e6}-${Math.round(toUs) / 1e6}`;
 }
 
-/** @param {string} threads Tracks joined by dots: `t3` is a thread and `p0` a process. */
+/**
+ * @param {string} threads Tracks joined by dots: `t3` is a thread, `g3` its pool, `p0` a process.
+ */
 export function parseTracks(threads) {
   return new Set(threads.split(".").filter(Boolean));
 }
@@ -26,19 +28,24 @@ export function parseTracks(threads) {
 /** @param {Profile} profile @param {string} threads */
 export function threadMask(profile, threads) {
   const tracks = parseTracks(threads);
-  return Uint8Array.from(profile.threads, ({ process }, index) =>
-    Number(tracks.size === 0 || tracks.has(`t${index}`) || tracks.has(`p${process}`)),
-  );
+  const poolKeys = profile.threads.map(({ process, pool }) => `${process} ${pool}`);
+  const pools = new Set(poolKeys.filter((_, index) => tracks.has(`g${index}`)));
+  return Uint8Array.from(profile.threads, ({ process }, index) => {
+    const isNamed = tracks.has(`t${index}`) || tracks.has(`p${process}`);
+    return Number(tracks.size === 0 || isNamed || pools.has(poolKeys[index]));
+  });
 }
 
 /**
  * Each sample's weight, or 0 unless it has this event, state and labels.
  * @param {Profile} profile
- * @param {number} event
+ * @param {ProfileEvent} shown
  * @param {string} state Empty for any.
  * @param {string} labels A query string of the labels that a sample must all have.
+ * @param {boolean} idle Whether idle threads count.
  */
-export function weightsOfKind({ samples, labelSets }, event, state, labels) {
+export function weightsOfKind({ samples, labelSets, events }, shown, state, labels, idle) {
+  const event = events.indexOf(shown);
   const wanted = [...new URLSearchParams(labels)];
   const labelMask = Uint8Array.from(labelSets, (set) =>
     Number(wanted.every(([key, value]) => set.some(([k, v]) => k === key && v === value))),
@@ -46,28 +53,36 @@ export function weightsOfKind({ samples, labelSets }, event, state, labels) {
   const stateMask = Uint8Array.from(STATES, (name) => Number(state === "" || state === name));
   const weights = new Float64Array(samples.weight.length);
   for (let i = 0; i < weights.length; i++) {
-    if (samples.event[i] === event && stateMask[samples.state[i]] && labelMask[samples.labels[i]]) {
-      weights[i] = samples.weight[i];
-    }
+    if (samples.event[i] !== event || (!idle && samples.activity[i] === IDLE)) continue;
+    if (stateMask[samples.state[i]] && labelMask[samples.labels[i]]) weights[i] = samples.weight[i];
   }
   return weights;
 }
 
 /**
- * Those of `weights` that lie in the range and on the threads, and 0 for the others.
+ * What lies in the range and on the threads of each weight. As under `--from` and `--to`, a period
+ * of a wait belongs to the range that has its middle.
  * @param {Profile} profile
+ * @param {ProfileEvent} event
  * @param {Float64Array} weights
  * @param {string} range
  * @param {string} threads
  */
-export function weightsWithin(profile, weights, range, threads) {
+export function weightsWithin(profile, { lasts, period }, weights, range, threads) {
   if (range === "" && threads === "") return weights;
-  const { timeUs, thread } = profile.samples;
+  const { timeUs, thread, state } = profile.samples;
   const [from, to] = parseRange(range) ?? [0, Infinity];
   const mask = threadMask(profile, threads);
   const within = new Float64Array(weights.length);
   for (let i = 0; i < weights.length; i++) {
-    if (timeUs[i] >= from && timeUs[i] < to && mask[thread[i]]) within[i] = weights[i];
+    if (weights[i] === 0 || !mask[thread[i]] || timeUs[i] >= to) continue;
+    if (lasts[state[i]]) {
+      const skipped = Math.max(0, Math.round(((from - timeUs[i]) * 1000) / period));
+      const end = Math.min(weights[i], Math.round(((to - timeUs[i]) * 1000) / period));
+      within[i] = Math.max(0, end - skipped);
+    } else if (timeUs[i] >= from) {
+      within[i] = weights[i];
+    }
   }
   return within;
 }

@@ -53,7 +53,7 @@ export function hasStates({ samples }) {
 export function groupChoices(profile) {
   /** @type {[string, string][]} */
   const choices = [];
-  if (profile.processes.length > 1) choices.push(["process", "Process"]);
+  if (profile.processes.length > 1) choices.push(["process", "Process"], ["program", "Program"]);
   if (profile.threads.length > 1 || profile.opening.group) choices.push(["thread", "Thread"]);
   if (profile.threads.length > 1) choices.push(["pool", "Thread pool"]);
   if (hasStates(profile)) choices.push(["state", "Thread state"]);
@@ -73,10 +73,12 @@ export function grouping({ samples, threads, processes, labelSets }, group) {
   switch (group) {
     case "process":
       return byName(samples.thread, threads, (t) => processes[t.process].frame);
+    case "program":
+      return byName(samples.thread, threads, (t) => `[${processes[t.process].program}]`);
     case "thread":
       return byName(samples.thread, threads, (t) => t.frame);
     case "pool":
-      return byName(samples.thread, threads, (t) => `[${t.name.replace(/\d+(?=\D*$)/, "*")}]`);
+      return byName(samples.thread, threads, (t) => `[${t.pool}]`);
     case "state":
       return byName(samples.state, STATES, (state) => `[${state}]`);
     default:

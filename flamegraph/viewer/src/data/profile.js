@@ -3,31 +3,39 @@
 import { buildTree } from "#viewer/data/tree.js";
 import { byId } from "#viewer/ui/dom.js";
 
+/** @import { State } from "#viewer/state.js" */
+
 /**
  * @typedef {object} ProfileEvent
  * @property {string} name
  * @property {"count" | "nanoseconds" | "bytes"} unit
  * @property {number} period
- * @property {number} weight Of all its samples.
- * @property {[cause: string, weight: number][]} failed
- * @property {number} lost
- * @property {number} samples
+ * @property {boolean[]} lasts By state: whether a sample goes on for as long as it measures.
+ * @property {number} weight Of all its samples in the page.
+ * @property {boolean} isCounted Whether the number of samples is known.
+ * @property {[figure: string, words: string][]} headline
+ * @property {[label: string, text: string][]} facts The text report's header.
+ * @property {string[]} troubles
+ * @property {string | null} selected How much of it is in the page, unless all is.
  *
  * @typedef {object} Process
  * @property {string} frame How the process is spelled as the first frame of a stack.
+ * @property {string} program
  * @property {string} command
  * @property {string} runtime
- * @property {number} cpuNs
  *
  * @typedef {object} Thread
  * @property {number} process
  * @property {string} name
+ * @property {string} pool
  * @property {string} frame How the thread is spelled as the first frame of a stack.
  *
  * @typedef {object} Description
  * @property {string} title
  * @property {number} startUnixMs
  * @property {number} durationUs
+ * @property {[from: number, to: number]} spanUs The time that the page was written for.
+ * @property {string} chosenBy The options that left samples or frames out.
  * @property {ProfileEvent[]} events
  * @property {Process[]} processes
  * @property {Thread[]} threads
@@ -35,15 +43,18 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {string[]} names Of functions, each once.
  * @property {{path: string, source: number | null}[]} files
  * @property {{label: string, light: string, dark: string}[]} colors
- * @property {[event: string, cause: string, weight: number][]} losses
+ * @property {{place: number, color: number, hasOwner: boolean}[]} activities
+ * @property {[noOwnCode: number, idle: number]} standIns The places of such samples.
+ * @property {boolean} hasOwnCode Whether it can be told from other code.
  * @property {boolean} countsFailures
- * @property {string[]} warnings
- * @property {{event: string, lines: boolean, group: string}} opening
+ * @property {{rows: import("#viewer/data/compare.js").Change[], legend: string} | null} comparison
+ * @property {Pick<State, "event" | "lines" | "group" | "list" | "labels" | "own">} opening
  *
  * @typedef {object} Places A place is one line of one function.
  * @property {Int32Array} name
  * @property {Int32Array} file
  * @property {Int32Array} line 0 if unknown, or NATIVE_METHOD.
+ * @property {Int32Array} own 1 for the program's own code.
  *
  * @typedef {object} Samples Columns, in order of `node`.
  * @property {Float64Array} timeUs
@@ -53,6 +64,8 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {Int32Array} node The innermost frame in the tree.
  * @property {Int32Array} labels
  * @property {Uint8Array} state An index into STATES.
+ * @property {Uint32Array} observations How many samples were taken to make it.
+ * @property {Int32Array} activity
  *
  * @typedef {object} Tables
  * @property {Places} places
@@ -65,6 +78,10 @@ import { byId } from "#viewer/ui/dom.js";
 
 export const NATIVE_METHOD = -3;
 export const STATES = ["running", "sleeping"];
+/** The first two activities. */
+export const [ITSELF, IDLE] = [0, 1];
+/** The first colour. */
+export const NOT_CODE = 0;
 
 /** @returns {Promise<Profile>} */
 export async function loadProfile() {
@@ -118,13 +135,14 @@ class Varints {
 /** @param {Varints} input @returns {Places} */
 function readPlaces(input) {
   const count = input.unsigned();
-  const [name, file, line] = [0, 1, 2].map(() => new Int32Array(count));
+  const [name, file, line, own] = [0, 1, 2, 3].map(() => new Int32Array(count));
   for (let i = 0; i < count; i++) {
     name[i] = input.unsigned();
     file[i] = input.unsigned();
     line[i] = input.signed();
+    own[i] = input.unsigned();
   }
-  return { name, file, line };
+  return { name, file, line, own };
 }
 
 /** @param {Varints} input @returns {import("#viewer/data/tree.js").Locations} */
@@ -157,8 +175,9 @@ function readStacks(input) {
 function readSamples(input, nodeOfStack) {
   const count = input.unsigned();
   const [timeUs, weight] = [0, 1].map(() => new Float64Array(count));
-  const [event, thread, node, labels] = [0, 1, 2, 3].map(() => new Int32Array(count));
+  const [event, thread, node, labels, activity] = [0, 1, 2, 3, 4].map(() => new Int32Array(count));
   const state = new Uint8Array(count);
+  const observations = new Uint32Array(count);
   for (let i = 0, stack = 0, now = 0; i < count; i++) {
     node[i] = nodeOfStack[(stack += input.unsigned())];
     timeUs[i] = now += input.signed();
@@ -167,8 +186,10 @@ function readSamples(input, nodeOfStack) {
     thread[i] = input.unsigned();
     labels[i] = input.unsigned();
     state[i] = input.unsigned();
+    observations[i] = input.unsigned();
+    activity[i] = input.unsigned();
   }
-  return { timeUs, weight, event, thread, node, labels, state };
+  return { timeUs, weight, event, thread, node, labels, state, observations, activity };
 }
 
 /** @param {Samples} samples @param {number} durationUs */

@@ -78,10 +78,11 @@ export function heaviestFirst(weights) {
 }
 
 /** The colour that most of each function's nodes have. @param {Profile} profile */
-export function functionColors({ names, places, tree }) {
+export function functionColors({ names, places, tree, activities }) {
   // A majority vote, which needs one counter for each function.
   const colors = new Uint8Array(names.length);
   const lead = new Int32Array(names.length);
+  for (const { place, color } of activities) colors[places.name[place]] = color;
   for (let node = 1; node < tree.place.length; node++) {
     const name = places.name[tree.place[node]];
     if (lead[name] === 0) colors[name] = tree.color[node];

@@ -1,16 +1,13 @@
 // The flame graph's frames. A frame's children are worked out only when it is wide enough to draw,
 // so the cost follows what is on the screen and not the size of the profile.
 
-import { NATIVE_METHOD } from "#viewer/data/profile.js";
+import { NATIVE_METHOD, NOT_CODE } from "#viewer/data/profile.js";
 import { countingOrder, lowerBound } from "#viewer/data/sorting.js";
 import { fileName } from "#viewer/ui/format.js";
 
 /** @import { Profile } from "#viewer/data/profile.js" */
 /** @import { Grouping } from "#viewer/data/grouping.js" */
 /** @import { Matches } from "#viewer/data/search.js" */
-
-/** The first colour is that of what is not code. */
-const NOT_CODE = 0;
 
 export class Frame {
   weight = 0;
@@ -26,7 +23,7 @@ export class Frame {
    * @type {number[]}
    */
   spans = [];
-  /** Heaviest first. @type {Frame[] | null} */
+  /** From left to right. @type {Frame[] | null} */
   children = null;
   color = -1;
   /** @type {{matches: Matches, weight: number} | null} */
@@ -51,6 +48,7 @@ export class Frame {
 }
 
 export class FlameGraph {
+  isHeaviestFirst = true;
   /** @type {{matches: Matches, before: Float64Array} | null} */
   #matched = null;
 
@@ -60,29 +58,34 @@ export class FlameGraph {
    * @param {Grouping | null} groups
    * @param {boolean} inverted
    * @param {boolean} byLine
+   * @param {ReturnType<typeof selectedByGroup>} [selected] The samples in the order to draw them.
    */
-  constructor(profile, weights, groups, inverted, byLine) {
+  constructor(profile, weights, groups, inverted, byLine, selected) {
     this.profile = profile;
     this.groups = groups;
     this.inverted = inverted;
     this.byLine = byLine;
 
-    const { order, first } = selectedByGroup(weights, groups);
+    const { order, first } = selected ?? selectedByGroup(weights, groups);
+    this.order = order;
     /** The innermost node of each selected sample. They are sorted by group, then by this. */
     this.nodes = new Int32Array(order.length);
     /** The weight of the samples before each. */
     this.before = new Float64Array(order.length + 1);
+    /** And their number. */
+    this.countBefore = new Float64Array(order.length + 1);
     for (let i = 0; i < order.length; i++) {
       this.nodes[i] = profile.samples.node[order[i]];
       this.before[i + 1] = this.before[i] + weights[order[i]];
+      this.countBefore[i + 1] = this.countBefore[i] + profile.samples.observations[order[i]];
     }
 
     this.root = new Frame(null, 0);
-    this.#addSpan(this.root, 0, 0, order.length);
+    this.addSpan(this.root, 0, 0, order.length);
     if (groups) {
       const children = groups.names.map((_, group) => {
         const child = new Frame(this.root, group);
-        this.#addSpan(child, 0, first[group], first[group + 1]);
+        this.addSpan(child, 0, first[group], first[group + 1]);
         return child;
       });
       adopt(this.root, children.filter((child) => child.weight > 0));
@@ -92,21 +95,14 @@ export class FlameGraph {
   /** @param {Frame} frame */
   childrenOf(frame) {
     if (frame.children) return frame.children;
-    const { tree, places } = this.profile;
     /** @type {Map<number, Frame>} */
     const children = new Map();
     /** @param {number} node @param {number} low @param {number} high */
     const add = (node, low, high) => {
-      const place = tree.place[node];
-      const key = this.byLine ? place : places.name[place];
+      const key = this.keyOf(node);
       let child = children.get(key);
-      if (child === undefined) {
-        child = new Frame(frame, key);
-        child.name = places.name[place];
-        if (this.byLine) child.suffix = lineSuffix(this.profile, place);
-        children.set(key, child);
-      }
-      this.#addSpan(child, node, low, high);
+      if (child === undefined) children.set(key, (child = this.named(new Frame(frame, key), node)));
+      this.addSpan(child, node, low, high);
     };
     const { spans } = frame;
     for (let i = 0; i < spans.length; i += 3) {
@@ -116,9 +112,33 @@ export class FlameGraph {
     return adopt(frame, [...children.values()]);
   }
 
+  /** Nodes with equal keys are one frame if they have one parent. @param {number} node */
+  keyOf(node) {
+    const place = this.profile.tree.place[node];
+    return this.byLine ? place : this.profile.places.name[place];
+  }
+
+  /** @param {Frame} frame @param {number} node */
+  named(frame, node) {
+    const place = this.profile.tree.place[node];
+    frame.name = this.profile.places.name[place];
+    if (this.byLine) frame.suffix = lineSuffix(this.profile, place);
+    return frame;
+  }
+
+  /** How many samples were taken in a frame. @param {Frame} frame */
+  samplesOf({ spans }) {
+    let count = 0;
+    for (let i = 0; i < spans.length; i += 3) {
+      count += this.countBefore[spans[i + 2]] - this.countBefore[spans[i + 1]];
+    }
+    return count;
+  }
+
   /** The frame at a path, or the deepest on the way to it that has samples. @param {string} path */
   find(path) {
     let frame = this.root;
+    if (path === "") return frame;
     for (const key of path.split(".").map((key) => parseInt(key, 36))) {
       const child = this.childrenOf(frame).find((child) => child.key === key);
       if (child === undefined) break;
@@ -179,7 +199,7 @@ export class FlameGraph {
   }
 
   /** @param {Frame} frame @param {number} node @param {number} low @param {number} high */
-  #addSpan(frame, node, low, high) {
+  addSpan(frame, node, low, high) {
     const { spans } = frame;
     frame.weight += this.before[high] - this.before[low];
     const last = spans.length - 1;
@@ -214,7 +234,7 @@ export class FlameGraph {
 }
 
 /** @param {Float64Array} weights @param {Grouping | null} groups */
-function selectedByGroup(weights, groups) {
+export function selectedByGroup(weights, groups) {
   const numbers = new Int32Array(weights.length);
   if (groups === null) {
     let count = 0;

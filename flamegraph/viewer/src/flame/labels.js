@@ -1,6 +1,7 @@
 // Chooses the longest spelling of a frame's name that fits its box.
 
 import { byId, el } from "#viewer/ui/dom.js";
+import { fileName } from "#viewer/ui/format.js";
 import { splitName } from "#viewer/ui/names.js";
 
 /** @import { FlameGraph, Frame } from "#viewer/flame/graph.js" */
@@ -39,12 +40,12 @@ export function fitLabel(graph, frame, room) {
 
 /** Longest first. @param {string} name @param {string} suffix @returns {Label[]} */
 function spellings(name, suffix) {
-  const { scope, owner, method } = splitName(name);
+  const { scope, owner, method, file } = splitName(name);
   const line = /:\d+(?=\)$)/.exec(suffix)?.[0] ?? "";
   const qualifier = name.startsWith(scope + owner) ? scope + owner : "";
   return [
     [qualifier, name.slice(qualifier.length) + suffix],
-    [scope + owner, method + line],
+    [scope + owner, file ? `${method} (${fileName(file)})` : method + line],
     [owner, method + line],
     ["", method + line],
   ];

@@ -30,7 +30,7 @@ export function layOut(graph, window, width, rowLimit, matchingNames) {
     for (const parent of rows[rows.length - 1]) {
       const underMatch = parent.underMatch || Boolean(matchingNames?.[parent.frame.name]);
       for (const frame of graph.childrenOf(parent.frame)) {
-        if (frame.weight * scale < NARROWEST) break;
+        if (frame.weight * scale < NARROWEST && graph.isHeaviestFirst) break;
         const left = Math.max(0, (frame.start - window.start) * scale);
         const right = Math.min(width, (frame.start + frame.weight - window.start) * scale);
         if (right - left >= NARROWEST) row.push({ frame, left, right, underMatch });

@@ -1,7 +1,9 @@
 // Draws the rows that are in view: boxes on a canvas, and labels as text above it.
 
+import { verdict } from "#viewer/data/compare.js";
 import { fitLabel } from "#viewer/flame/labels.js";
 import { ROW_HEIGHT } from "#viewer/flame/layout.js";
+import { changeOf } from "#viewer/flame/tooltip.js";
 import { blankCanvas, byId, el } from "#viewer/ui/dom.js";
 import { currentTheme, themeColor } from "#viewer/ui/theme.js";
 
@@ -20,13 +22,19 @@ const TRAIL_HEIGHT = 2;
  * @param {number} width
  */
 export function paint(analysis, rows, firstDepth, zoomDepth, width) {
-  const { graph, matches, selected, profile, store } = analysis;
+  const { graph, matches, selected, profile, store, comparison } = analysis;
   const canvas = /** @type {HTMLCanvasElement} */ (byId("flame-canvas"));
   const context = blankCanvas(canvas, width, rows.length * ROW_HEIGHT);
   canvas.style.top = `${firstDepth * ROW_HEIGHT}px`;
   const theme = currentTheme(store);
   const matchColor = themeColor("match");
   const trailColor = themeColor("trail");
+  const [grew, shrank, unchanged] = ["grew", "shrank", "unchanged"].map(themeColor);
+  /** @param {Box["frame"]} frame */
+  const colorOf = (frame) =>
+    comparison
+      ? { grew, shrank, unchanged }[verdict(changeOf(comparison, graph, frame))]
+      : profile.colors[graph.colorOf(frame)][theme];
   context.strokeStyle = themeColor("text");
   const labels = document.createDocumentFragment();
 
@@ -38,8 +46,8 @@ export function paint(analysis, rows, firstDepth, zoomDepth, width) {
     const isMatch = Boolean(matches?.names[frame.name]);
     const faded = matches ? !isMatch : frame.depth < zoomDepth;
 
-    context.fillStyle = isMatch ? matchColor : profile.colors[graph.colorOf(frame)][theme];
-    context.globalAlpha = faded ? 0.35 : isMatch ? 1 : shade(frame.name);
+    context.fillStyle = isMatch ? matchColor : colorOf(frame);
+    context.globalAlpha = faded ? 0.35 : isMatch || comparison ? 1 : shade(frame.name);
     context.beginPath();
     context.roundRect(left, top, boxWidth, BOX_HEIGHT, boxWidth > 6 ? 2 : 0);
     context.fill();

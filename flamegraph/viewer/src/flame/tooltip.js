@@ -1,31 +1,58 @@
 // All that is known of the frame under the pointer or the keyboard's cursor.
 
 import { heaviestFirst } from "#viewer/data/totals.js";
+import { TimeOrderGraph } from "#viewer/flame/time-order.js";
 import { byId, el, swatch } from "#viewer/ui/dom.js";
-import { fullAmount, percent } from "#viewer/ui/format.js";
+import { difference, fullAmount, percent, timeRange } from "#viewer/ui/format.js";
 
 /** @import { Analysis } from "#viewer/data/analysis.js" */
-/** @import { Frame } from "#viewer/flame/graph.js" */
+/** @import { Comparison } from "#viewer/data/compare.js" */
+/** @import { FlameGraph, Frame } from "#viewer/flame/graph.js" */
 
 const MARGIN = 8;
+
+/**
+ * That of its line, or else of its function.
+ * @param {Comparison} comparison
+ * @param {FlameGraph} graph
+ * @param {Frame} frame
+ */
+export function changeOf({ byName }, graph, frame) {
+  const name = graph.nameOf(frame);
+  return byName.get(name + frame.suffix) ?? byName.get(name);
+}
 
 /**
  * @param {Analysis} analysis
  * @param {Frame} frame
  * @param {{x: number, top: number, bottom: number}} anchor In the window. It is left uncovered.
  */
-export function showTooltip({ graph, event, profile }, frame, anchor) {
-  /** @param {string} title @param {number} weight */
-  const figure = (title, weight) => [
+export function showTooltip({ graph, event, profile, comparison }, frame, anchor) {
+  /** @param {string} title @param {number} weight @param {number} samples */
+  const figure = (title, weight, samples) => [
     el("dt", "", title),
     el("dd", "share", percent(weight, graph.root.weight)),
-    el("dd", "", fullAmount(event, weight)),
+    el("dd", "", fullAmount(event, weight, samples)),
   ];
-  const figures = el("dl", "", ...figure("Total", frame.weight));
+  /** @param {string} title @param {string} text */
+  const remark = (title, text) => [el("dt", "", title), el("dd", "remark", text)];
+  const figures = el("dl", "", ...figure("Total", frame.weight, graph.samplesOf(frame)));
   const kinds = el("div", "kinds");
   if (frame.name >= 0) {
-    const below = graph.childrenOf(frame).reduce((sum, child) => sum + child.weight, 0);
-    if (!graph.inverted) figures.append(...figure("Self", frame.weight - below));
+    const children = graph.childrenOf(frame);
+    const self = children.reduce((rest, child) => rest - child.weight, frame.weight);
+    const samples = children.reduce(
+      (rest, it) => rest - graph.samplesOf(it),
+      graph.samplesOf(frame),
+    );
+    if (!graph.inverted) figures.append(...figure("Self", self, samples));
+    if (graph instanceof TimeOrderGraph)
+      figures.append(...remark("Sampled", timeRange(graph.timesOf(frame))));
+    const change = comparison && changeOf(comparison, graph, frame);
+    if (change) {
+      const text = `self ${difference(change.self)}, total ${difference(change.total)}`;
+      figures.append(...remark("Function", text));
+    }
     const weights = graph.weightByColor(frame);
     for (const color of heaviestFirst(weights)) {
       const share = weights[color] < frame.weight ? percent(weights[color], frame.weight) : "";

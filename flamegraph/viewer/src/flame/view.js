@@ -52,7 +52,7 @@ class FlameView {
     this.#content.onclick = (event) => this.#zoomTo(this.#boxAt(event)?.frame);
     onKeys(this.#scroller, {
       ArrowUp: () => this.#move((frame) => frame.parent),
-      ArrowDown: () => this.#move((frame) => analysis.graph.childrenOf(frame)[0]),
+      ArrowDown: () => this.#move((frame) => this.#below(frame)),
       ArrowLeft: () => this.#move((frame) => this.#beside(frame, -1)),
       ArrowRight: () => this.#move((frame) => this.#beside(frame, 1)),
       Enter: () => this.#zoomTo(this.#cursor),
@@ -62,8 +62,10 @@ class FlameView {
   }
 
   render() {
-    const { graph, matches, selected, store } = this.analysis;
-    const { invert, lines, group } = store.state;
+    const { graph, matches, selected, store, view, comparison } = this.analysis;
+    const { invert, lines, group, own, steps } = store.state;
+    this.#scroller.hidden = view === "tree";
+    if (view === "tree") return;
     const zoom = graph.find(store.state.zoom);
     const newGraph = this.#graphChanged(graph);
     const newZoom = zoom.path !== this.#zoom.path;
@@ -73,7 +75,7 @@ class FlameView {
       this.#zoom = zoom;
       this.#point(null);
     }
-    if (this.#shapeChanged(invert, lines, group) || newZoom) this.#scrollToZoom();
+    if (this.#shapeChanged(invert, lines, group, own, steps, view) || newZoom) this.#scrollToZoom();
 
     const { scrollTop, clientHeight } = this.#scroller;
     const width = this.#content.clientWidth;
@@ -81,7 +83,8 @@ class FlameView {
     const end = Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + SPARE_ROWS;
     const window = this.#window();
     const theme = currentTheme(store);
-    if (!this.#pictureChanged(window, width, first, end, matches, selected, theme)) return;
+    const looks = [matches, selected, theme, comparison];
+    if (!this.#pictureChanged(window, width, first, end, ...looks)) return;
 
     this.#rows = layOut(graph, zoom, width, end + ROWS_AHEAD, matches?.names);
     const rows = window === zoom ? this.#rows : layOut(graph, window, width, end, matches?.names);
@@ -126,6 +129,11 @@ class FlameView {
     const x = clientX - left;
     const row = this.#rows[Math.floor((clientY - top) / ROW_HEIGHT)];
     return row?.find((box) => box.left <= x && x < box.right) ?? null;
+  }
+
+  /** @param {Frame} frame */
+  #below(frame) {
+    return this.#rows[frame.depth + 1]?.find((box) => box.frame.parent === frame)?.frame;
   }
 
   /** @param {Frame} frame @param {number} step */

@@ -12,12 +12,13 @@ import { nameElement } from "#viewer/ui/names.js";
 /** @import { Tally } from "#viewer/data/totals.js" */
 
 const ROW_HEIGHT = 22;
+const LISTS = ["own", "functions", "changes"];
 /** Each column, and the order in which it sorts until a minus sign reverses it. */
 const COLUMNS = { self: "descending", total: "descending", name: "ascending" };
 
 /** @param {Analysis} analysis */
 export function startFunctionTable(analysis) {
-  const { profile, store } = analysis;
+  const { whole: profile, store } = analysis;
   const list = new VirtualList(byId("functions"), ROW_HEIGHT);
   const sorted = memo(sortFunctions);
   const rows = () => sorted(profile.names, analysis.byFunction, analysis.matches, store.state.sort);
@@ -26,16 +27,8 @@ export function startFunctionTable(analysis) {
       store.amend({ sort: store.state.sort === column ? `-${column}` : column });
   }
 
-  /** @param {number} step */
-  function selectNext(step) {
-    const name = rows()[Math.max(0, rows().indexOf(analysis.selected) + step)];
-    if (name !== undefined) store.amend({ function: profile.names[name] });
-  }
-  onKeys(byId("functions"), {
-    ArrowUp: () => selectNext(-1),
-    ArrowDown: () => selectNext(1),
-    Enter: () => openFunction(analysis, analysis.selected < 0 ? rows()[0] : analysis.selected),
-  });
+  selectByKeys(analysis, list, rows);
+  for (const name of LISTS) byId(`list-${name}`).onclick = () => store.set({ list: name });
 
   const changed = changeDetector();
   const orderChanged = changeDetector();
@@ -43,7 +36,12 @@ export function startFunctionTable(analysis) {
   store.subscribe(() => {
     const { table, sort } = store.state;
     byId("side").hidden = !table;
-    if (!table || !changed(rows(), analysis.selected)) return;
+    for (const name of LISTS) byId(`list-${name}`).ariaPressed = String(name === analysis.list);
+    byId("list-own").hidden = !profile.hasOwnCode;
+    byId("list-changes").hidden = !(profile.comparison || store.state.baseline);
+    byId("lists").hidden = byId("list-own").hidden && byId("list-changes").hidden;
+    byId("functions-list").hidden = analysis.list !== "functions";
+    if (!table || analysis.list !== "functions" || !changed(rows(), analysis.selected)) return;
     for (const [column, order] of Object.entries(COLUMNS)) {
       const reverse = order === "ascending" ? "descending" : "ascending";
       byId(`sort-${column}`).ariaSort =
@@ -58,6 +56,28 @@ export function startFunctionTable(analysis) {
       // After the panel below has taken its room.
       queueMicrotask(() => list.reveal(names.indexOf(analysis.selected)));
     }
+  });
+}
+
+/**
+ * The arrows select a list's functions in turn, and Enter opens one.
+ * @param {Analysis} analysis
+ * @param {VirtualList} list
+ * @param {() => number[]} rows
+ */
+export function selectByKeys(analysis, list, rows) {
+  /** @param {number} step */
+  function selectNext(step) {
+    const index = Math.max(0, rows().indexOf(analysis.selected) + step);
+    const name = analysis.whole.names[rows()[index]];
+    if (name === undefined) return;
+    analysis.store.amend({ function: name });
+    list.reveal(index);
+  }
+  onKeys(list.scroller, {
+    ArrowUp: () => selectNext(-1),
+    ArrowDown: () => selectNext(1),
+    Enter: () => openFunction(analysis, analysis.selected < 0 ? rows()[0] : analysis.selected),
   });
 }
 
@@ -98,8 +118,8 @@ function peakOf(column) {
  * @param {Analysis} analysis
  * @param {number | undefined} name
  */
-function openFunction({ profile: { names, places, files }, store }, name) {
-  if (name === undefined) return;
+export function openFunction({ whole: { names, places, files }, store }, name) {
+  if (name === undefined || name < 0) return;
   const hasSource = places.name.some((n, i) => n === name && files[places.file[i]].source !== null);
   store.set({ function: names[name], source: store.state.source || hasSource });
 }

@@ -13,7 +13,7 @@ const ROW_HEIGHT = 22;
 
 /** @param {Analysis} analysis */
 export function startNeighbors(analysis) {
-  const { profile, store } = analysis;
+  const { whole: profile, store } = analysis;
   const showCallers = neighborList(analysis, "callers");
   const showCallees = neighborList(analysis, "callees");
   const changed = changeDetector();

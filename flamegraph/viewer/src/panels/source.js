@@ -5,7 +5,7 @@ import { heaviestFirst } from "#viewer/data/totals.js";
 import { changeDetector, memo } from "#viewer/memo.js";
 import { highlight } from "#viewer/panels/syntax.js";
 import { byId, el, onKeys, withBar } from "#viewer/ui/dom.js";
-import { amount, fileName, fullAmount, percent } from "#viewer/ui/format.js";
+import { fileName, fullAmount, measure, percent } from "#viewer/ui/format.js";
 import { VirtualList } from "#viewer/ui/list.js";
 
 /** @import { Analysis } from "#viewer/data/analysis.js" */
@@ -109,7 +109,7 @@ class SourcePanel {
     const cells = [weight?.self, weight?.total].map((w) => {
       if (!w) return el("span", "share");
       const title = `${percent(w, totals.weight)} of the selection`;
-      return withBar(el("span", { className: "share", title }, amount(event, w)), w / peak);
+      return withBar(el("span", { className: "share", title }, measure(event, w)), w / peak);
     });
     const tokens = code.map(([kind, text]) => (kind ? el("span", kind, text) : text));
     const number = el("span", "number", String(line));
@@ -146,11 +146,17 @@ class SourcePanel {
   }
 }
 
-/** Heaviest first. @param {Analysis} analysis @param {Tally} tally @param {number} file */
+/**
+ * By falling self weight: a line that only calls others comes after all that do work themselves.
+ * @param {Analysis} analysis
+ * @param {Tally} tally
+ * @param {number} file
+ */
 function weightsByLine({ profile: { places } }, { self, total }, file) {
   return new Map(
     heaviestFirst(total)
       .filter((place) => places.file[place] === file)
+      .sort((a, b) => self[b] - self[a])
       .map((place) => [places.line[place], { self: self[place], total: total[place] }]),
   );
 }

@@ -1,9 +1,10 @@
 // The controls above the flame graph: its shape, filters and the search box.
 
 import { groupChoices, hasStates, labelKeys, labelValues } from "#viewer/data/grouping.js";
-import { STATES } from "#viewer/data/profile.js";
+import { IDLE, STATES } from "#viewer/data/profile.js";
 import { memo } from "#viewer/memo.js";
 import { toggleSource } from "#viewer/panels/source.js";
+import { toggleOwnCode } from "#viewer/panels/steps.js";
 import { toggleShape } from "#viewer/state.js";
 import { byId, el, onKeys } from "#viewer/ui/dom.js";
 import { fullAmount, percent } from "#viewer/ui/format.js";
@@ -11,10 +12,25 @@ import { fullAmount, percent } from "#viewer/ui/format.js";
 /** @import { Analysis } from "#viewer/data/analysis.js" */
 /** @import { Store } from "#viewer/state.js" */
 
+const VIEWS = ["flame", "time", "tree"];
+
+/** @param {Analysis} analysis @param {string} view */
+function showView({ store }, view) {
+  store.set({ view, zoom: "" });
+  // The keys go on working in whichever is shown.
+  requestAnimationFrame(() => byId(view === "tree" ? "calls" : "flame").focus());
+}
+
+/** @param {Analysis} analysis */
+export function nextView(analysis) {
+  const views = VIEWS.filter((view) => !byId(`view-${view}`).hidden);
+  showView(analysis, views[(views.indexOf(analysis.view) + 1) % views.length]);
+}
+
 /** @param {Analysis} analysis */
 export function startToolbar(analysis) {
-  const { profile, store } = analysis;
-  /** @param {"invert" | "lines" | "source" | "table"} flag @param {() => void} toggle */
+  const { whole: profile, store } = analysis;
+  /** @param {import("#viewer/state.js").Flag} flag @param {() => void} toggle */
   const toggleButton = (flag, toggle) => {
     const button = byId(`toggle-${flag}`);
     button.onclick = toggle;
@@ -24,6 +40,20 @@ export function startToolbar(analysis) {
   toggleButton("lines", () => toggleShape(store, "lines"));
   toggleButton("source", () => toggleSource(analysis));
   toggleButton("table", () => store.set({ table: !store.state.table }));
+  toggleButton("own", () => toggleOwnCode(analysis));
+  toggleButton("idle", () => store.set({ idle: !store.state.idle }));
+  toggleButton("heat", () => store.set({ heat: !store.state.heat }));
+  byId("toggle-own").hidden = !profile.hasOwnCode;
+  byId("view-time").hidden = profile.endUs === 0;
+  for (const view of VIEWS) byId(`view-${view}`).onclick = () => showView(analysis, view);
+  const hasIdle = memo((/** @type {number} */ event) =>
+    profile.samples.activity.some((it, i) => it === IDLE && profile.samples.event[i] === event),
+  );
+  store.subscribe(() => {
+    for (const view of VIEWS) byId(`view-${view}`).ariaPressed = String(view === analysis.view);
+    byId("toggle-idle").hidden = !hasIdle(profile.events.indexOf(analysis.event));
+    byId("toggle-invert").hidden = analysis.view === "time";
+  });
   byId("toggle-lines").hidden = !profile.places.line.some((line) => line > 0);
   byId("reset-zoom").onclick = () => store.set({ zoom: "" });
   store.subscribe(() => (byId("reset-zoom").hidden = store.state.zoom === ""));
@@ -34,21 +64,23 @@ export function startToolbar(analysis) {
 }
 
 /** @param {Analysis} analysis */
-function addGroupMenu({ profile, store }) {
+function addGroupMenu(analysis) {
+  const { whole: profile, store } = analysis;
   const choices = groupChoices(profile);
   if (choices.length === 0) return;
-  addMenu(store, {
+  const menu = addMenu(store, {
     title: "Group",
     blank: "None",
     choices,
     get: () => store.state.group,
     set: (group) => store.set({ group: group ?? "", zoom: "" }),
   });
+  store.subscribe(() => (menu.hidden = analysis.view === "time"));
 }
 
 /** @param {Analysis} analysis */
 function addFilterMenus(analysis) {
-  const { profile, store } = analysis;
+  const { whole: profile, store } = analysis;
   const keysOf = memo(labelKeys);
   if (hasStates(profile)) {
     addMenu(store, {
@@ -113,11 +145,14 @@ function startSearch(analysis) {
   const { store } = analysis;
   const box = /** @type {HTMLInputElement} */ (byId("search"));
   box.oninput = () => store.amend({ search: box.value });
+  box.onblur = () => store.endStep();
+  const center = () => byId(analysis.view === "tree" ? "calls" : "flame");
+  const lists = { own: "own-functions", functions: "functions", changes: "changes" };
   onKeys(box, {
-    Enter: () => byId(store.state.table ? "functions" : "flame").focus(),
+    Enter: () => (store.state.table ? byId(lists[analysis.list]) : center()).focus(),
     Escape() {
-      store.amend({ search: "" });
-      byId("flame").focus();
+      store.set({ search: "" });
+      center().focus();
     },
   });
   store.subscribe(() => {

@@ -20,6 +20,17 @@ export function el(tag, properties, ...children) {
   return element;
 }
 
+/**
+ * Something that is in force until its cross is clicked.
+ * @param {string} text
+ * @param {string} title
+ * @param {() => void} undo
+ */
+export function chip(text, title, undo) {
+  const cross = el("button", { className: "icon", ariaLabel: `Undo ${text}`, onclick: undo }, "×");
+  return el("span", { className: "chip", title }, el("span", "", text), cross);
+}
+
 /** A square of a frame kind's colour. @param {number} color */
 export function swatch(color) {
   const element = el("i", "swatch");
@@ -67,15 +78,18 @@ export function drag(element, press, follow) {
 }
 
 /**
- * Runs the action that is listed for a pressed key. The browser keeps its own combinations.
+ * Runs the action that is listed for a pressed key. The browser keeps the combinations that are not
+ * listed as `Ctrl+ArrowUp` or `Shift+ArrowUp` is.
  * @param {HTMLElement} element
  * @param {Record<string, () => void>} actions
  */
 export function onKeys(element, actions) {
   element.addEventListener("keydown", (event) => {
     const typing = event.target !== element && isField(event.target);
-    if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
-    const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+    if (typing || event.altKey) return;
+    let key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+    if (event.ctrlKey || event.metaKey) key = `Ctrl+${key}`;
+    if (event.shiftKey && Object.hasOwn(actions, `Shift+${key}`)) key = `Shift+${key}`;
     if (!Object.hasOwn(actions, key)) return;
     event.preventDefault();
     event.stopPropagation();
@@ -83,7 +97,7 @@ export function onKeys(element, actions) {
   });
 }
 
-/** @param {EventTarget | null} target */
+/** A menu needs only the keys that no shortcut has. @param {EventTarget | null} target */
 function isField(target) {
-  return target instanceof Element && target.closest("input, select, dialog") !== null;
+  return target instanceof Element && target.closest("input, dialog") !== null;
 }

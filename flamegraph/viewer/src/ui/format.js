@@ -1,5 +1,6 @@
 // Numbers as people read them.
 
+/** @import { Difference } from "#viewer/data/compare.js" */
 /** @import { ProfileEvent } from "#viewer/data/profile.js" */
 
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
@@ -14,29 +15,50 @@ export function counted(number, noun) {
   return `${count(number)} ${noun}${number === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 }
 
+/**
+ * An exact half goes to the even digit, as in the text report. `toFixed` would round it up.
+ * @param {number} value Not negative.
+ * @param {number} decimals
+ */
+function fixed(value, decimals) {
+  const isEvenAndAHalf = /[02468]\.?50{20}$/.test(value.toFixed(decimals + 21));
+  return (isEvenAndAHalf ? value - 10 ** -(decimals + 1) : value).toFixed(decimals);
+}
+
 /** @param {number} part @param {number} whole */
 export function percent(part, whole) {
   if (part === 0) return "0%";
   if (part === whole) return "100%";
-  const share = (100 * part) / whole;
+  const share = (part / whole) * 100;
   if (share < 0.005) return "<0.01%";
   // Only everything is 100%.
   if (part < whole && share >= 99.95) return ">99.9%";
-  return `${share.toFixed(share < 0.995 ? 2 : 1)}%`;
+  return `${fixed(share, share < 0.995 ? 2 : 1)}%`;
 }
 
 /** @param {number} ns */
 export function duration(ns) {
-  if (ns < 600e9) return scaled(ns, 1000, ["ns", "µs", "ms", "s"]);
-  const minutes = Math.round(ns / 60e9);
-  return minutes < 120 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return scaled(ns, 1000, ["ns", "µs", "ms", "s"]);
+}
+
+/** @param {number[]} span In microseconds. */
+export function timeRange(span) {
+  return span.map((us) => `${us / 1e6} s`).join(" to ");
+}
+
+/** `+5.0% ±2.3 *`, as `diff` writes it. @param {Difference} difference */
+export function difference({ change, margin, isSignificant }) {
+  if (change === 0 && !margin) return "";
+  const error = margin === null ? "" : ` ±${(100 * margin).toFixed(1)}`;
+  const size = `${change < 0 ? "-" : "+"}${Math.abs(100 * change).toFixed(1)}%`;
+  return `${size}${error}${isSignificant ? " *" : ""}`;
 }
 
 /** @param {number} value @param {number} step @param {string[]} units */
 function scaled(value, step, units) {
   let unit = 0;
-  for (; value >= step && unit < units.length - 1; unit++) value /= step;
-  return `${Number(value.toPrecision(value < 1000 ? 3 : 4))} ${units[unit]}`;
+  for (; value >= step - 0.5 && unit < units.length - 1; unit++) value /= step;
+  return `${Number(fixed(value, Number(value < 100) + Number(value < 10)))} ${units[unit]}`;
 }
 
 /** Whether an event is sampled at a fixed interval of time. @param {ProfileEvent} event */
@@ -52,21 +74,18 @@ export function measure(event, w) {
   return count(value);
 }
 
-/** A weight as short as can be, for a column. @param {ProfileEvent} event @param {number} w */
-export function amount(event, w) {
-  return isClock(event) ? count(w) : measure(event, w);
-}
-
-/** Whether a sample stood for several intervals, as a rule. @param {ProfileEvent} event */
-export function hasOverruns({ weight, lost, samples }) {
-  return weight - lost > 1.1 * samples;
-}
-
-/** A weight in full: `120 samples, 1.2 s`. @param {ProfileEvent} event @param {number} w */
-export function fullAmount(event, w) {
-  const noun = hasOverruns(event) ? "interval" : "sample";
-  if (isClock(event)) return `${counted(w, noun)}, ${measure(event, w)}`;
-  return event.unit === "count" ? counted(w * event.period, "sample") : measure(event, w);
+/**
+ * A weight in full: `120 samples, 1.2 s`. It is no number of samples: one may weigh much.
+ * @param {ProfileEvent} event
+ * @param {number} weight
+ * @param {number} [samples]
+ */
+export function fullAmount(event, weight, samples) {
+  const noun = event.unit === "count" && event.name !== "samples" ? ` ${event.name}` : "";
+  const amount = measure(event, weight) + noun;
+  if (samples === undefined || !event.isCounted) return amount;
+  const taken = counted(samples, "sample");
+  return amount === count(samples) ? taken : `${taken}, ${amount}`;
 }
 
 /** A process or a thread with its id. @param {{frame: string}} subject */

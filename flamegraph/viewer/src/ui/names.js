@@ -7,16 +7,21 @@ import { el } from "#viewer/ui/dom.js";
  * @property {string} scope `java.util.`
  * @property {string} owner `HashMap.`
  * @property {string} method `get`
+ * @property {string} [file] If the name ends in one.
  */
 
 // A last part that says nothing without the one before it.
 const SUFFIX = /^(\{.*\}|<(cl)?init>|func\d+|\d+|cold|isra|part|constprop|llvm|lto_priv)$/;
-// Markers, `library+0xoffset`, and HotSpot's adapters.
-const INDIVISIBLE = /^\[.*\]$|\+0x[0-9a-f]+$|^I2C\/C2I /;
+// Markers, `library+0xoffset`, libraries, HotSpot's adapters, and `lock on Class`.
+const INDIVISIBLE = /^\[.*\]$|^\(.*\)$|\+0x[0-9a-f]+$|\.so(\.\d+)*$|^I2C\/C2I |^lock on /;
+// py-spy writes `handler (/srv/app/views.py:12)`, and rbspy `handler - /srv/app/views.rb:12`.
+const WITH_FILE = /^(.+?) (?:\(([^()]*[./][^()]*)\)|- (\S+:\d+))$/;
 const OPERATOR = /(?<=^|::)operator(\(\)|[^\w(.:][^(]*)/;
 
 /** @param {string} name @returns {NameParts} */
 export function splitName(name) {
+  const [, bare, inBrackets, afterDash] = WITH_FILE.exec(name) ?? [];
+  if (bare) return { ...splitName(bare), file: inBrackets ?? afterDash };
   if (INDIVISIBLE.test(name)) return { scope: "", owner: "", method: name };
   const operator = OPERATOR.exec(name);
   const plain = withoutArguments(operator ? name.slice(0, operator.index) : name);
@@ -57,7 +62,7 @@ function withoutArguments(name) {
  * @param {string} name
  */
 export function nameElement(name) {
-  const { scope, owner, method } = splitName(name);
+  const { scope, owner, method, file } = splitName(name);
   const parameters = /(?<=[\w>])\([^()]*\)( const)?$/.exec(name)?.[0] ?? "";
   return el(
     "span",
@@ -65,6 +70,6 @@ export function nameElement(name) {
     el("span", "owner", owner),
     el("span", "method", method),
     el("span", "parameters", method.endsWith(parameters) ? "" : parameters),
-    el("span", "scope", scope.replace(/(::|[./])$/, "")),
+    el("span", "scope", file ?? scope.replace(/(::|[./])$/, "")),
   );
 }

@@ -1,7 +1,11 @@
 // The keys that work anywhere on the page. page.html lists them for the reader.
 
 import { toggleSource } from "#viewer/panels/source.js";
+import { applyToSelected, focus, toggleOwnCode } from "#viewer/panels/steps.js";
+import { nextView } from "#viewer/panels/toolbar.js";
 import { toggleShape } from "#viewer/state.js";
+import { setBaseline } from "#viewer/timeline/range.js";
+import { toggleTimeZoom } from "#viewer/timeline/zoom.js";
 import { byId, onKeys } from "#viewer/ui/dom.js";
 import { toggleTheme } from "#viewer/ui/theme.js";
 
@@ -28,6 +32,7 @@ export function startShortcuts(analysis) {
     if (state.search) store.set({ search: "" });
     else if (state.zoom) store.set({ zoom: "" });
     else if (state.source || state.function) store.set({ source: false, function: "" });
+    else if (state.window) store.set({ window: "" });
     else store.clearFilters();
   }
 
@@ -38,6 +43,15 @@ export function startShortcuts(analysis) {
     l: () => toggleShape(store, "lines"),
     s: () => toggleSource(analysis),
     f: () => store.set({ table: !store.state.table }),
+    o: () => toggleOwnCode(analysis),
+    w: () => store.set({ idle: !store.state.idle }),
+    v: () => nextView(analysis),
+    r: () => focus(analysis),
+    m: () => applyToSelected(analysis, "merge"),
+    x: () => applyToSelected(analysis, "drop"),
+    z: () => toggleTimeZoom(analysis),
+    h: () => store.set({ heat: !store.state.heat }),
+    b: () => setBaseline(analysis),
     d: () => toggleTheme(store),
     Escape: stepBack,
   });

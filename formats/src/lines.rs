@@ -1,6 +1,7 @@
+//! Text, a line at a time.
+
 use std::io::BufRead;
 
-use super::counts::EXAMPLE;
 use crate::error::{Error, Result};
 
 const MAX_LINE_BYTES: usize = 16 << 20;
@@ -31,7 +32,10 @@ impl<R: BufRead> Lines<R> {
             let end = memchr::memchr2(b'\n', b'\r', buffer);
             let len = end.unwrap_or(buffer.len());
             if line.len() + len > MAX_LINE_BYTES {
-                let problem = format!("is longer than {} MiB; {EXAMPLE}", MAX_LINE_BYTES >> 20);
+                let problem = format!(
+                    "is longer than {} MiB, which no stack is; export the profile again",
+                    MAX_LINE_BYTES >> 20
+                );
                 return Err(Error::BadLine { line: self.number, problem });
             }
             line.extend(&buffer[..len]);

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use stacktick_profile::{Escape, Event, FrameKind, Profile};
 
-use crate::words::{count, percent, time};
+use crate::frames::fold_stacks;
+use crate::words::{count, counted, percent, time};
 
 const MOST_ESCAPES: usize = 8;
 /// A smaller share of the CPU time is worth no line.
@@ -33,26 +34,24 @@ pub fn missing_time(profile: &Profile, event: &Event, sampled: u64) -> Vec<Strin
         }
     }));
     if let Some(rest) = escapes.get(MOST_ESCAPES..).filter(|rest| !rest.is_empty()) {
-        let (sum, programs) = (rest.iter().map(|it| cost(it)).sum(), count(rest.len() as u64));
-        lines.push(format!(
-            "{} in {programs} more programs that ran without stacktick",
-            amount(sum)
-        ));
+        let (sum, programs) =
+            (rest.iter().map(|it| cost(it)).sum(), counted(rest.len() as u64, "more program"));
+        lines.push(format!("{} in {programs} that ran without stacktick", amount(sum)));
     }
     // The kernel counts the time of a process that still runs in hundredths of a second.
     let least = (account.used * NOTABLE).max(30e6);
     let mut others =
         vec![(account.unexplained, "in processes that stacktick never reached".to_owned())];
     if event.name == "cpu" {
-        let (period, processes) = (event.period as f64, count(profile.processes.len() as u64));
+        let (period, programs) =
+            (event.period as f64, counted(profile.processes.len() as u64, "program"));
         let expected = account.in_sampled_processes;
         let gap = expected - sampled as f64 * period;
         let is_chance = gap < 4.0 * period * (expected / period).sqrt().max(1.0);
         let thread =
             "in threads and processes too short for the kernel's timers, or that block all signals";
         others.push((if is_chance { 0.0 } else { gap }, thread.into()));
-        let place =
-            format!("in the kernel and the loader, as {processes} programs started and ended");
+        let place = format!("in the kernel and the loader, as {programs} started and ended");
         others.push((account.start_and_exit, place));
     }
     let notable = others.into_iter().filter(|(part, _)| *part >= least);
@@ -99,12 +98,13 @@ pub fn unnamed_code(profile: &Profile, event: &Event) -> Option<String> {
         name == "[unknown]" && kind == FrameKind::Stub
             || name.ends_with("InterpreterEntryTrampoline")
     };
-    let mut has_unnamed: Vec<bool> = Vec::with_capacity(profile.stacks.len());
-    for node in profile.stacks.rows() {
-        let mut frames = profile.locations[node.location].frames.iter();
-        let is_here = frames.any(|it| is_unnamed(&profile.functions[it.function].name, it.kind));
-        has_unnamed.push(is_here || node.caller.is_some_and(|caller| has_unnamed[caller.index()]));
+    let of_location = Vec::from_iter(profile.locations.rows().iter().map(|location| {
+        location.frames.iter().any(|it| is_unnamed(&profile.functions[it.function].name, it.kind))
+    }));
+    if !of_location.contains(&true) {
+        return None;
     }
+    let has_unnamed = fold_stacks(profile, |above: bool, at| above || of_location[at.index()]);
     let (mut all, mut unnamed, mut in_node) = (0.0, 0.0, 0.0);
     for sample in profile.samples.iter().filter(|sample| profile.events[sample.event] == *event) {
         let process = &profile.processes[profile.threads[sample.thread].process];
@@ -133,16 +133,19 @@ pub fn unnamed_code(profile: &Profile, event: &Event) -> Option<String> {
 /// What to do about a stripped binary, if much of the time is in its unnamed functions.
 pub fn stripped_code(profile: &Profile, event: &Event) -> Option<String> {
     const MUCH: f64 = 0.2;
-    let (mut all, mut by_module) = (0.0, BTreeMap::<_, f64>::new());
-    for sample in profile.samples.iter().filter(|sample| profile.events[sample.event] == *event) {
-        all += sample.weight as f64;
-        let location = &profile.locations[profile.stacks[sample.stack].location];
+    let is_event = Vec::from_iter(profile.events.rows().iter().map(|other| other == event));
+    let mut weights = vec![0.0; profile.locations.len()];
+    for sample in profile.samples.iter().filter(|sample| is_event[sample.event.index()]) {
+        weights[profile.stacks[sample.stack].location.index()] += sample.weight as f64;
+    }
+    let (all, mut by_module) = (weights.iter().sum::<f64>(), BTreeMap::<_, f64>::new());
+    for (location, weight) in profile.locations.rows().iter().zip(weights) {
         let Some((address, frame)) = location.address.zip(location.frames.first()) else {
             continue;
         };
         let name = &profile.functions[frame.function].name;
         if profile.modules[address.module].unnamed_start(name).is_some() {
-            *by_module.entry(address.module).or_default() += sample.weight as f64;
+            *by_module.entry(address.module).or_default() += weight;
         }
     }
     let (module, weight) = by_module.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;

@@ -1,4 +1,4 @@
-//! speedscope's JSON: a "sampled" profile for each thread, in order of time.
+//! A "sampled" profile for each thread, in order of time.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -9,6 +9,7 @@ use serde::Serialize;
 use stacktick_profile::query::{Spelling, frame_name, process_name, thread_name};
 use stacktick_profile::{Event, Id, Line, Profile, Sample, StackNode, Thread, Unit};
 
+use super::EXPORTER;
 use crate::FramesByLocation;
 use crate::numbering::Numbering;
 use crate::sequence::{Sequence, write_document};
@@ -44,7 +45,7 @@ pub fn write_speedscope(profile: &Profile, spelling: Spelling, out: impl Write) 
     });
     let document = Document {
         schema: SCHEMA,
-        exporter: concat!("stacktick@", env!("CARGO_PKG_VERSION")),
+        exporter: format!("{EXPORTER}{}", env!("CARGO_PKG_VERSION")),
         name: profile.processes.rows().first().map(|p| p.command.join(" ")).unwrap_or_default(),
         shared: Shared { frames: frames.values() },
         profiles: profiles.collect::<Vec<_>>(),
@@ -96,7 +97,7 @@ fn tracks(profile: &Profile) -> Vec<Track> {
 struct Document<'a, P> {
     #[serde(rename = "$schema")]
     schema: &'static str,
-    exporter: &'static str,
+    exporter: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     name: String,
     shared: Shared<'a>,

@@ -1,41 +1,72 @@
 //! What a reader must know of a run before believing its tables.
 
+mod unsampled;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use stacktick_profile::query::{Idleness, Tally, counts_failures, process_name};
+use stacktick_profile::query::{Tally, counts_failures, process_name};
 use stacktick_profile::{
-    CpuAccount, Event, FrameKind, Marker, Profile, Sample, ThreadRole, ThreadState, Unit,
+    CpuAccount, Event, FrameKind, Marker, Process, Profile, Sample, ThreadRole, ThreadState, Unit,
 };
 
-use super::unsampled;
+pub use self::unsampled::why_empty;
+use crate::frames::fold_stacks;
 use crate::words::{count, counted, measure, percent, shell_word, time};
 
 /// The achieved interval is stated if it is this many times the one that was asked for.
 const NOTABLY_SLOWER: f64 = 1.1;
-const MOST_PROCESSES: usize = 5;
+const MOST_PROGRAMS: usize = 5;
 const MOST_LABELS: usize = 10;
 const LONGEST_COMMAND: usize = 300;
 
 /// A label and its text, which is not yet escaped.
 pub type Fact = (&'static str, String);
 
-/// The facts of one event of a whole profile.
-pub struct Facts<'a> {
-    profile: &'a Profile,
-    event: &'a Event,
+/// What the report's header and the viewer's both say of one event of a whole profile.
+#[derive(Clone, Default)]
+pub struct Summary {
+    /// What ran.
+    pub origin: Vec<Fact>,
+    /// What was measured, and how well.
+    pub measurements: Vec<Fact>,
+    /// The main figures, each with the words that follow it.
+    pub headline: Vec<(String, String)>,
+    /// Such as `5.0% failed`.
+    pub troubles: Vec<String>,
     pub total: Tally,
 }
 
+impl Summary {
+    /// `idle` marks the profile's samples.
+    pub fn new(profile: &Profile, event: &Event, idle: &[bool]) -> Self {
+        let facts = Facts::new(profile, event, idle);
+        let markers = facts.markers();
+        Self {
+            origin: facts.origin(),
+            measurements: facts.measurements(&markers),
+            headline: facts.headline(&markers),
+            troubles: facts.troubles(&markers),
+            total: facts.total,
+        }
+    }
+}
+
+struct Facts<'a> {
+    profile: &'a Profile,
+    event: &'a Event,
+    idle: &'a [bool],
+    total: Tally,
+}
+
 impl<'a> Facts<'a> {
-    pub fn new(profile: &'a Profile, event: &'a Event) -> Self {
-        let mut facts = Self { profile, event, total: Tally::default() };
+    fn new(profile: &'a Profile, event: &'a Event, idle: &'a [bool]) -> Self {
+        let mut facts = Self { profile, event, idle, total: Tally::default() };
         facts.total = facts.tally_by(|_| Some(())).first().map_or(facts.total, |group| group.1);
         facts
     }
 
-    /// What ran.
-    pub fn origin(&self) -> Vec<Fact> {
+    fn origin(&self) -> Vec<Fact> {
         let processes = self.profile.processes.rows();
         let command = processes.first().map(|first| match first.command.is_empty() {
             true => first.name.clone(),
@@ -46,26 +77,24 @@ impl<'a> Facts<'a> {
         present(facts)
     }
 
-    /// What was measured, and how well.
-    pub fn measurements(&self) -> Vec<Fact> {
+    fn measurements(&self, markers: &[(Marker, Tally)]) -> Vec<Fact> {
         let duration = self.profile.duration_ns;
-        let markers = self.markers();
         let [others, empty] = self.other_events();
         let mut facts = present([
             ("Duration", (duration > 0).then(|| time(duration as f64))),
-            ("Samples", Some(self.samples(&markers))),
+            ("Samples", Some(self.samples(markers))),
             ("CPU time", self.cpu_time()),
             ("States", self.states()),
             ("Live", self.meaning_of_live()),
             ("JVM", self.roles()),
             ("Processes", self.processes()),
             ("Labels", self.labels()),
-            ("Failed", self.failures(&markers)),
+            ("Failed", self.failures(markers)),
             ("Unnamed", unsampled::unnamed_code(self.profile, self.event)),
             ("Stripped", unsampled::stripped_code(self.profile, self.event)),
         ]);
         let labels = std::iter::once("Lost").chain(std::iter::repeat(""));
-        facts.extend(labels.zip(self.losses(&markers)));
+        facts.extend(labels.zip(self.losses(markers)));
         facts.extend(present([("Also has", others), ("Empty", empty)]));
         let warnings = self.profile.warnings_about(std::slice::from_ref(self.event));
         facts.extend(warnings.map(|warning| ("Warning", warning.clone())));
@@ -79,24 +108,72 @@ impl<'a> Facts<'a> {
         if event.name != "samples" {
             text += &format!(" of {}", event.name);
         }
-        if event.unit == Unit::Nanoseconds && event.period > 1 {
-            let lost = tally_of(markers, Marker::Lost);
-            let kept = total.samples.saturating_sub(lost.samples).max(1);
-            let overrun = total.weight.saturating_sub(lost.weight) as f64 / kept as f64;
-            let asked = measure(1, event);
-            // One look at a waiting thread stands for many intervals by design.
-            text += &if overrun < NOTABLY_SLOWER || event.name == "wall" {
-                format!(", one every {asked}")
-            } else {
-                let achieved = event.period as f64 * overrun;
-                let (interval, rate) = (time(achieved), 1e9 / achieved);
-                format!(", one every {interval} ({rate:.0} Hz) though {asked} was asked")
-            };
-        }
+        text += &self.interval(markers);
         if event.unit != Unit::Count || total.weight != total.samples {
             text += &format!("; {} in all", measure(total.weight, event));
         }
         text
+    }
+
+    fn is_clock(&self) -> bool {
+        self.event.unit == Unit::Nanoseconds && self.event.period > 1
+    }
+
+    /// To follow the number of samples. Empty unless the event is a clock.
+    fn interval(&self, markers: &[(Marker, Tally)]) -> String {
+        let Self { event, total, .. } = self;
+        if !self.is_clock() {
+            return String::new();
+        }
+        let lost = tally_of(markers, Marker::Lost);
+        let kept = total.samples.saturating_sub(lost.samples).max(1);
+        let overrun = total.weight.saturating_sub(lost.weight) as f64 / kept as f64;
+        let asked = measure(1, event);
+        // One look at a waiting thread stands for many intervals by design.
+        if overrun < NOTABLY_SLOWER || event.name == "wall" || !total.is_counted() {
+            return format!(", one every {asked}");
+        }
+        let achieved = event.period as f64 * overrun;
+        let (interval, rate) = (time(achieved), 1e9 / achieved);
+        format!(", one every {interval} ({rate:.0} Hz) though {asked} was asked")
+    }
+
+    fn headline(&self, markers: &[(Marker, Tally)]) -> Vec<(String, String)> {
+        let Self { profile, event, total, .. } = self;
+        let mut figures = Vec::new();
+        if profile.duration_ns > 0 {
+            figures.push((time(profile.duration_ns as f64), "recorded".into()));
+        }
+        if total.is_counted() {
+            let noun = if total.samples == 1 { "sample" } else { "samples" };
+            figures.push((count(total.samples), format!("{noun}{}", self.interval(markers))));
+        }
+        let words = match (event.unit, profile.cpu_account().used) {
+            (Unit::Count, _) if total.weight == total.samples && event.period == 1 => {
+                return figures;
+            }
+            (Unit::Count, _) if event.name == "samples" => "in all".into(),
+            (Unit::Count, _) => event.name.clone(),
+            (_, used) if event.name == "cpu" && used > 0.0 => {
+                format!("sampled of {} used", time(used))
+            }
+            _ => format!("of {}", event.name),
+        };
+        figures.push((measure(total.weight, event), words));
+        figures
+    }
+
+    fn troubles(&self, markers: &[(Marker, Tally)]) -> Vec<String> {
+        let warnings = self.profile.warnings_about(std::slice::from_ref(self.event)).count();
+        let parts = [(failed(markers), "failed"), (tally_of(markers, Marker::Lost), "lost")];
+        let parts = parts.iter().filter(|(tally, _)| tally.weight > 0);
+        let mut troubles =
+            Vec::from_iter(parts.map(|(tally, word)| format!("{} {word}", self.share(tally))));
+        if !unsampled::missing_time(self.profile, self.event, self.total.weight).is_empty() {
+            troubles.push("some time not sampled".into());
+        }
+        troubles.extend((warnings > 0).then(|| counted(warnings as u64, "warning")));
+        troubles
     }
 
     fn cpu_time(&self) -> Option<String> {
@@ -114,12 +191,11 @@ impl<'a> Facts<'a> {
     }
 
     fn states(&self) -> Option<String> {
-        let samples = &self.profile.samples;
-        (self.event.unit == Unit::Nanoseconds && self.event.period > 1).then_some(())?;
-        samples.iter().find(|sample| sample.state == ThreadState::Sleeping)?;
-        let idleness = Idleness::new(self.profile, samples);
-        let states =
-            self.tally_by(|s| Some((s.state == ThreadState::Sleeping, idleness.is_idle(s))));
+        if !self.is_clock() {
+            return None;
+        }
+        let states = self
+            .tally_marked(|sample, is_idle| Some((sample.state == ThreadState::Sleeping, is_idle)));
         let [running, waiting, idle] =
             [(false, false), (true, false), (true, true)].map(|state| tally_of(&states, state));
         let mut text =
@@ -161,17 +237,35 @@ impl<'a> Facts<'a> {
         is_known.then(|| [APPLICATION, "JIT", "GC", "VM"].map(share).join(", "))
     }
 
+    /// A program that ran many times, as a compiler does in a build, is one entry.
     fn processes(&self) -> Option<String> {
         let Profile { processes, threads, .. } = self.profile;
-        let busy = self.tally_by(|sample| Some(threads[sample.thread].process));
-        let listed = busy.iter().take(MOST_PROCESSES);
-        let mut parts: Vec<_> = listed
-            .map(|(id, tally)| format!("{} {}", process_name(&processes[*id]), self.share(tally)))
-            .collect();
-        if processes.len() > parts.len() {
-            parts.push(format!("{} more", count((processes.len() - parts.len()) as u64)));
+        if processes.len() < 2 {
+            return None;
         }
-        (processes.len() > 1).then(|| parts.join(", "))
+        let mut programs = BTreeMap::<String, (Tally, Vec<&Process>)>::new();
+        for (id, tally) in self.tally_by(|sample| Some(threads[sample.thread].process)) {
+            let (sum, runs) = programs.entry(processes[id].title()).or_default();
+            *sum += tally;
+            runs.push(&processes[id]);
+        }
+        let mut programs = Vec::from_iter(programs);
+        programs.sort_by_key(|(_, (tally, _))| Reverse(tally.weight));
+        programs.truncate(MOST_PROGRAMS);
+        let mut parts =
+            Vec::from_iter(programs.iter().map(|(title, (tally, runs))| match runs[..] {
+                [only] => format!("{} {}", process_name(only), self.share(tally)),
+                _ => format!(
+                    "{title} {} ({} processes)",
+                    self.share(tally),
+                    count(runs.len() as u64)
+                ),
+            }));
+        let listed: usize = programs.iter().map(|(_, (_, runs))| runs.len()).sum();
+        if processes.len() > listed {
+            parts.push(format!("{} more", count((processes.len() - listed) as u64)));
+        }
+        Some(parts.join(", "))
     }
 
     fn labels(&self) -> Option<String> {
@@ -183,26 +277,23 @@ impl<'a> Facts<'a> {
 
     /// Each sample with a marker counts once, under its outermost one.
     fn markers(&self) -> Vec<(Marker, Tally)> {
-        let Profile { functions, locations, stacks, .. } = self.profile;
+        let Profile { functions, locations, .. } = self.profile;
         let known: Vec<_> = (0..64).filter_map(|code| Marker::try_from(code).ok()).collect();
-        let mut of_stack: Vec<Option<Marker>> = Vec::with_capacity(stacks.len());
-        for node in stacks.rows() {
-            let frames = locations[node.location].frames.iter();
-            let mut names = frames
-                .filter(|frame| frame.kind == FrameKind::Marker)
-                .map(|frame| &functions[frame.function].name);
-            let own = names.find_map(|name| known.iter().find(|marker| marker.name() == name));
-            of_stack.push(node.caller.and_then(|caller| of_stack[caller.index()]).or(own.copied()));
-        }
+        let of_location = Vec::from_iter(locations.rows().iter().map(|location| {
+            let markers = location.frames.iter().filter(|frame| frame.kind == FrameKind::Marker);
+            let mut names = markers.map(|frame| &functions[frame.function].name);
+            names.find_map(|name| known.iter().copied().find(|marker| marker.name() == name))
+        }));
+        let of_stack = fold_stacks(self.profile, |above: Option<Marker>, at| {
+            above.or(of_location[at.index()])
+        });
         let groups = self.tally_by(|sample| of_stack[sample.stack.index()].map(i32::from));
         groups.into_iter().filter_map(|(code, t)| Some((code.try_into().ok()?, t))).collect()
     }
 
     fn failures(&self, markers: &[(Marker, Tally)]) -> Option<String> {
-        let mut sum = Tally::default();
-        let mut parts = Vec::new();
+        let (sum, mut parts) = (failed(markers), Vec::new());
         for (marker, tally) in markers.iter().filter(|(marker, _)| *marker != Marker::Lost) {
-            sum += *tally;
             parts.push(format!("{} {}", marker.name(), count(tally.samples)));
         }
         if parts.is_empty() {
@@ -243,10 +334,11 @@ impl<'a> Facts<'a> {
     /// Those with samples, and those without.
     fn other_events(&self) -> [Option<String>; 2] {
         let Profile { events, samples, .. } = self.profile;
-        let sampled: BTreeSet<_> = samples.iter().map(|sample| sample.event.index()).collect();
+        let mut is_sampled = vec![false; events.len()];
+        samples.iter().for_each(|sample| is_sampled[sample.event.index()] = true);
         let others = |has_samples: bool, remark: &str| {
             let is_listed = |(index, event): &(usize, &Event)| {
-                event.name != self.event.name && sampled.contains(index) == has_samples
+                event.name != self.event.name && is_sampled[*index] == has_samples
             };
             let listed = events.rows().iter().enumerate().filter(is_listed);
             let names: Vec<_> = listed.map(|(_, event)| event.name.as_str()).collect();
@@ -261,10 +353,17 @@ impl<'a> Facts<'a> {
 
     /// The event's samples in groups, the heaviest first.
     fn tally_by<K: Ord>(&self, key: impl Fn(&Sample) -> Option<K>) -> Vec<(K, Tally)> {
+        self.tally_marked(|sample, _| key(sample))
+    }
+
+    /// `key` is also told whether the sample is idle.
+    fn tally_marked<K: Ord>(&self, key: impl Fn(&Sample, bool) -> Option<K>) -> Vec<(K, Tally)> {
         let is_event: Vec<_> = self.profile.events.rows().iter().map(|e| e == self.event).collect();
         let mut groups = BTreeMap::<K, Tally>::new();
-        for sample in self.profile.samples.iter().filter(|sample| is_event[sample.event.index()]) {
-            if let Some(key) = key(sample) {
+        for (sample, &is_idle) in self.profile.samples.iter().zip(self.idle) {
+            if is_event[sample.event.index()]
+                && let Some(key) = key(sample, is_idle)
+            {
                 *groups.entry(key).or_default() += Tally::of(sample);
             }
         }
@@ -272,6 +371,15 @@ impl<'a> Facts<'a> {
         groups.sort_by_key(|(_, tally)| Reverse(tally.weight));
         groups
     }
+}
+
+fn failed(markers: &[(Marker, Tally)]) -> Tally {
+    let mut sum = Tally::default();
+    markers
+        .iter()
+        .filter(|(marker, _)| *marker != Marker::Lost)
+        .for_each(|(_, tally)| sum += *tally);
+    sum
 }
 
 fn tally_of<K: PartialEq>(groups: &[(K, Tally)], key: K) -> Tally {
