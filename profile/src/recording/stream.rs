@@ -19,7 +19,7 @@ pub(super) struct Assembly {
     modules: Interner<Module>,
     functions: Interner<Function>,
     locations: Interner<Location>,
-    stacks: Interner<StackNode>,
+    stacks: crate::query::StackInterner,
     label_sets: Interner<LabelSet>,
     symbols: FxHashMap<NativeAddress, Vec<Frame>>,
     /// By event and cause.
