@@ -7,10 +7,11 @@ use stacktick_profile::{Frame, Id, Profile, ThreadRole};
 use stacktick_testkit::run as succeed;
 
 use crate::lab::{Lab, Profiler, stacktick};
-use crate::table::{comparison, comparison_heading};
+use crate::table::{comparison, comparison_heading, heading};
 use crate::usage::{measure, peak_mb};
 
 const SAMPLES: usize = 1_000_000;
+const SPLICED_FRAMES: usize = 20;
 
 pub fn run(lab: &Lab) {
     write_long_recording(lab, &javac_profile(lab), SAMPLES);
@@ -33,14 +34,47 @@ pub fn run(lab: &Lab) {
     }
 }
 
+/// What five times as many distinct stacks cost, among as many samples.
+pub fn distinct_stacks(lab: &Lab) {
+    let profile = javac_profile(lab);
+    let outputs = ["long.txt", "long.html"];
+    let [more, fewer] = [100_000, 20_000].map(|stacks| {
+        write_recording(lab, &profile, SAMPLES, Variety::Spliced(stacks));
+        outputs.map(|output| {
+            let mut report = stacktick();
+            report.args(["report", "long.tick", "-o", output]).current_dir(lab.path(""));
+            Vec::from_iter((0..lab.rounds).map(|_| [measure(&mut report).cpu_ms, peak_mb(&report)]))
+        })
+    });
+    heading(&["Distinct stacks", "100,000", "20,000", "Ratio"]);
+    for ((output, more), fewer) in outputs.iter().zip(more).zip(fewer) {
+        for (column, unit) in ["CPU ms", "peak MB"].iter().enumerate() {
+            let pairs = more.iter().zip(&fewer).map(|(more, fewer)| (more[column], fewer[column]));
+            comparison(&format!("To {output}, {unit}"), pairs);
+        }
+    }
+}
+
 pub fn javac_profile(lab: &Lab) -> Profile {
     succeed(&mut lab.under(Profiler::Stacktick, 1, &lab.javac()));
     lab.recording()
 }
 
-/// `long.tick` has the profile's stacks over and over. A real run keeps finding new ones, so each
-/// is cut at a random depth, and one in ten gets the innermost frame of another on top.
+/// How a long recording gets new stacks, as a real run keeps doing.
+#[derive(Clone, Copy)]
+enum Variety {
+    /// Each is cut at a random depth, and one in ten gets the innermost frame of another on top.
+    Cut,
+    /// So many are made, each of one stack with the inner frames of another on top.
+    Spliced(usize),
+}
+
 pub fn write_long_recording(lab: &Lab, profile: &Profile, samples: usize) {
+    write_recording(lab, profile, samples, Variety::Cut);
+}
+
+/// `long.tick` has the profile's stacks over and over.
+fn write_recording(lab: &Lab, profile: &Profile, samples: usize, variety: Variety) {
     let mut writer = StreamWriter::new(1);
     writer.describe_process(&profile.processes.rows()[0]);
     let locations = profile.locations.rows().iter().map(|location| {
@@ -77,14 +111,25 @@ pub fn write_long_recording(lab: &Lab, profile: &Profile, samples: usize) {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (seed >> 33) as usize % limit
     };
+    let mut spliced = Vec::new();
     for index in 0..samples {
         let [sample, other] = [(); 2].map(|()| profile.samples[below(profile.samples.len())]);
         let callers =
             std::iter::successors(Some(sample.stack), |&node| profile.stacks[node].caller);
         let mut stack = nodes[callers.take(1 + below(4)).last().unwrap_or(sample.stack).index()];
-        if below(10) == 0 {
-            stack =
-                writer.node(Some(stack), locations[profile.stacks[other.stack].location.index()]);
+        let inner = std::iter::successors(Some(other.stack), |&node| profile.stacks[node].caller);
+        let mut inner = inner.map(|node| locations[profile.stacks[node].location.index()]);
+        match variety {
+            Variety::Cut if below(10) == 0 => {
+                stack = writer.node(Some(stack), inner.next().expect("a stack has a frame"))
+            }
+            Variety::Cut => {}
+            Variety::Spliced(stacks) if index < stacks => {
+                let inner = Vec::from_iter(inner.take(SPLICED_FRAMES));
+                stack = inner.into_iter().rfold(stack, |caller, at| writer.node(Some(caller), at));
+                spliced.push(stack);
+            }
+            Variety::Spliced(stacks) => stack = spliced[below(stacks)],
         }
         let thread = &profile.threads[sample.thread];
         let thread = writer.thread(thread.tid, &thread.name, ThreadRole::Application);

@@ -16,13 +16,14 @@ use lab::Lab;
 
 type Part = (&'static str, fn(&Lab));
 
-const PARTS: [Part; 8] = [
+const PARTS: [Part; 9] = [
     ("javac", handler::javac),
     ("native", handler::native),
     ("start", start_up::run),
     ("wall", events::wall),
     ("alloc", events::alloc),
     ("convert", conversion::run),
+    ("stacks", conversion::distinct_stacks),
     ("scaling", scaling::run),
     ("slowdown", slowdown::run),
 ];
