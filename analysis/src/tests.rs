@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use stacktick_profile::query::{CallTree, ProfileBuilder, Spelling};
 use stacktick_profile::{
-    Event, FrameKind, Process, Profile, Thread, ThreadRole, ThreadState, Unit,
+    Event, FrameKind, Id, Process, Profile, Thread, ThreadRole, ThreadState, Unit,
 };
 
 use super::*;
@@ -40,6 +40,8 @@ fn running(stacks: &[(&str, u64)]) -> Profile {
     stacks
         .iter()
         .for_each(|(stack, weight)| add(&mut builder, "", stack, &[*weight], ThreadState::Running));
+    // Only an event that is no clock has classes.
+    builder.profile.events[Id::from_index(0)].period = 1;
     builder.profile
 }
 

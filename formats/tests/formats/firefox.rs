@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use stacktick_formats::write_firefox;
@@ -18,21 +19,31 @@ fn shown(profile: &Profile) -> Value {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("shop.json");
     fs::write(&file, written(|out| write_firefox(profile, Spelling::default(), out))).unwrap();
-    let ask = |words: &[&str]| {
+    let command = || {
         let mut command = Command::new(tool(
             "@firefox-devtools/profiler-cli-0.10.0/node_modules/.bin/profiler-cli",
         ));
         command
             .env("PROFILER_CLI_SESSION_DIR", folder.path())
             .env("PROFILER_CLI_NO_SYMBOLICATE", "1");
-        command.args(words).output().unwrap()
+        command
     };
-    // The first starts a daemon, which must be stopped whatever the others say.
-    let answers =
-        [&["load", file.to_str().unwrap()][..], &["thread", "functions", "--json"], &["stop"]]
-            .map(ask);
-    assert!(answers.iter().all(|answer| answer.status.success()), "{answers:?}");
-    let answer: Value = serde_json::from_str(&text(&answers[1].stdout)).unwrap();
+    // `load` would start this daemon too, but gives it only half a second.
+    let mut daemon =
+        command().arg("--daemon").arg(&file).args(["--session", "test"]).spawn().unwrap();
+    let ask =
+        || command().args(["thread", "functions", "--json", "--session", "test"]).output().unwrap();
+    let (mut answer, deadline) = (ask(), Instant::now() + Duration::from_secs(120));
+    while !answer.status.success()
+        && Instant::now() < deadline
+        && daemon.try_wait().unwrap().is_none()
+    {
+        answer = ask();
+    }
+    let _ = daemon.kill();
+    daemon.wait().unwrap();
+    assert!(answer.status.success(), "{answer:?}");
+    let answer: Value = serde_json::from_str(&text(&answer.stdout)).unwrap();
     let row = |it: &Value| {
         (it["name"].as_str().unwrap().to_owned(), json!([it["selfSamples"], it["totalSamples"]]))
     };
