@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::slice;
 
-use jni_sys::{JNIEnv, jbyteArray, jclass, jint};
-use stacktick_sampler::{self as sampler, LABEL_BYTES};
+use jni_sys::{JNIEnv, jbyteArray, jclass, jint, jlong};
+use stacktick_sampler::{self as sampler, LABEL_BYTES, virtual_labels};
 use stacktick_sys::errno::shield;
 use stacktick_sys::memory;
 use stacktick_vm_shim::custom::{self, Description};
@@ -48,6 +48,27 @@ unsafe extern "C" fn read(address: usize, into: *mut u8, size: usize) -> c_int {
 }
 
 /// `text` is the key and then the value, in UTF-8.
+///
+/// # Safety
+/// `env` must be the calling thread's, and `size` the array's length.
+#[inline(always)]
+unsafe fn with_label(
+    env: *mut JNIEnv,
+    (text, key_size, size): (jbyteArray, jint, jint),
+    push: impl FnOnce(&[u8], &[u8]),
+) {
+    // A label that is cut to this size finds no room, just as the whole would not.
+    let mut buffer = MaybeUninit::<[u8; LABEL_BYTES]>::uninit();
+    let size = size.clamp(0, LABEL_BYTES as jint);
+    // SAFETY: by the caller's promise, the JVM fills that much of the buffer.
+    let text = unsafe {
+        ((**env).v1_1.GetByteArrayRegion)(env, text, 0, size, buffer.as_mut_ptr().cast());
+        slice::from_raw_parts(buffer.as_ptr().cast::<u8>(), size as usize)
+    };
+    let (key, value) = text.split_at(key_size.clamp(0, size) as usize);
+    push(key, value);
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "system" fn Java_stacktick_Label_push(
     env: *mut JNIEnv,
@@ -56,19 +77,37 @@ unsafe extern "system" fn Java_stacktick_Label_push(
     key_size: jint,
     size: jint,
 ) {
-    // A label that is cut to this size finds no room, just as the whole would not.
-    let mut buffer = MaybeUninit::<[u8; LABEL_BYTES]>::uninit();
-    let size = size.clamp(0, LABEL_BYTES as jint);
-    // SAFETY: the class passes its array's own length, so the JVM fills that much of the buffer.
-    let text = unsafe {
-        ((**env).v1_1.GetByteArrayRegion)(env, text, 0, size, buffer.as_mut_ptr().cast());
-        slice::from_raw_parts(buffer.as_ptr().cast::<u8>(), size as usize)
-    };
-    let (key, value) = text.split_at(key_size.clamp(0, size) as usize);
-    sampler::push_label(key, value);
+    // SAFETY: the class passes its array's own length.
+    unsafe { with_label(env, (text, key_size, size), sampler::push_label) };
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_stacktick_Label_pop(_: *mut JNIEnv, _: jclass) {
     sampler::pop_label();
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_stacktick_Label_pushVirtual(
+    env: *mut JNIEnv,
+    _: jclass,
+    thread: jlong,
+    text: jbyteArray,
+    key_size: jint,
+    size: jint,
+) {
+    // SAFETY: the class passes its array's own length, and the current thread's id.
+    unsafe {
+        let push = |key: &[u8], value: &[u8]| virtual_labels::push_label(thread as u64, key, value);
+        with_label(env, (text, key_size, size), push);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_stacktick_Label_popVirtual(
+    _: *mut JNIEnv,
+    _: jclass,
+    thread: jlong,
+) {
+    // SAFETY: the class passes the current thread's id.
+    unsafe { virtual_labels::pop_label(thread as u64) };
 }

@@ -85,6 +85,7 @@ impl Activities {
             let (tail, is_lock) = (tails[sample.stack.index()], are_locks[sample.event.index()]);
             let wait = places.get(sample.stack.index()).and_then(|place| place.wait);
             let worker = match profile.threads[sample.thread].role {
+                _ if profile.events[sample.event].name == "pause" => class(profile, roles, sample),
                 ThreadRole::Jit => Some("JIT"),
                 ThreadRole::Gc => Some("GC"),
                 ThreadRole::Vm => Some("VM"),

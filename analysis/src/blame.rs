@@ -4,11 +4,25 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 use stacktick_profile::query::{Tally, frame_name};
-use stacktick_profile::{FrameKind, Id, Profile};
+use stacktick_profile::{FrameKind, Id, Location, Profile};
 
 use crate::activity::Activities;
 use crate::frames::{PerFrame, fold_stacks};
 use crate::own::Role;
+
+pub(crate) const NO_OWN_CODE: &str = "[no own code]";
+
+/// Its position among the location's frames.
+pub(crate) fn innermost_own(roles: &PerFrame<Role>, location: Id<Location>) -> Option<usize> {
+    roles.of(location).iter().rposition(|&role| role == Role::Own)
+}
+
+/// For each stack node, the innermost location with an own frame.
+pub(crate) fn owners(profile: &Profile, roles: &PerFrame<Role>) -> Vec<Option<Id<Location>>> {
+    fold_stacks(profile, |above, location| {
+        innermost_own(roles, location).map(|_| location).or(above)
+    })
+}
 
 #[derive(Default)]
 pub struct Culprit<'a> {
@@ -39,11 +53,7 @@ impl<'a> Blame<'a> {
         activities: &'a Activities,
         lines: bool,
     ) -> Self {
-        let innermost_own =
-            |location| roles.of(location).iter().rposition(|&role| role == Role::Own);
-        let owners = fold_stacks(profile, |above, location| {
-            innermost_own(location).map(|_| location).or(above)
-        });
+        let owners = owners(profile, roles);
         let mut tallies = FxHashMap::<(Option<Id<_>>, Id<_>), Tally>::default();
         let mut idle = Tally::default();
         for (sample, &activity) in profile.samples.iter().zip(&activities.of_samples) {
@@ -58,7 +68,8 @@ impl<'a> Blame<'a> {
         let mut by_name = FxHashMap::<_, (Tally, FxHashMap<&str, u64>)>::default();
         let mut is_telling = idle.weight > 0;
         for ((owner, id), tally) in tallies {
-            let frame = owner.and_then(|at| profile.locations[at].frames.get(innermost_own(at)?));
+            let frame =
+                owner.and_then(|at| profile.locations[at].frames.get(innermost_own(roles, at)?));
             let (sum, doing) =
                 by_name.entry(frame.map(|it| frame_name(profile, it, lines))).or_default();
             let activity = &activities.table[id];
@@ -74,7 +85,7 @@ impl<'a> Blame<'a> {
             doing.sort_unstable_by_key(|&(text, weight)| (Reverse(weight), text));
             match name {
                 Some(name) => culprits.push(Culprit { name: name.into_owned(), tally, doing }),
-                None => rest = Culprit { name: "[no own code]".into(), tally, doing },
+                None => rest = Culprit { name: NO_OWN_CODE.into(), tally, doing },
             }
         }
         culprits.sort_unstable_by(|a, b| (b.tally.weight, &a.name).cmp(&(a.tally.weight, &b.name)));

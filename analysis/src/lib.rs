@@ -19,12 +19,15 @@
 
 mod activity;
 mod blame;
+mod contrast;
+mod explain;
 mod facts;
 mod frames;
 mod groups;
 mod idle;
 mod names;
 mod own;
+mod pairs;
 mod reframe;
 mod study;
 #[cfg(test)]
@@ -34,11 +37,13 @@ pub mod words;
 
 pub use activity::{Activities, Activity};
 pub use blame::{Blame, Culprit};
+pub use contrast::{Both, Contrast};
 pub use facts::{Fact, Summary, why_empty};
 pub use frames::{PerFrame, fold_stacks};
 pub use groups::{Level, group_frames, pool_names};
 pub use idle::idle_samples;
 pub use names::{fit_name, short_name};
 pub use own::{FrameFilter, Ownership, Role};
+pub use pairs::Pair;
 pub use study::{Request, Study};
 pub use totals::{Row, totals};

@@ -2,29 +2,48 @@
 
 use std::ops::Range;
 
-use stacktick_profile::query::{Idle, Selection, SelectionError, Tally};
-use stacktick_profile::{Event, Id, Profile};
+use stacktick_profile::query::{
+    Idle, Selection, SelectionError, Tally, turn_to_owners, whole_waits,
+};
+use stacktick_profile::{Event, Id, Profile, Span};
 
 use crate::activity::Activities;
 use crate::blame::Blame;
+use crate::contrast::Contrast;
 use crate::facts::Summary;
 use crate::frames::{PerFrame, fold_stacks};
 use crate::groups::{Level, group_frames};
 use crate::idle::idle_samples;
 use crate::own::{FrameFilter, Ownership, Role};
+use crate::pairs::{Pair, pairs};
 use crate::words::{percent, size};
+
+const MOST_SLOWEST: usize = 200;
 
 /// Which samples and frames are wanted. The default is all that is visible.
 #[derive(Default)]
 pub struct Request {
     pub selection: Selection,
     pub without_idle: bool,
+    /// The stacks of locks' holders take the place of all others.
+    pub by_owners: bool,
     pub frames: FrameFilter,
 }
 
 impl Request {
+    /// Makes the samples that are to be chosen from.
+    fn prepare(&mut self, whole: &mut Profile) -> Result<(), SelectionError> {
+        if self.by_owners {
+            turn_to_owners(whole, &mut self.selection)?;
+        } else if self.selection.spans.longer_than.is_some() {
+            whole.samples = whole_waits(whole);
+        }
+        Ok(())
+    }
+
     /// Only the samples, for an export. It leaves `whole` without any.
-    pub fn take_from(&self, whole: &mut Profile) -> Result<Profile, SelectionError> {
+    pub fn take_from(mut self, whole: &mut Profile) -> Result<Profile, SelectionError> {
+        self.prepare(whole)?;
         let marks = if self.without_idle { idle_samples(whole) } else { Vec::new() };
         let (chosen, _) =
             self.selection.take_from(whole, Idle { marks, is_left_out: self.without_idle })?;
@@ -41,15 +60,27 @@ pub struct Study {
     pub summaries: Vec<Summary>,
     /// The stretch of time that was asked for, in nanoseconds.
     pub span: Range<u64>,
+    /// The longest of the chosen spans, the longest first.
+    pub slowest: Vec<Span>,
+    /// If spans were chosen by their length.
+    pub contrast: Option<Contrast>,
+    /// Of the chosen waits for locks.
+    pub pairs: Vec<Pair>,
 }
 
 impl Study {
     /// It leaves `whole` without samples. What is idle and what is own are judged before any is
     /// left out.
-    pub fn new(whole: &mut Profile, request: Request) -> Result<Self, SelectionError> {
-        let Request { selection, without_idle, frames } = request;
-        let (marks, mut ownership) = (idle_samples(whole), Ownership::guess(whole));
-        ownership.filter = frames;
+    pub fn new(whole: &mut Profile, mut request: Request) -> Result<Self, SelectionError> {
+        let mut ownership = Ownership::guess(whole);
+        ownership.filter = std::mem::take(&mut request.frames);
+        let ranking = request.selection.ranking(whole);
+        let is_compared = request.selection.spans.is_by_length() && !request.by_owners;
+        let contrast = is_compared.then(|| Contrast::new(whole, &ranking, &ownership)).flatten();
+        let slowest = ranking.spans[..ranking.chosen.min(MOST_SLOWEST)].to_vec();
+        request.prepare(whole)?;
+        let Request { selection, without_idle, .. } = request;
+        let (marks, pairs) = (idle_samples(whole), pairs(whole, &selection, &ownership));
         let is_wanted = |event: &&Event| {
             selection.event.as_ref().is_none_or(|name| event.name.eq_ignore_ascii_case(name.trim()))
         };
@@ -61,14 +92,15 @@ impl Study {
             selection.take_from(whole, Idle { marks, is_left_out: without_idle })?;
         whole.stacks = Default::default();
         summaries.retain(|(event, _)| chosen.events.rows().contains(event));
-        let nanoseconds =
-            |time: std::time::Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
         Ok(Self {
             activities: Activities::new(&chosen, &ownership.roles(&chosen), &idle),
             profile: ownership.filter.drop_frames(chosen),
             ownership,
             summaries: summaries.into_iter().map(|(_, summary)| summary).collect(),
-            span: selection.from.map_or(0, nanoseconds)..selection.to.map_or(u64::MAX, nanoseconds),
+            span: selection.range(),
+            slowest,
+            contrast,
+            pairs,
         })
     }
 

@@ -139,7 +139,7 @@ fn write_recording(lab: &Lab, profile: &Profile, samples: usize, variety: Variet
             ..Default::default()
         });
         let written =
-            WrittenSample { unix_us, weight: 1, thread, stack, labels: None, state: sample.state };
+            WrittenSample { state: sample.state, ..WrittenSample::new(unix_us, 1, thread, stack) };
         writer.sample(&profile.events[sample.event], written);
     }
     RunFile::open(&path)

@@ -44,8 +44,10 @@ impl Lab {
             );
         }
         compile_c(&program("depth.c"), &folder.path().join("depth"), &[""; 0]);
+        let workloads =
+            ["Server", "Crowd", "Traced"].map(|name| workload(&format!("jvm/{name}.java")));
         jdk.compile(
-            &[program("Classes.java"), program("Idle.java"), workload("jvm/Server.java")],
+            &[&["Classes.java", "Idle.java"].map(program)[..], &workloads].concat(),
             folder.path(),
         );
         let jar = tool("jars/async-profiler-4.5.jar");

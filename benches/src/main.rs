@@ -4,6 +4,7 @@ mod conversion;
 mod events;
 mod handler;
 mod lab;
+mod requests;
 mod scaling;
 mod slowdown;
 mod start_up;
@@ -16,12 +17,15 @@ use lab::Lab;
 
 type Part = (&'static str, fn(&Lab));
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 12] = [
     ("javac", handler::javac),
     ("native", handler::native),
     ("start", start_up::run),
     ("wall", events::wall),
     ("alloc", events::alloc),
+    ("parked", requests::parked),
+    ("trace", requests::trace),
+    ("throughput", requests::throughput),
     ("convert", conversion::run),
     ("stacks", conversion::distinct_stacks),
     ("scaling", scaling::run),

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use regex::Regex;
 use stacktick_analysis::{FrameFilter, Request, Study};
 use stacktick_flamegraph::HtmlOptions;
-use stacktick_profile::query::{NameFilter, Selection, Spelling};
+use stacktick_profile::query::{NameFilter, OWNERS, Selection, SpanChoice, Spelling};
 use stacktick_profile::{Event, Profile, ThreadState};
 
 use crate::output::note_warnings;
@@ -40,7 +40,7 @@ enum State {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Choosing samples")]
 pub struct SelectionArgs {
-    /// cpu, wall, alloc, live, lock or another tool's event [default: the first that was recorded]
+    /// cpu, wall, alloc, live, lock, pause or another tool's event [default: the first that was recorded]
     #[arg(short, long)]
     pub event: Option<String>,
     /// Keep the samples with a matching frame; repeat for alternatives
@@ -64,6 +64,18 @@ pub struct SelectionArgs {
     /// Keep the samples with this label; repeat to demand several
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
     label: Vec<(String, String)>,
+    /// Keep the samples of the slowest spans, such as 1%
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    slowest: Option<f64>,
+    /// Keep the samples of spans, and the lock waits and pauses, that lasted so long
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    longer_than: Option<Duration>,
+    /// Keep the samples of these spans: a traced method, a label's key or KEY=VALUE; may be repeated
+    #[arg(long, value_name = "NAME")]
+    span: Vec<String>,
+    /// Show lock waits by the stack of the thread that held the lock
+    #[arg(long)]
+    owners: bool,
     /// Keep the wall-clock samples of threads in this state
     #[arg(long, ignore_case = true)]
     state: Option<State>,
@@ -85,12 +97,21 @@ pub struct SelectionArgs {
 }
 
 impl SelectionArgs {
-    /// The event that `--event` names, or `wall` if an option is about that, or the first that has samples.
+    /// The event that `--event` names, or one that an option is about, or the first that has samples.
     pub fn one_event(&self, profile: &Profile) -> Option<String> {
-        let is_about_states = self.state.is_some() || self.no_idle;
-        let mut names = profile.events.rows().iter().map(|event| event.name.as_str());
-        let wall = names.find(|name| is_about_states && *name == "wall");
-        self.event.as_deref().or(wall).or_else(|| first_event(profile)).map(str::to_owned)
+        if self.owners {
+            return Some(OWNERS.into());
+        }
+        let has_spans = !profile.timeline.spans.is_empty();
+        let preferred: &[_] = match self.spans().is_given() {
+            _ if self.state.is_some() || self.no_idle => &["wall"],
+            true if has_spans => &["wall"],
+            true => &["lock", "pause"],
+            false => &[],
+        };
+        let has = |name: &&str| profile.events.rows().iter().any(|event| event.name == *name);
+        let fitting = preferred.iter().copied().find(has);
+        self.event.as_deref().or(fitting).or_else(|| first_event(profile)).map(str::to_owned)
     }
 
     /// `None` keeps every event unless `--event` names one.
@@ -128,6 +149,12 @@ impl SelectionArgs {
             ("thread", self.thread.clone()),
             ("label", self.label.iter().map(|(key, value)| format!("{key}={value}")).collect()),
             ("state", Vec::from_iter(self.state.map(|state| format!("{state:?}").to_lowercase()))),
+            (
+                "slowest",
+                Vec::from_iter(self.slowest.map(|share| format!("{}%", (share * 100.0) as f32))),
+            ),
+            ("longer-than", time(self.longer_than)),
+            ("span", self.span.clone()),
             ("include", patterns(&self.include)),
             ("exclude", patterns(&self.exclude)),
             ("show", patterns(&self.show)),
@@ -136,7 +163,9 @@ impl SelectionArgs {
         let given = options.iter().flat_map(|(name, values)| {
             values.iter().map(move |value| format!("--{name} {}", shell_word(value)))
         });
-        Vec::from_iter(given.chain(self.no_idle.then(|| "--no-idle".into()))).join(" ")
+        let switches = [(self.no_idle, "--no-idle"), (self.owners, "--owners")];
+        Vec::from_iter(given.chain(switches.iter().filter(|it| it.0).map(|it| it.1.into())))
+            .join(" ")
     }
 
     pub fn frames(&self) -> FrameFilter {
@@ -145,6 +174,11 @@ impl SelectionArgs {
 
     fn request(&self, whole: &Profile, event: Option<&str>) -> Result<Request> {
         let selection = self.selection(event)?;
+        let is_of_locks =
+            |event: &String| ["lock", OWNERS].contains(&&*event.trim().to_lowercase());
+        if self.owners && !self.event.iter().all(is_of_locks) {
+            bail!("--owners is about the event lock; leave out --event");
+        }
         // Only a profile that still has its samples can say why one of its events has none.
         if let Some(error) = empty_event(whole, selection.event.as_deref()) {
             return Err(error);
@@ -154,7 +188,20 @@ impl SelectionArgs {
         {
             bail!("no frame's name matches --show, in which letter case counts");
         }
-        Ok(Request { selection, without_idle: self.no_idle, frames: self.frames() })
+        Ok(Request {
+            selection,
+            without_idle: self.no_idle,
+            by_owners: self.owners,
+            frames: self.frames(),
+        })
+    }
+
+    fn spans(&self) -> SpanChoice {
+        SpanChoice {
+            names: self.span.clone(),
+            slowest: self.slowest,
+            longer_than: self.longer_than,
+        }
     }
 
     fn selection(&self, event: Option<&str>) -> Result<Selection> {
@@ -174,6 +221,7 @@ impl SelectionArgs {
                 State::Running => ThreadState::Running,
                 State::Sleeping => ThreadState::Sleeping,
             }),
+            spans: self.spans(),
             hidden_frames: self.hidden_frames,
             machine_stacks: self.no_awaiters,
         })
@@ -215,6 +263,12 @@ fn any_of(patterns: &[Regex]) -> Option<NameFilter> {
 fn parse_time(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text.trim())
         .map_err(|error| format!("{error}; write a time such as 2s, 1.5s, 500ms or 1m30s"))
+}
+
+fn parse_share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim().strip_suffix('%').and_then(|it| it.trim().parse::<f64>().ok());
+    let share = percent.map(|percent| percent / 100.0).filter(|&share| share > 0.0 && share <= 1.0);
+    share.ok_or("write a share up to 100% with its sign, such as 1% or 0.1%")
 }
 
 fn parse_label(text: &str) -> Result<(String, String), String> {

@@ -55,8 +55,12 @@ impl Clock {
         span_us / latest.ticks.wrapping_sub(first.ticks).max(1) as f64
     }
 
+    pub fn ns_per_tick(&self) -> f64 {
+        self.micros_per_tick() * 1e3
+    }
+
     pub fn length_of(&self, ticks: u64) -> Duration {
-        Duration::from_nanos((ticks as f64 * self.micros_per_tick() * 1e3) as u64)
+        Duration::from_nanos((ticks as f64 * self.ns_per_tick()) as u64)
     }
 
     pub fn unix_us(&self, ticks: u64) -> u64 {

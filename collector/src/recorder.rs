@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use stacktick_events::{Events, Round};
+use stacktick_profile::Process;
 use stacktick_profile::recording::{RunFile, StreamWriter, WrittenSample};
-use stacktick_profile::{Process, ThreadState};
 use stacktick_protocol::{Options, rotation};
 use stacktick_sampler::doorbell::{self, Ticket};
 use stacktick_sampler::{self as sampler, signals};
@@ -327,23 +327,27 @@ impl Recorder {
             stacks.begin_drain(writer);
             names.begin_drain(now);
             let reader = |record: sampler::Record| {
-                let header = record.header;
+                let (header, unix_us) = (record.header, clock.unix_us(record.header.ticks));
+                if header.event == sampler::Event::SPAN {
+                    return Events::take_span(&record, unix_us, clock.ns_per_tick(), writer);
+                }
                 cpu.agent_inline +=
                     clock.length_of(u64::from(header.walk_time) * sampler::Header::WALK_UNIT);
+                let thread = names.of(header, stacks.vm.as_mut(), writer);
+                let stack = stacks.path(&record, writer);
+                let labels = labels::of(&record, writer);
                 let sample = WrittenSample {
-                    unix_us: clock.unix_us(header.ticks),
-                    weight: header.weight,
-                    thread: names.of(header, stacks.vm.as_mut(), writer),
-                    stack: stacks.path(&record, writer),
-                    labels: labels::of(&record, writer),
-                    state: ThreadState::Running,
+                    labels,
+                    ..WrittenSample::new(unix_us, header.weight, thread, stack)
                 };
                 events.take(header, sample, writer);
             };
             // SAFETY: a process has one collector at a time.
             unsafe { sampler::drain(reader) };
         }
-        events.end_round(Round { now, ending: self.shared.ending() }, writer);
+        let (ending, ns_per_tick) = (self.shared.ending(), clock.ns_per_tick());
+        let monotonic_origin = clock.now().saturating_sub(time::now());
+        events.end_round(Round { now, ending, monotonic_origin, ns_per_tick }, writer);
     }
 
     fn forget(&mut self, is_for_new_file: bool) {

@@ -44,8 +44,10 @@ impl Stacks {
         let Some((subject, frames)) = self.subject(record.frames, writer) else {
             return self.path_of_code(record, writer);
         };
-        let caller = self.path_of_code(&Record { frames, ..*record }, writer);
-        writer.node(Some(caller), subject)
+        // A virtual thread that has yet to start has no frames.
+        let is_all = frames.is_empty() && record.header.flags & Header::IS_PARKED != 0;
+        let caller = (!is_all).then(|| self.path_of_code(&Record { frames, ..*record }, writer));
+        writer.node(caller, subject)
     }
 
     /// What a probe's sample is about, and the frames of the program's that led to it.

@@ -109,7 +109,7 @@ impl Names {
             known => known.map_or(now, |known| known.since),
         };
         let name = self.last_seen.entry(sample.tid).or_default();
-        if let Some(current) = kernel_name(sample) {
+        if let Some(current) = (sample.tid != 0).then(|| kernel_name(sample)).flatten() {
             *name = current;
         }
         let (id, name, role) = (sample.tid.into(), name.clone(), ThreadRole::Application);

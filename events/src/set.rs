@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use stacktick_profile::recording::{Ending, StreamWriter, WrittenSample};
 use stacktick_protocol::{EventKind, Options};
-use stacktick_sampler::{self as sampler, Header};
+use stacktick_sampler::{self as sampler, Header, Record};
 
 use crate::cpu::Timers;
+use crate::schedule::Schedule;
 use crate::source::{Round, Source, write_loss};
-use crate::{VmProbes, alloc, cpu, lock, patching, probe, wall};
+use crate::spans::Spans;
+use crate::{Onlooker, VmProbes, alloc, cpu, lock, parked, patching, pause, probe, wall};
 
 /// How often the VM is asked for its blind spots.
 const RECHECK: Duration = Duration::from_secs(1);
@@ -16,7 +18,12 @@ const RECHECK: Duration = Duration::from_secs(1);
 pub struct Events {
     sources: Vec<Box<dyn Source>>,
     timers: Option<Timers>,
+    spans: Spans,
+    /// All events look at the same moment, so that the collector wakes once.
+    schedule: Schedule,
+    parked: Option<parked::Watcher>,
     vm: &'static dyn VmProbes,
+    onlooker: Option<Box<dyn Onlooker>>,
     has_started: bool,
     /// The names of the events that are not known to miss anything.
     unwarned: Vec<&'static str>,
@@ -31,19 +38,37 @@ impl Events {
                 EventKind::Wall => Box::new(wall::Wall::new(options)),
                 EventKind::Alloc => Box::new(alloc::Alloc::new(options, vm)),
                 EventKind::Lock => Box::new(lock::Lock::new(vm)),
+                EventKind::Pause => Box::new(pause::Pause::new(options, vm)),
             }
         };
-        let sources: Vec<_> = options.events.kinds().iter().map(source).collect();
+        let kinds = options.events.kinds();
+        let pauses = (!kinds.contains(&EventKind::Pause)).then_some(&EventKind::Pause);
+        let sources: Vec<_> = kinds.iter().chain(pauses).map(source).collect();
         sources.iter().for_each(|source| source.announce(writer));
         let needs_timers = sources.iter().any(|source| source.takes(sampler::Event::CPU));
         let timers = needs_timers.then(|| Timers::new(options));
-        let unwarned = options.events.kinds().iter().map(|kind| kind.name()).collect();
-        Self { sources, timers, vm, has_started: false, unwarned, next_check: Duration::ZERO }
+        Self {
+            sources,
+            timers,
+            spans: Spans::new(options.events.traces(), vm),
+            schedule: Schedule::new(options.interval),
+            parked: parked::Watcher::new(options),
+            vm,
+            onlooker: None,
+            has_started: false,
+            unwarned: kinds.iter().map(|kind| kind.name()).collect(),
+            next_check: Duration::ZERO,
+        }
     }
 
     pub fn start(&mut self, now: Duration, writer: &mut StreamWriter) {
         self.has_started = true;
         self.sources.iter_mut().for_each(|source| source.start(now, writer));
+        self.spans.start(now);
+        self.parked.iter_mut().for_each(|parked| parked.start(now));
+        if self.sources.iter().any(|source| source.wants_looks()) {
+            self.schedule.start(now);
+        }
         let (wanted, gaps) = (probe::wanted(), patching::refresh());
         if let Some(gap) = gaps.allocations.filter(|_| wanted.allocations) {
             writer.warning_about(alloc::EVENTS, gap);
@@ -57,15 +82,30 @@ impl Events {
 
     pub fn stop(&mut self) {
         self.timers.iter_mut().for_each(Timers::stop);
+        self.schedule.due = None;
+        self.spans.stop();
         self.started().for_each(|source| source.stop());
         patching::refresh();
     }
 
     /// Makes the looks that are due, and says when the next is.
     pub fn look(&mut self, now: Duration) -> Option<Duration> {
-        let is_due = |source: &&mut Box<dyn Source>| source.due().is_some_and(|due| due <= now);
-        self.started().filter(is_due).for_each(|source| source.look(now));
-        self.started().filter_map(|source| source.due()).min()
+        if !self.schedule.take_turn(now) {
+            return self.schedule.due;
+        }
+        if self.onlooker.is_none() && self.parked.is_some() {
+            self.onlooker = self.vm.onlooker();
+        }
+        let Self { sources, parked, onlooker, schedule, .. } = self;
+        for source in sources.iter_mut().filter(|source| source.wants_looks()) {
+            source.look(now, onlooker.as_mut().map(|vm| &mut **vm as _));
+        }
+        if let Some((parked, vm)) = parked.as_mut().zip(onlooker.as_deref_mut()) {
+            parked.look((now, schedule.number(now)), vm, |look, vm| {
+                sources.iter_mut().for_each(|source| source.take_parked(&look, vm));
+            });
+        }
+        schedule.due
     }
 
     pub fn wants_round(&self) -> bool {
@@ -96,7 +136,12 @@ impl Events {
         }
     }
 
-    fn warn(&mut self, Round { now, ending }: Round, writer: &mut StreamWriter) {
+    /// For a record whose event is [`sampler::Event::SPAN`].
+    pub fn take_span(record: &Record, unix_us: u64, ns_per_tick: f64, writer: &mut StreamWriter) {
+        Spans::take(record, unix_us, ns_per_tick, writer);
+    }
+
+    fn warn(&mut self, Round { now, ending, .. }: Round, writer: &mut StreamWriter) {
         self.vm.write_warnings(writer);
         if self.has_started && (now >= self.next_check || ending != Ending::None) {
             self.next_check = now + RECHECK;
@@ -111,8 +156,11 @@ impl Events {
         self.warn(round, writer);
         self.timers.iter_mut().for_each(|timers| timers.end_round(now));
         self.started().for_each(|source| source.end_round(round, writer));
+        if self.has_started {
+            self.spans.end_round(round, writer);
+        }
         for (tag, loss, weight) in sampler::take_losses() {
-            for source in self.started().filter(|source| source.takes(tag)) {
+            for source in self.started().filter(|source| source.bears_losses(tag)) {
                 write_loss(source.event().1, loss.cause(), weight, now, writer);
             }
         }

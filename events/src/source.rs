@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use stacktick_profile::recording::{Ending, StreamWriter, WrittenSample};
-use stacktick_profile::{Event, Id, Marker, StackNode, ThreadRole, ThreadState};
+use stacktick_profile::{Event, Id, Marker, StackNode, ThreadRole};
 use stacktick_sampler::{self as sampler, Header};
+
+use crate::onlooker::Onlooker;
+use crate::parked;
 
 /// One pass of the collector over the rings.
 #[derive(Clone, Copy)]
@@ -12,6 +15,20 @@ pub struct Round {
     pub now: Duration,
     /// How the process is about to end, if it is.
     pub ending: Ending,
+    /// What turns a time of the monotonic clock into Unix time.
+    pub monotonic_origin: Duration,
+    pub ns_per_tick: f64,
+}
+
+/// Numbers that match samples with the requests for them. None is 0.
+#[derive(Default)]
+pub struct Tokens(u32);
+
+impl Tokens {
+    pub fn take(&mut self) -> u32 {
+        self.0 = self.0.wrapping_add(1).max(1);
+        self.0
+    }
 }
 
 /// One event of one recording. Times are Unix times.
@@ -19,9 +36,14 @@ pub trait Source: Send {
     /// How the sampler tags its samples, and what the recording calls it.
     fn event(&self) -> (sampler::Event, &Event);
 
-    /// Whether it takes the samples with this tag, and their losses.
+    /// Whether it takes the samples with this tag.
     fn takes(&self, tag: sampler::Event) -> bool {
         tag == self.event().0
+    }
+
+    /// Whether the weight of a lost sample with this tag is of its own event.
+    fn bears_losses(&self, tag: sampler::Event) -> bool {
+        self.takes(tag)
     }
 
     /// Names its events in the order in which reports are to offer them.
@@ -35,12 +57,15 @@ pub trait Source: Send {
     /// Comes before the last drain, and again when the recording is dropped.
     fn stop(&mut self);
 
-    /// When it wants [`Self::look`] to be called, even between two rounds.
-    fn due(&self) -> Option<Duration> {
-        None
+    /// Whether it wants a [`Self::look`] in each interval, even between two rounds.
+    fn wants_looks(&self) -> bool {
+        false
     }
 
-    fn look(&mut self, _now: Duration) {}
+    fn look(&mut self, _now: Duration, _vm: Option<&mut dyn Onlooker>) {}
+
+    /// It comes after [`Self::look`], in a VM that has virtual threads.
+    fn take_parked(&mut self, _look: &parked::Look, _vm: &mut dyn Onlooker) {}
 
     /// Whether its next looks have to wait for a drain.
     fn wants_round(&self) -> bool {
@@ -72,15 +97,9 @@ pub fn write_loss(
     now: Duration,
     writer: &mut StreamWriter,
 ) {
-    let sample = WrittenSample {
-        unix_us: now.as_micros() as u64,
-        weight,
-        thread: writer.thread(0, Marker::Lost.name(), ThreadRole::Application),
-        stack: marker_path(Marker::Lost, writer),
-        labels: None,
-        state: ThreadState::Running,
-    };
-    writer.sample(event, sample);
+    let thread = writer.thread(0, Marker::Lost.name(), ThreadRole::Application);
+    let stack = marker_path(Marker::Lost, writer);
+    writer.sample(event, WrittenSample::new(now.as_micros() as u64, weight, thread, stack));
     writer.loss(event, cause, weight);
 }
 

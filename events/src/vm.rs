@@ -1,6 +1,8 @@
-//! What the events ask of a VM that sees its own allocations and locks.
+//! What the events ask of a VM.
 
 use stacktick_profile::recording::StreamWriter;
+
+use crate::onlooker::{Onlooker, StopWatch};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Allocations {
@@ -27,6 +29,21 @@ pub trait VmProbes: Sync {
     fn want_allocations(&self, allocations: Option<Allocations>);
 
     fn want_locks(&self, is_wanted: bool);
+
+    /// Makes a span of each call of the methods that match, and of no others.
+    fn want_traces(&self, patterns: &[String]);
+
+    /// Which patterns have matched nothing, unless that has been asked before.
+    fn take_trace_warnings(&self) -> Vec<String>;
+
+    /// `None` until there is a VM that can be read from outside.
+    fn onlooker(&self) -> Option<Box<dyn Onlooker>>;
+
+    fn is_present(&self) -> bool;
+
+    /// `None` until there is a VM that tells of its stops. It costs more to set up if it
+    /// `needs_details`, such as each stop's cause. `from_birth` has it give the earlier stops too.
+    fn stop_watch(&self, needs_details: bool, from_birth: bool) -> Option<Box<dyn StopWatch>>;
 
     /// By their tokens, the allocations whose samples are in the rings or drained.
     fn take_fates(&self, is_last: bool) -> Vec<(u64, Fate)>;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use stacktick_profile::{FrameKind, Line, Profile, ThreadRole, ThreadState};
+use stacktick_profile::{FrameKind, Line, Pause, Profile, Span, ThreadRole, ThreadState};
 
 use crate::FramesByLocation;
 use crate::numbering::Numbering;
@@ -48,6 +48,19 @@ pub fn write_json(profile: &Profile, out: impl Write) -> io::Result<()> {
                 .collect(),
         })
     };
+    let spans = || {
+        profile.timeline.spans.iter().map(|&Span { name, thread, end_ns, length_ns, weight }| {
+            json!({
+                "name": profile.timeline.span_names[name].to_string(),
+                "pid": thread.pid,
+                "tid": thread.tid,
+                "virtual": thread.is_virtual,
+                "end_ns": end_ns,
+                "length_ns": length_ns,
+                "weight": weight,
+            })
+        })
+    };
     let document = Document {
         format: "stacktick",
         version: VERSION,
@@ -55,6 +68,7 @@ pub fn write_json(profile: &Profile, out: impl Write) -> io::Result<()> {
         frames: frames.values(),
         stacks: Sequence(|| stacks.values().iter().map(|&id| numbers.outermost_first(profile, id))),
         samples: Sequence(samples),
+        spans: Sequence(spans),
     };
     write_document(&document, out)
 }
@@ -70,12 +84,17 @@ fn run(profile: &Profile) -> Value {
             "name": process.name,
             "command": process.command,
             "runtime": process.runtime,
+            "architecture": process.architecture,
             "cpu_ns": process.cpu_ns,
         })
     });
     let threads = profile.threads.rows().iter().map(|thread| {
         let (process, role) = (thread.process.index(), role_name(thread.role));
         json!({ "process": process, "tid": thread.tid, "name": thread.name, "role": role })
+    });
+    let pauses = profile.timeline.pauses.iter().map(|pause| {
+        let Pause { pid, end_ns, length_ns, reaching_ns, cause } = pause;
+        json!({ "pid": pid, "end_ns": end_ns, "length_ns": length_ns, "to_safepoint_ns": reaching_ns, "cause": cause })
     });
     let losses = profile
         .losses
@@ -87,6 +106,7 @@ fn run(profile: &Profile) -> Value {
         "events": Value::from_iter(events),
         "processes": Value::from_iter(processes),
         "threads": Value::from_iter(threads),
+        "pauses": Value::from_iter(pauses),
         "losses": Value::from_iter(losses),
         "warnings": profile.warnings,
     })
@@ -120,7 +140,7 @@ fn role_name(role: ThreadRole) -> &'static str {
 }
 
 #[derive(Serialize)]
-struct Document<'a, Stacks, Samples> {
+struct Document<'a, Stacks, Samples, Spans> {
     format: &'static str,
     version: u32,
     #[serde(flatten)]
@@ -128,6 +148,7 @@ struct Document<'a, Stacks, Samples> {
     frames: &'a [Frame<'a>],
     stacks: Stacks,
     samples: Samples,
+    spans: Spans,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]

@@ -164,6 +164,8 @@ pub enum Marker {
     Unloaded = 34,
     /// Stands for the whole stack of a sample that could not be kept.
     Lost = 35,
+    /// Stands for the whole stack of a lock's holder that could not be found.
+    UnknownHolder = 36,
     /// Stands between the event loop's frames and the outermost awaiting frame. No output has it.
     Awaiters = 64,
     /// Stands between the innermost awaiting frame and the running frames.
@@ -172,6 +174,8 @@ pub enum Marker {
     AwaitersCut = 66,
     /// Follows a chain that was read while the VM may have been moving it.
     AwaitersUncertain = 67,
+    /// Stands for a lock's holder while it has none: the next one has yet to wake.
+    BetweenHolders = 68,
 }
 
 impl Marker {
@@ -192,10 +196,12 @@ impl Marker {
             Self::Broken => "[broken]",
             Self::Unloaded => "[unloaded]",
             Self::Lost => "[lost]",
+            Self::UnknownHolder => "[unknown holder]",
             Self::Awaiters => "[awaiters]",
             Self::AsyncGap => "[async gap]",
             Self::AwaitersCut => "[awaiters cut]",
             Self::AwaitersUncertain => "[awaiters uncertain]",
+            Self::BetweenHolders => "[between holders]",
         }
     }
 

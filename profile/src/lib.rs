@@ -10,10 +10,12 @@ pub mod query;
 pub mod recording;
 pub mod secrets;
 mod table;
+mod timeline;
 
 pub use audit::{Audit, CpuAccount, Escape};
 pub use frame::{Frame, FrameKind, Function, Line, Location, Marker, Module, NativeAddress};
 pub use merge::merge;
-pub use model::{Event, LabelSet, Loss, Process, Profile, Sample, StackNode};
+pub use model::{Event, Holding, LabelSet, Loss, Process, Profile, Sample, Sighting, StackNode};
 pub use model::{Thread, ThreadRole, ThreadState, Unit};
 pub use table::{Id, Interner, Table};
+pub use timeline::{Pause, PauseCoverage, Span, SpanName, ThreadKey, Timeline};

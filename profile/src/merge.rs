@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::query::ProfileBuilder;
-use crate::{Event, Frame, Id, Location, NativeAddress, Process, Profile, Sample, Thread, Unit};
+use crate::{Event, Frame, Holding, Id, Location, NativeAddress, Process, Profile, Sample};
+use crate::{Thread, Unit};
 
 /// Adds profiles up, keeping each sample's time on the clock and what it measures.
 ///
@@ -102,7 +103,7 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
 
     let shift = source.start_unix_ns.saturating_sub(merged.start_unix_ns);
     merged.duration_ns = merged.duration_ns.max(shift.saturating_add(source.duration_ns));
-    merged.samples.extend(source.samples.iter().map(|sample| {
+    let moved = |sample: &Sample| {
         let (event, scale) = events[sample.event.index()];
         Sample {
             // 0 stands for no time at all.
@@ -114,7 +115,17 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
             labels: sample.labels.map(|id| labels[id.index()]),
             ..*sample
         }
+    };
+    merged.samples.extend(source.samples.iter().map(moved));
+    merged.holdings.extend(source.holdings.iter().map(|holding| Holding {
+        wait: moved(&holding.wait),
+        thread: threads[holding.thread.index()],
+        stack: stacks[holding.stack.index()],
+        ..*holding
     }));
+    let mut timeline = source.timeline;
+    timeline.move_ends(|time| time.saturating_add(shift));
+    merged.timeline.append(timeline);
 
     for mut loss in source.losses {
         if let Some(own) = source.events.rows().iter().position(|event| event.name == loss.event) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Audit, Function, Id, Location, Module, Table};
+use crate::{Audit, Function, Id, Location, Module, Table, Timeline};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
@@ -26,6 +26,9 @@ pub struct Profile {
     pub label_sets: Table<LabelSet>,
     /// In no particular order.
     pub samples: Vec<Sample>,
+    /// Looks at waits for locks. A profile that is made of chosen samples has none.
+    pub holdings: Vec<Holding>,
+    pub timeline: Timeline,
     /// Why the samples whose stack is `[lost]` were lost.
     pub losses: Vec<Loss>,
     /// What a reader of the profile must be told, such as a damaged chunk or a fallback.
@@ -64,6 +67,30 @@ pub struct Sample {
     /// The innermost node.
     pub stack: Id<StackNode>,
     pub labels: Option<Id<LabelSet>>,
+    pub state: ThreadState,
+    pub sighting: Sighting,
+}
+
+/// When a sample's thread was in fact seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Sighting {
+    /// At the sample's time, and for as long as it lasts.
+    #[default]
+    Throughout,
+    /// At one moment, this long after its time.
+    Once { after_us: u32 },
+    /// At its time. It also stands for threads that were not looked at, and so has no length.
+    InCrowd,
+}
+
+/// One look at a wait for a lock, and at the thread that held the lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Holding {
+    /// Its weight is the waiting time that the look stands for.
+    pub wait: Sample,
+    /// A holder that is unknown has a nameless thread, and a marker for its stack.
+    pub thread: Id<Thread>,
+    pub stack: Id<StackNode>,
     pub state: ThreadState,
 }
 

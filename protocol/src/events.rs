@@ -13,10 +13,11 @@ pub enum EventKind {
     Wall,
     Alloc,
     Lock,
+    Pause,
 }
 
 impl EventKind {
-    const ALL: [Self; 4] = [Self::Cpu, Self::Wall, Self::Alloc, Self::Lock];
+    const ALL: [Self; 5] = [Self::Cpu, Self::Wall, Self::Alloc, Self::Lock, Self::Pause];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -24,6 +25,7 @@ impl EventKind {
             Self::Wall => "wall",
             Self::Alloc => "alloc",
             Self::Lock => "lock",
+            Self::Pause => "pause",
         }
     }
 }
@@ -34,10 +36,11 @@ pub struct EventOptions {
     /// Whether allocations are followed until they are freed.
     pub is_live: bool,
     alloc_interval: Option<u64>,
+    traces: Vec<String>,
 }
 
 impl EventOptions {
-    pub(crate) const NAMES: &str = "event, live, alloc-interval";
+    pub(crate) const NAMES: &str = "event, live, alloc-interval, trace";
 
     /// In the order in which they were asked for.
     pub fn kinds(&self) -> &[EventKind] {
@@ -47,6 +50,38 @@ impl EventOptions {
     /// The mean number of bytes between samples.
     pub fn alloc_interval(&self) -> u64 {
         self.alloc_interval.unwrap_or(USUAL_ALLOC_INTERVAL)
+    }
+
+    /// Each is `Class.method`, where the class may lack its package and `*` stands for any text.
+    pub fn traces(&self) -> &[String] {
+        &self.traces
+    }
+
+    /// An error is the cure.
+    pub(crate) fn add_trace(&mut self, text: &str) -> Result<(), &'static str> {
+        // As an IDE copies it, or a stack trace or a class file has it.
+        let text = text.trim().trim_end_matches("()").replace("::", ".").replace(['#', '/'], ".");
+        let (class, method) = text.rsplit_once('.').unwrap_or_default();
+        if text.contains('(') {
+            return Err("leave out the parameters, as all methods of the name are traced");
+        } else if method.starts_with('<') {
+            return Err("constructors and initializers cannot be traced; name a method");
+        } else if class.is_empty()
+            || method.is_empty()
+            || text.contains([' ', '\t', '\n', ',', '='])
+        {
+            return Err(
+                "name one method, as Cart.total or com.shop.Cart.*, and repeat the option for more",
+            );
+        } else if class.chars().all(|it| it == '*' || it == '.') {
+            return Err(
+                "name a class or a package, as each class that is traced stops the JVM briefly",
+            );
+        }
+        if !self.traces.contains(&text) {
+            self.traces.push(text);
+        }
+        Ok(())
     }
 
     /// `1k` and `1KiB` both count.
@@ -100,6 +135,7 @@ impl EventOptions {
 
     pub(crate) fn encode(&self) -> Vec<(&'static str, String)> {
         let events = self.asked.iter().map(|kind| ("event", kind.name().to_owned()));
-        events.chain(self.about_allocations()).collect()
+        let traces = self.traces.iter().map(|trace| ("trace", trace.clone()));
+        events.chain(self.about_allocations()).chain(traces).collect()
     }
 }

@@ -56,8 +56,15 @@ pub struct Dump {
     pub recording: Vec<u8>,
     #[prost(message, repeated, tag = "2")]
     pub threads: Vec<DumpedThread>,
-    #[prost(bool, tag = "3")]
-    pub is_java: bool,
+    /// What it could not see, and why.
+    #[prost(string, repeated, tag = "4")]
+    pub gaps: Vec<String>,
+    /// Virtual threads without a carrier. The sample of each group has the id [`PARKED`] plus its index.
+    #[prost(message, repeated, tag = "5")]
+    pub parked: Vec<ParkedGroup>,
+    /// An earlier agent sees neither those nor any lock.
+    #[prost(bool, tag = "6")]
+    pub knows_locks: bool,
 }
 
 #[derive(Message)]
@@ -81,6 +88,39 @@ pub struct DumpedThread {
     /// One for each location of its sample, innermost first.
     #[prost(message, repeated, tag = "7")]
     pub places: Vec<Place>,
+    #[prost(message, optional, tag = "8")]
+    pub wants: Option<WantedLock>,
+}
+
+pub const PARKED: u64 = 1 << 32;
+
+/// Threads with the same stack and state, which want the same lock if any.
+#[derive(Message)]
+pub struct ParkedGroup {
+    #[prost(uint64, repeated, tag = "1")]
+    pub ids: Vec<u64>,
+    /// Of the first few.
+    #[prost(string, repeated, tag = "2")]
+    pub names: Vec<String>,
+    /// JVMTI's bits.
+    #[prost(uint32, tag = "3")]
+    pub java_state: u32,
+    #[prost(message, optional, tag = "4")]
+    pub wants: Option<WantedLock>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct WantedLock {
+    /// Empty for a word that a thread sleeps on, and that is a mutex only if its frames say so.
+    #[prost(string, tag = "1")]
+    pub class: String,
+    #[prost(uint64, tag = "2")]
+    pub address: u64,
+    /// Both are 0 if the holder is unknown.
+    #[prost(uint32, tag = "3")]
+    pub holder_tid: u32,
+    #[prost(uint64, tag = "4")]
+    pub holder_virtual_id: u64,
 }
 
 /// Where a machine frame stands. 0 means unknown.

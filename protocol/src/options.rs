@@ -155,6 +155,7 @@ impl Options {
                 let cure = "give a number of files, such as 60, or a size, such as 500MB";
                 self.keep = Keep::parse(&text).ok_or_else(|| refuse(cure))?;
             }
+            "trace" => self.events.add_trace(&value.to_string_lossy()).map_err(refuse)?,
             "walker" => {
                 let walker = WALKERS.iter().find(|walker| walker.0 == text);
                 self.walker = walker.ok_or_else(|| refuse("choose auto, vm, asgct or jvmti"))?.1;
@@ -251,7 +252,7 @@ mod tests {
 
     #[test]
     fn options_survive_the_environment() {
-        let text = "output=/a,,b=c/x,,,interval=1500us,delay=90s,duration=2h,walker=asgct,signal=40,run=7:8:2";
+        let text = "output=/a,,b=c/x,,,interval=1500us,delay=90s,duration=2h,walker=asgct,signal=40,run=7:8:2,trace=a.B$C.*";
         let options = parse(text).unwrap();
         assert_eq!(options.output, PathBuf::from("/a,b=c/x,"));
         assert_eq!(Options::parse(options.encode().as_bytes()).unwrap(), options);
@@ -261,6 +262,7 @@ mod tests {
     fn options_may_be_typed_loosely() {
         let loose = parse(" --Interval = 5 MS , Signal=sigRtMin+2,walker=VM\r\n");
         assert_eq!(loose, parse("interval=5ms,signal=36,walker=vm"));
+        assert_eq!(parse("TRACE= com/shop/Cart#total() "), parse("trace=com.shop.Cart.total"));
         assert_eq!(parse(""), Ok(Options::default()));
     }
 
@@ -286,6 +288,9 @@ mod tests {
             ("signal=11", "choose SIGPROF"),
             ("file=x", "no option \"file\""),
             ("start=later", "yes or no"),
+            ("trace=total", "as Cart.total"),
+            ("trace=Cart.total(int)", "leave out the parameters"),
+            ("trace=*.*", "name a class"),
             ("keep=5", "set rotate too"),
             ("rotate=5ms", "1s or more"),
             ("rotate=1m,keep=0", "such as 60"),

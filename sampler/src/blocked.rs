@@ -13,7 +13,7 @@ use crate::handler::hints::Hints;
 use crate::handler::labels::Labels;
 use crate::handler::lanes;
 use crate::handler::losses::Loss;
-use crate::handler::sample::Occasion;
+use crate::handler::sample::{Event, Occasion};
 use crate::handler::stack::{Marker, Stack};
 use crate::handler::walk::{can_walk, walk_native, walk_other};
 use crate::signals;
@@ -32,6 +32,7 @@ pub struct Blocked {
     pub thread: Sampled,
     pub sleep: Sleep,
     /// What its sample will carry.
+    pub event: Event,
     pub token: u32,
 }
 
@@ -69,7 +70,7 @@ impl Blocked {
         let (context, labels) =
             (blocked_context(self.sleep.pc, self.sleep.sp), Labels::copy_of(other));
         let walk = |stack: &mut Stack| walk(Cursor::at_signal(&context), stack);
-        Occasion::off_cpu(self.thread, self.token).fill(
+        Occasion::on_request(self.thread, self.event, self.token.into()).fill(
             lane.buffer(),
             hints,
             labels.as_ref(),
@@ -79,7 +80,7 @@ impl Blocked {
         has_not_run().then(|| lane.keep()).ok_or(Unsampled::Woke)
     }
 
-    /// Has the thread sample itself, unless the timer is dropped first. `mask` has a bit for each
+    /// Has the thread take a `wall` sample of itself, unless the timer is dropped first. `mask` has a bit for each
     /// signal that it blocks or waits for.
     pub fn ask(self, mask: u64) -> Option<Timer> {
         let signal = signals::usable_despite(mask)?;

@@ -13,15 +13,18 @@ pub mod blocked;
 mod choice;
 pub mod doorbell;
 pub mod dump;
+pub mod errand;
 mod handler;
 mod process;
 pub mod signals;
 mod slot;
+pub mod spans;
 pub mod threads;
 
 use core::ffi::c_int;
 
-pub use handler::here::{capture_here, sample_here, submit, walk_from};
+pub use handler::here::{capture_here, sample_here, submit, submit_here, submit_parked, walk_from};
+pub use handler::labels::virtual_threads as virtual_labels;
 pub use handler::labels::{LABEL_BYTES, LabelList, pop_label, push_label};
 pub use handler::lanes::{Header, Record, drain, has_records};
 pub use handler::losses::{Loss, take_losses};
@@ -90,6 +93,8 @@ pub unsafe fn discard_leftovers() {
 pub unsafe fn restart_after_fork() {
     process::claim();
     doorbell::close();
+    errand::clear();
+    spans::set_open(false);
     take_losses().for_each(drop);
     // SAFETY: the caller's promise.
     unsafe {

@@ -18,6 +18,7 @@ pub struct Slot {
     /// For the next sample that the thread takes of itself while it is blocked.
     pub blocked_token: AtomicU32,
     pub has_samples: AtomicBool,
+    pub has_spans: AtomicBool,
     pub has_perf_clock: AtomicBool,
     /// The host believes that the thread blocks the spare signal.
     pub blocks_spare: AtomicBool,
@@ -30,6 +31,12 @@ pub struct Slot {
 pub struct Sampled {
     pub slot: u16,
     pub tid: u32,
+}
+
+impl Sampled {
+    pub fn has_spans(self) -> bool {
+        Slot::at(self.slot).is_some_and(|slot| slot.has_spans.load(Relaxed))
+    }
 }
 
 #[repr(C)]
@@ -78,6 +85,7 @@ impl Slot {
         self.skips.store(0, Relaxed);
         self.young_ticks.store(0, Relaxed);
         self.has_samples.store(false, Relaxed);
+        self.has_spans.store(false, Relaxed);
         self.has_perf_clock.store(false, Relaxed);
         self.hides_signal_stack.store(false, Relaxed);
     }
@@ -92,8 +100,10 @@ const SIGNATURE: u64 = 0x7e1c;
 const YOUNG: u64 = 1 << 47;
 const FOR_BLOCKED: u64 = 1 << 46;
 const FOR_PERF_CLOCK: u64 = 1 << 45;
+const FOR_ERRAND: u64 = 1 << 44;
 /// The kernel's limit.
 const TID_BITS: u32 = 22;
+const DESK_SHIFT: u32 = 16 + TID_BITS;
 
 impl Tag {
     pub fn new(slot: u16, tid: u32, is_young: bool) -> Self {
@@ -112,6 +122,19 @@ impl Tag {
 
     pub fn for_perf_clock(thread: Sampled) -> Self {
         Self(Self::new(thread.slot, thread.tid, false).0 | FOR_PERF_CLOCK)
+    }
+
+    pub fn for_errand(thread: Sampled, desk: usize) -> Self {
+        Self(Self::new(thread.slot, thread.tid, false).0 | FOR_ERRAND | (desk as u64) << DESK_SHIFT)
+    }
+
+    pub fn desk(self) -> usize {
+        (self.0 >> DESK_SHIFT) as usize % crate::errand::DESKS
+    }
+
+    /// Whether the collector has asked for one particular sample.
+    pub fn is_request(self) -> bool {
+        self.0 & (FOR_BLOCKED | FOR_ERRAND) != 0
     }
 
     pub fn is_for_perf_clock(self) -> bool {

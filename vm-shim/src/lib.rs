@@ -19,6 +19,7 @@ pub mod jvm;
 pub mod skid;
 mod vm;
 
+use stacktick_events::onlooker::{Onlooker, StopWatch};
 use stacktick_events::{Allocations, BlindSpot, Fate, VmProbes};
 use stacktick_profile::recording::StreamWriter;
 use stacktick_sys::with_std::*;
@@ -43,6 +44,26 @@ impl VmProbes for Probes {
 
     fn want_locks(&self, is_wanted: bool) {
         jvm::probes::want_locks(is_wanted);
+    }
+
+    fn want_traces(&self, patterns: &[String]) {
+        jvm::probes::want_traces(patterns);
+    }
+
+    fn take_trace_warnings(&self) -> Vec<String> {
+        jvm::probes::traces::take_warnings()
+    }
+
+    fn onlooker(&self) -> Option<Box<dyn Onlooker>> {
+        jvm::onlooker()
+    }
+
+    fn is_present(&self) -> bool {
+        !jvm::is_absent()
+    }
+
+    fn stop_watch(&self, needs_details: bool, from_birth: bool) -> Option<Box<dyn StopWatch>> {
+        jvm::stop_watch(needs_details, from_birth)
     }
 
     fn take_fates(&self, is_last: bool) -> Vec<(u64, Fate)> {

@@ -1,5 +1,6 @@
 //! What a reader must know of a run before believing its tables.
 
+mod timeline;
 mod unsampled;
 
 use std::cmp::Reverse;
@@ -73,7 +74,10 @@ impl<'a> Facts<'a> {
             false => command_line(&first.command),
         });
         let runtime = processes.iter().map(|process| &process.runtime).find(|r| !r.is_empty());
-        let facts = [("Command", command), ("Runtime", runtime.cloned())];
+        let is_foreign = |cpu: &&String| !["", std::env::consts::ARCH].contains(&cpu.as_str());
+        let cpu = processes.iter().map(|process| &process.architecture).find(is_foreign);
+        let facts =
+            [("Command", command), ("Runtime", runtime.cloned()), ("Machine", cpu.cloned())];
         present(facts)
     }
 
@@ -87,12 +91,17 @@ impl<'a> Facts<'a> {
             ("States", self.states()),
             ("Live", self.meaning_of_live()),
             ("JVM", self.roles()),
+            ("Pauses", timeline::pauses(self.profile)),
             ("Processes", self.processes()),
             ("Labels", self.labels()),
+        ]);
+        let labels = std::iter::once("Spans").chain(std::iter::repeat(""));
+        facts.extend(labels.zip(timeline::spans(self.profile)));
+        facts.extend(present([
             ("Failed", self.failures(markers)),
             ("Unnamed", unsampled::unnamed_code(self.profile, self.event)),
             ("Stripped", unsampled::stripped_code(self.profile, self.event)),
-        ]);
+        ]));
         let labels = std::iter::once("Lost").chain(std::iter::repeat(""));
         facts.extend(labels.zip(self.losses(markers)));
         facts.extend(present([("Also has", others), ("Empty", empty)]));

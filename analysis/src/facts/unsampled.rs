@@ -84,6 +84,8 @@ pub fn why_empty(profile: &Profile, event: Option<&Event>) -> String {
              has its own allocator linked in, which is not seen"
         }
         "lock" => "no thread was seen to wait for a lock; -e wall shows other waits",
+        "pause" if is_java => "the JVM made no pause",
+        "pause" => "only a JVM has pauses",
         "wall" => "it was shorter than an interval; run longer, or lower --interval",
         "cpu" => "too little CPU time was used; run longer, or lower --interval",
         _ => "the agent did not run; `stacktick doctor` may say why",

@@ -10,6 +10,7 @@ use stacktick_profile::{Profile, Sample, ThreadRole, ThreadState};
 use self::place::Place;
 pub(crate) use self::place::places;
 use self::progress::{Stay, Stays};
+pub(crate) use self::waits::Spending;
 use self::waits::Wait;
 
 /// A thread that spends this share of its time in one wait does nothing else to speak of.

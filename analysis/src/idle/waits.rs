@@ -30,7 +30,44 @@ pub enum Wait {
     Join,
 }
 
+/// What a span's time goes to, in broad terms.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Spending {
+    Cpu,
+    Lock,
+    Io,
+    Pause,
+    OtherWait,
+    Unseen,
+}
+
+impl Spending {
+    pub const ALWAYS_SHOWN: [Self; 4] = [Self::Cpu, Self::Lock, Self::Io, Self::Pause];
+
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Cpu => "On a CPU, or waiting for one",
+            Self::Lock => "In a lock",
+            Self::Io => "In I/O",
+            Self::Pause => "In a pause",
+            Self::OtherWait => "In another wait",
+            Self::Unseen => "Not sampled",
+        }
+    }
+}
+
 impl Wait {
+    pub fn spending(self) -> Spending {
+        use Wait::*;
+        match self {
+            Lock => Spending::Lock,
+            Pause => Spending::Pause,
+            Events | Connection | SocketRead | SocketWrite | Connect | NameLookup | Write
+            | Disk | Read | Poll => Spending::Io,
+            Work | Signal | Result | Condition | Sleep | Join => Spending::OtherWait,
+        }
+    }
+
     pub fn text(self) -> &'static str {
         match self {
             Self::Work => "waiting for work",
@@ -93,7 +130,7 @@ const FUNCTIONS: [(Wait, &[&str]); 18] = [
         "StampedLock.acquire", "::lock_contended", "::read_contended", "::write_contended",
         "::lock_slow", "::lock_shared_slow", "::lock_exclusive_slow", "pthread_mutex_lock",
         "pthread_mutex_timedlock", "pthread_rwlock_rdlock", "pthread_rwlock_wrlock",
-        "lll_lock_wait", "lll_lock_wait_private", "flock", "lockf",
+        "lll_lock_wait", "lll_lock_wait_private", "flock", "lockf", "waiting for a monitor",
     ]),
     (Wait::Pause, &[
         "SafepointSynchronize::block", "SafepointMechanism::process", "VMThread::execute",

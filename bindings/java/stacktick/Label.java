@@ -22,8 +22,8 @@ import java.nio.file.Paths;
  * }
  * }</pre>
  *
- * <p>It does nothing when the agent is absent. It also does nothing on a virtual thread, which
- * would leave its label behind for the next one to run on the same carrier.
+ * <p>From {@link #enter} to {@link #close} is a span, whose length is recorded. A virtual thread's
+ * labels follow it from carrier to carrier. Without the agent, it does nothing.
  */
 public final class Label implements AutoCloseable {
     private static final boolean HAS_AGENT = link();
@@ -49,8 +49,14 @@ public final class Label implements AutoCloseable {
 
     /** Labels this thread's samples until {@link #close}. It does not allocate. */
     public Label enter() {
-        if (isInEffect()) {
+        if (!HAS_AGENT) {
+            return this;
+        }
+        long thread = virtualThread();
+        if (thread == 0) {
             push(text, keySize, text.length);
+        } else {
+            pushVirtual(thread, text, keySize, text.length);
         }
         return this;
     }
@@ -58,16 +64,23 @@ public final class Label implements AutoCloseable {
     /** Takes off the label that this thread entered last. */
     @Override
     public void close() {
-        if (isInEffect()) {
+        if (!HAS_AGENT) {
+            return;
+        }
+        long thread = virtualThread();
+        if (thread == 0) {
             pop();
+        } else {
+            popVirtual(thread);
         }
     }
 
-    private static boolean isInEffect() {
+    /** The current thread's id, or 0 for a platform thread. */
+    @SuppressWarnings("deprecation")
+    private static long virtualThread() {
         try {
-            return HAS_AGENT
-                    && (IS_VIRTUAL == null
-                            || !(boolean) IS_VIRTUAL.invokeExact(Thread.currentThread()));
+            Thread current = Thread.currentThread();
+            return IS_VIRTUAL != null && (boolean) IS_VIRTUAL.invokeExact(current) ? current.getId() : 0;
         } catch (Error error) {
             throw error;
         } catch (Throwable impossible) {
@@ -99,6 +112,8 @@ public final class Label implements AutoCloseable {
                 push(new byte[0], 0, 0);
             }
             pop();
+            // An agent that lacks this must fail here, and not in the program's own calls.
+            popVirtual(0);
             return true;
         } catch (IOException | RuntimeException | LinkageError unavailable) {
             return false;
@@ -118,4 +133,8 @@ public final class Label implements AutoCloseable {
     private static native void push(byte[] text, int keySize, int size);
 
     private static native void pop();
+
+    private static native void pushVirtual(long thread, byte[] text, int keySize, int size);
+
+    private static native void popVirtual(long thread);
 }

@@ -45,7 +45,10 @@ pub fn takes_sigquit(target: &Target, libraries: &Libraries, tmp: &Folder) -> Re
     let is_in_cpus_folder =
         |path: &str| ["/lib/amd64/", "/lib/aarch64/"].iter().any(|it| path.contains(it));
     let is_jdk_8 = libraries.jvm().is_some_and(is_in_cpus_folder);
-    let has_dispatcher = is_jdk_8 || !target.threads_named("Signal Dispatch").is_empty();
+    // A name that is too long for the kernel loses its end, or in later releases its middle.
+    let names = ["Signal Dispatch", "Signal ..atcher"];
+    let has_dispatcher =
+        is_jdk_8 || names.iter().any(|name| !target.threads_named(name).is_empty());
     let is_reduced = is_on("ReduceSignalUsage", "-Xrs");
     ensure!(
         !((is_reduced || is_jdk_8) && has_listened(target)),

@@ -36,7 +36,7 @@ pub fn write(
         merge(runs.into_iter().zip(sides).filter(is_alike).map(|(run, side)| label(run, side)));
     let mut options = args.selection.page_options(&both, spelling);
     let selection = Selection { hidden_frames: true, ..Selection::default() };
-    let request = Request { selection, without_idle: false, frames: args.selection.frames() };
+    let request = Request { selection, frames: args.selection.frames(), ..Request::default() };
     let mut study = Study::new(&mut both, request)?;
 
     let summary = &mut study.summaries[0];

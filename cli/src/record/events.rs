@@ -7,7 +7,7 @@ use stacktick_protocol::Options;
 
 #[derive(clap::Args)]
 pub struct EventArgs {
-    /// What to sample, one or several: cpu, wall, alloc, lock [default: cpu]
+    /// What to sample, one or several: cpu, wall, alloc, lock, pause [default: cpu]
     #[arg(short, long, value_delimiter = ',')]
     event: Vec<OsString>,
     /// With -e alloc: also record which allocations survive
@@ -16,6 +16,9 @@ pub struct EventArgs {
     /// With -e alloc: the mean number of bytes between samples [default: 512KiB]
     #[arg(long, value_name = "SIZE")]
     alloc_interval: Option<OsString>,
+    /// Make a span of each call of this Java method; * stands for any text; may be repeated
+    #[arg(long, value_name = "CLASS.METHOD")]
+    trace: Vec<OsString>,
 }
 
 impl EventArgs {
@@ -24,6 +27,7 @@ impl EventArgs {
             options.set("live", "yes".as_ref())?;
         }
         self.alloc_interval.iter().try_for_each(|size| options.set("alloc-interval", size))?;
+        self.trace.iter().try_for_each(|method| options.set("trace", method))?;
         Ok(self.event.iter().try_for_each(|event| options.set("event", event))?)
     }
 }

@@ -250,6 +250,13 @@ fn finish(
         }
         bail!("{name} has no samples{cause}");
     }
+    let has_jvm = profile.processes.rows().iter().any(|process| process.runtime.contains("walker"));
+    if !options.events.traces().is_empty() && !has_jvm {
+        profile.warnings.push(
+            "--trace matched no method, as no JVM ran; other programs make spans with labels"
+                .into(),
+        );
+    }
     with_progress("Naming native frames", || symbolize(&mut profile));
     if let Err(error) = file.append(&recording::encode_symbols(&profile)) {
         profile

@@ -8,7 +8,7 @@ use stacktick_profile::query::escape_for_terminal;
 /// The rows with exactly this name; failing that, with this name after a package, class or
 /// namespace; failing that, with it anywhere in theirs. They keep their order.
 pub fn matching<T>(rows: Vec<T>, name: impl Fn(&T) -> &str, pattern: &str) -> Vec<T> {
-    let pattern = pattern.trim();
+    let pattern = pattern.trim().trim_end_matches("()");
     let is_qualified = |name: &str| {
         name.match_indices(pattern).any(|(start, _)| {
             let (before, after) = (&name[..start], &name[start + pattern.len()..]);
@@ -16,9 +16,10 @@ pub fn matching<T>(rows: Vec<T>, name: impl Fn(&T) -> &str, pattern: &str) -> Ve
                 && (after.is_empty() || after.starts_with(['(', '<']))
         })
     };
-    let lower_case = pattern.to_lowercase();
+    let loose = |name: &str| name.to_lowercase().replace("::", ".").replace('#', ".");
+    let loose_pattern = loose(pattern);
     let tests: [&dyn Fn(&str) -> bool; 3] =
-        [&|name| name == pattern, &is_qualified, &|name| name.to_lowercase().contains(&lower_case)];
+        [&|name| name == pattern, &is_qualified, &|name| loose(name).contains(&loose_pattern)];
     let test = tests.into_iter().find(|test| rows.iter().any(|row| test(name(row))));
     rows.into_iter().filter(|row| test.is_some_and(|test| test(name(row)))).collect()
 }

@@ -1,11 +1,14 @@
 //! `stacktick report`.
 
 mod calls;
+mod contrast;
 mod culprits;
 mod find;
 mod format;
 mod html;
 mod listing;
+mod pairs;
+mod pauses;
 mod roots;
 mod table;
 mod text;
@@ -40,6 +43,8 @@ Examples:
   stacktick report --by library                  Or by package, program or pool
   stacktick report --source HashMap.get          A function's source, with samples on each line
   stacktick report --from 5s --thread 'worker*'  Only some threads, after the warm-up
+  stacktick report --slowest 1%                  Why the slowest spans were slow
+  stacktick report --owners                      Who held the locks that threads waited for
   stacktick report -o flame.svg                  A flame graph
   stacktick report a.tick b.tick -o both.pb.gz   Two runs merged, for `go tool pprof`
   stacktick report app.jfr --format folded       Another profiler's file, converted";

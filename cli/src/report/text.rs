@@ -11,7 +11,7 @@ use stacktick_profile::{Line, Profile, Sample};
 
 use super::roots::{self, Root};
 use super::table::{Order, Table, error_legend, note, share_with_error};
-use super::{calls, culprits};
+use super::{calls, contrast, culprits, pairs, pauses};
 use crate::selection::first_event;
 use crate::words::{CAUTION, FAINT, HEADING, Width, counted};
 
@@ -60,7 +60,10 @@ pub fn report(study: &Study, layout: &Layout) -> String {
 
 fn tables(study: &Study, table: &Table, layout: &Layout) -> String {
     let profile = &study.profile;
-    let mut text = String::new();
+    let mut text = String::from_iter(study.contrast.iter().map(|it| contrast::tables(table, it)));
+    if table.event.name == "pause" && !profile.timeline.pauses.is_empty() {
+        text += &pauses::table(table, study);
+    }
     if layout.spelling.processes {
         let name = |s: &Sample| process_name(&profile.processes[profile.threads[s.thread].process]);
         text += &table.of_names("Process", by_thread(profile, name));
@@ -99,6 +102,9 @@ fn function_tables(study: &Study, table: &Table, layout: &Layout) -> String {
     if blame.is_telling {
         text +=
             &culprits::table(table, &blame, if only_lines { "Own line" } else { "Own function" });
+    }
+    if !study.pairs.is_empty() {
+        text += &pairs::table(table, &study.pairs);
     }
     let culprits: HashSet<_> = blame.culprits.iter().map(|culprit| culprit.name.as_str()).collect();
     let of_frames = |mut rows: Vec<Row>, title| {

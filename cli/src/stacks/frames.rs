@@ -48,7 +48,8 @@ pub struct Frame {
 }
 
 /// A string, since JSON's numbers are not read exactly everywhere.
-pub struct Address(u64);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address(pub u64);
 
 impl Serialize for Address {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
@@ -123,7 +124,8 @@ impl Choice {
     /// Innermost first, with their depths.
     pub fn frames(&self, profile: &Profile, stack: Id<StackNode>, places: &[Place]) -> Vec<Frame> {
         let mut frames = Vec::new();
-        for (location, place) in profile.walk(stack).zip(complete(places)) {
+        let places = complete(places).into_iter().chain(std::iter::repeat(Place::default()));
+        for (location, place) in profile.walk(stack).zip(places) {
             let shown = location.frames.iter().rev().filter(|it| self.hidden_frames || !it.hidden);
             frames.extend(shown.map(|frame| Frame::new(profile, location, frame, place)));
         }

@@ -1,11 +1,13 @@
 //! `stacktick stacks`: what each thread of a running process is doing.
 
 mod frames;
+mod locks;
 mod model;
 mod text;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use stacktick_profile::query::wildcard_matches;
@@ -18,6 +20,9 @@ use self::model::Dump;
 use crate::attach::{Agent, Target, parse_pid};
 use crate::output::{note_warnings, write_text};
 use crate::words::say;
+
+/// Threads are looked at one by one, so a cycle counts only if it is still there after this.
+const CONFIRMATION: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -47,7 +52,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let pid = args.pid;
-    let dump = take(&args).with_context(|| format!("cannot get the stacks of process {pid}"))?;
+    let take = || take(&args).with_context(|| format!("cannot get the stacks of process {pid}"));
+    let mut dump = take()?;
+    if !dump.deadlocks.is_empty() {
+        std::thread::sleep(CONFIRMATION);
+        let earlier = std::mem::replace(&mut dump, take()?).deadlocks;
+        dump.deadlocks.retain(|cycle| earlier.contains(cycle));
+    }
+    check_names(&args, &dump)?;
     match args.format {
         Format::Text => write_text(None, &text::render(&dump))?,
         Format::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&dump)?)?,
@@ -72,14 +84,18 @@ fn take(args: &Args) -> Result<Dump> {
     target.symbolize(&mut profile);
     note_warnings(&profile);
     let ids = [ids, target.thread_ids()].concat();
-    let dump = Dump::new(args.pid, &raw, &profile, &ids, &args.choice);
+    Ok(Dump::new(args.pid, &raw, &profile, &ids, &args.choice))
+}
 
+fn check_names(args: &Args, dump: &Dump) -> Result<()> {
+    let names = dump.names();
     let is_missing = |wanted: &&String| {
         let tid = wanted.trim().parse().ok();
-        !dump.threads.iter().any(|it| Some(it.tid) == tid || wildcard_matches(wanted, &it.name))
+        !dump.threads.iter().any(|it| Some(it.tid) == tid)
+            && !names.values().any(|name| wildcard_matches(wanted, name))
     };
     for wanted in args.thread.iter().filter(is_missing) {
-        if dump.threads.is_empty() {
+        if names.is_empty() {
             bail!(
                 "it has no thread {wanted:?}; `stacktick stacks {} --count` lists them",
                 args.pid
@@ -87,5 +103,5 @@ fn take(args: &Args) -> Result<Dump> {
         }
         say(&format!("there is no thread {wanted:?}"));
     }
-    Ok(dump)
+    Ok(())
 }

@@ -41,7 +41,6 @@ fn assert_like_jstack(version: u32, host: &Host) {
         assert!(java_lines(&theirs, thread).len() > 3, "{theirs}");
         assert_eq!(java_lines(&ours, thread), java_lines(&theirs, thread), "{thread}");
     }
-    assert_has(&ours, &["Left out: monitors and other locks; unmounted virtual threads."]);
     // The `_start` of JDK 8's launcher has no unwind rules.
     let broken = ours.matches("[broken]").count();
     assert!(broken <= usize::from(version == 8) && !ours.contains("No stack"), "{ours}");

@@ -9,4 +9,5 @@ mod overlaps;
 mod recording;
 mod refusals;
 mod strangers;
+mod waits;
 mod walkers;

@@ -70,6 +70,11 @@ impl Recorded {
         recording::read(File::open(self.path()).unwrap()).unwrap()
     }
 
+    /// The text report.
+    pub fn report(&self, options: &[&str]) -> String {
+        text(&run(stacktick().arg("report").arg(self.path()).args(options)).stdout)
+    }
+
     pub fn stacks(&self, report_options: &[&str]) -> Stacks {
         Stacks::of(&self.path(), report_options)
     }

@@ -12,13 +12,21 @@ const FAST: [&str; 2] = ["--interval", "4ms"];
 #[track_caller]
 fn assert_three_to_one(file: &Path) {
     let stacks = Stacks::of(file, &["--by-label", "endpoint"]);
-    let labelled = stacks.matching(|frames| frames[0] != "[no endpoint]");
+    let labelled = stacks.matching(|frames| frames[0].starts_with("[endpoint=/"));
     for (root, expected) in [("[endpoint=/cart]", 0.75), ("[endpoint=/café]", 0.25)] {
         let share = labelled.through(&[root]).share_of(&labelled);
         println!("{root} {share:.3} of {}", labelled.weight());
         assert!((share - expected).abs() < 0.06, "{root} has {share}:\n{stacks}");
     }
-    assert_eq!(labelled.through(&["[endpoint=virtual]"]).weight(), 0, "{stacks}");
+    // A virtual thread leaves its label on no carrier.
+    let is_virtual = |frames: &[String]| frames[1] == "java.lang.VirtualThread.run";
+    assert_eq!(
+        stacks.through(&["[endpoint=virtual]"]).matching(|it| !is_virtual(it)).weight(),
+        0,
+        "{stacks}"
+    );
+    let riding = stacks.through(&["java.lang.VirtualThread.run", "Endpoints.spin"]);
+    assert_eq!(riding.through(&["[endpoint=virtual]"]).weight(), riding.weight(), "{stacks}");
 }
 
 #[test]

@@ -43,6 +43,13 @@ fn native_waits_of_any_length_are_on_their_functions() {
     ] {
         assert_near(&stacks, ends, run.reported(function));
     }
+    let owners = run.stacks(&["--owners"]);
+    owners.assert_most(0.75, |frames| frames.iter().any(|frame| frame == "contend"));
+    owners.assert_most(0.97, |frames| {
+        frames
+            .iter()
+            .any(|it| it == "main" || it == "[between holders]" || it == "[unknown holder]")
+    });
 }
 
 /// The programs stay deadlocked for a second.

@@ -23,11 +23,13 @@ fn report(recorded: &Recorded, event: &str) -> String {
 }
 
 #[test]
-fn the_waits_of_virtual_threads_are_said_to_be_unseen_by_the_events_that_miss_them() {
-    let recorded = Recorded::new(&["-e", "cpu,lock,wall"], &unseen("virtual"));
+fn virtual_threads_that_the_jdk_does_not_track_are_said_to_be_unseen() {
+    let mut java = unseen("virtual");
+    java.env("JAVA_TOOL_OPTIONS", "-Djdk.trackAllThreads=false");
+    let recorded = Recorded::new(&["-e", "cpu,lock,wall"], &java);
     for (event, misses) in [("cpu", false), ("lock", true), ("wall", true)] {
         let said = report(&recorded, event);
-        assert_eq!(said.contains("the program has virtual threads"), misses, "{said}");
+        assert_eq!(said.contains("only while they have a carrier"), misses, "{said}");
     }
 }
 
@@ -90,11 +92,17 @@ fn nothing_of_ours_reaches_a_class_archive() {
                 .args(["-cp", &jar, "Nothing"]);
             java
         };
-        let recorded = Recorded::new(&["-e", "cpu,wall,alloc,lock", "--live"], &java(write));
+        let recorded = Recorded::new(
+            &["-e", "cpu,wall,alloc,lock", "--live", "--trace", "Nothing.main"],
+            &java(write),
+        );
         let said = recorded.stdout() + &recorded.stderr();
         assert!(!said.contains("Re-registering") && !said.contains("hides them"), "{said}");
         assert_eq!(text(&run(&mut java(read)).stdout), "ok\n");
         let bytes = fs::read(&archive).unwrap();
         assert!(!text(&bytes).contains("stacktick-java"), "{write}");
+        let mut listing = java(&format!("-XX:+PrintSharedArchiveAndExit {read}"));
+        let classes = text(&run(&mut listing).stdout);
+        assert!(classes.contains("java.lang.String") && !classes.contains("Stacktick"), "{write}");
     }
 }

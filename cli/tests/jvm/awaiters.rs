@@ -252,14 +252,7 @@ fn a_chain_is_right_or_marked_while_its_objects_move() {
                 program.class,
                 hot.weight()
             );
-            // ZGC leaves pointers to the old places of objects, where the outer links are soon lost.
-            if collector.contains("ZGC") {
-                let names_one =
-                    |chain: String| chain.split_whitespace().any(|at| !at.contains(['[', ']']));
-                hot.assert_most(0.4, |frames| names_one(program.chain(frames)));
-            } else {
-                hot.assert_most(0.8, |frames| program.is_right(frames));
-            }
+            hot.assert_most(0.8, |frames| program.is_right(frames));
             hot.assert_most(1.0, |frames| program.is_honest(frames));
         }
     }

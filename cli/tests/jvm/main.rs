@@ -5,13 +5,18 @@ mod blame;
 mod call_graph;
 #[path = "../common/mod.rs"]
 mod common;
+mod everything;
+mod holders;
 mod hosts;
 mod intrinsics;
 mod launching;
 mod oracles;
+mod parked;
+mod pauses;
 mod programs;
 mod releases;
 mod shapes;
+mod spans;
 mod virtual_threads;
 
 use std::fs;
@@ -19,7 +24,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use stacktick_testkit::{JDKS, Jdk, compile_c, is_emulated, run, workload};
+use stacktick_testkit::{JDKS, Jdk, compile_c, is_emulated, repository, run, workload};
 
 /// Without perf events the kernel's tick is the real limit.
 const FAST: [&str; 2] = ["-i", "1ms"];
@@ -36,12 +41,17 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         (17, "Hosts"),
         (21, "jvm/Yields"),
         (21, "jvm/Parked"),
+        (21, "jvm/Crowd"),
         (25, "jvm/Foreign"),
     ];
     for (version, name) in sources {
         Jdk::new(version).compile(&[workload(&format!("{name}.java"))], &folder);
     }
     let jdk = Jdk::new(8);
+    let names = ["Threads", "Holding", "Requests", "Pausing", "Traced", "Initializing"];
+    let sources = names.map(|name| workload(&format!("jvm/{name}.java")));
+    let label = repository().join("bindings/java/stacktick/Label.java");
+    jdk.compile(&[&sources[..], &[label]].concat(), &folder);
     for name in ["shapes", "oracle"] {
         compile_c(
             &workload(&format!("jvm/{name}.c")),

@@ -88,7 +88,7 @@ fn javac_has_the_callers_that_asgct_sees_at_the_same_instant(version: u32) {
             is_same_method
                 && ours
                     .bytecode_index
-                    .zip(index.parse().ok())
+                    .zip(index.parse::<u32>().ok())
                     .is_none_or(|(ours, theirs)| ours == theirs)
         };
         compared += 1;

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use stacktick_profile::recording::{FunctionName, Header, StreamWriter, WrittenSample};
 use stacktick_profile::{Event, Frame, FrameKind, LabelSet, Line, Process};
-use stacktick_profile::{ThreadRole, ThreadState, Unit};
+use stacktick_profile::{ThreadRole, Unit};
 use stacktick_testkit::{run, text};
 use tempfile::TempDir;
 
@@ -172,11 +172,8 @@ impl Recorder {
         for _ in 0..samples {
             self.unix_us += self.gap_us;
             let Self { unix_us, weight, .. } = *self;
-            let (stack, state) = (stack.unwrap(), ThreadState::Running);
-            self.writer.sample(
-                &self.event,
-                WrittenSample { unix_us, weight, thread, stack, labels, state },
-            );
+            let sample = WrittenSample::new(unix_us, weight, thread, stack.unwrap());
+            self.writer.sample(&self.event, WrittenSample { labels, ..sample });
         }
         self
     }

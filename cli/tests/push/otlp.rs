@@ -43,7 +43,7 @@ fn the_collector_gets_our_totals_names_labels_and_times() {
 #[test]
 fn a_recording_of_a_bare_agent_is_sent_with_lines_and_its_build_id() {
     use stacktick_profile::recording::{FunctionName, WrittenSample};
-    use stacktick_profile::{Frame, FrameKind, Module, NativeAddress, ThreadRole, ThreadState};
+    use stacktick_profile::{Frame, FrameKind, Module, NativeAddress, ThreadRole};
 
     let (scene, mut collector) = (Scene::new(), Collector::started());
     compile_c(&workload("growth.c"), &scene.path("app"), &["-Wl,--build-id=0xabcd1234"]);
@@ -61,9 +61,7 @@ fn a_recording_of_a_bare_agent_is_sent_with_lines_and_its_build_id() {
     let location = writer.location(Some(NativeAddress { module, offset }), &frames);
     let (stack, thread) =
         (writer.node(None, location), writer.thread(40, "main", ThreadRole::Application));
-    let state = ThreadState::Running;
-    let sample =
-        WrittenSample { unix_us: START_US + 1, weight: 1, thread, stack, labels: None, state };
+    let sample = WrittenSample::new(START_US + 1, 1, thread, stack);
     writer.sample(&recorder.event, sample);
     scene.write("profile.tick", recorder.finish());
 

@@ -3,8 +3,10 @@
 
 use std::fs::File;
 use std::process::Command;
+use std::time::Duration;
 
 use stacktick_profile::query::ProfileBuilder;
+use stacktick_profile::recording::WrittenSpan;
 use stacktick_profile::{Event, FrameKind, Id, Process, ThreadRole, ThreadState, Unit};
 use stacktick_testkit::{repository, run};
 
@@ -75,6 +77,27 @@ fn write_server(scene: &Scene) {
     recorder.event = Event { name: "lock".into(), unit: Unit::Nanoseconds, period: 1 };
     (recorder.thread, recorder.weight) =
         (recorder.writer.thread(42, "exec-2", ThreadRole::Application), 1_000_000_000);
+    let start_us = recorder.at(0).unix_us;
+    for (value, tid, end_ms, length) in
+        [("shop.Api.get", 41, 500, 300), ("shop.Api.pay", 42, 2000, 1000)]
+    {
+        let (end_unix_us, length) = (start_us + end_ms * 1000, Duration::from_millis(length));
+        let (key, is_virtual, floor) = Default::default();
+        recorder.writer.span(WrittenSpan {
+            key,
+            value,
+            tid,
+            is_virtual,
+            end_unix_us,
+            length,
+            floor,
+        });
+    }
+    recorder.writer.pause(
+        start_us + 500_000,
+        [200, 50].map(Duration::from_millis),
+        "G1CollectFull",
+    );
     scene.write("server.tick", recorder.at(1000).add(&locking, 1).at(2000).finish());
 }
 

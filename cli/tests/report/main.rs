@@ -150,7 +150,8 @@ impl Recorder {
     fn add_stack(&mut self, stack: Id<StackNode>, samples: usize) -> &mut Self {
         for _ in 0..samples {
             let Self { unix_us, weight, thread, state, .. } = *self;
-            let sample = WrittenSample { unix_us, weight, thread, stack, labels: None, state };
+            let sample =
+                WrittenSample { state, ..WrittenSample::new(unix_us, weight, thread, stack) };
             self.writer.sample(&self.event, sample);
             self.unix_us += 10_000;
         }

@@ -7,6 +7,7 @@ use stacktick_sys::errno::shield;
 use stacktick_sys::mutex::{self, Try};
 
 use super::waits::{self, Wait};
+use crate::onlooker::LockId;
 use crate::probe::{Probe, may_walk};
 
 // glibc refuses some deadlines even if the lock is free, so those go straight to it.
@@ -54,20 +55,28 @@ fn mutex(probe: &Probe, lock: *mut Mutex, real: impl FnOnce() -> c_int) -> c_int
     match unsafe { mutex::try_lock(lock) } {
         Try::Taken => 0,
         Try::Free => real(),
-        Try::Busy => wait(probe, real),
+        Try::Busy => wait(probe, || mutex::owner_word(lock as usize).map(LockId::Mutex), real),
     }
 }
 
 #[inline(always)]
 fn reading(probe: &Probe, lock: *mut RwLock, real: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the host passes such a lock.
-    if unsafe { libc::pthread_rwlock_tryrdlock(lock) } == 0 { 0 } else { wait(probe, real) }
+    if unsafe { libc::pthread_rwlock_tryrdlock(lock) } == 0 {
+        0
+    } else {
+        wait(probe, || mutex::writer_word(lock as usize).map(LockId::ReadWrite), real)
+    }
 }
 
 #[inline(always)]
 fn writing(probe: &Probe, lock: *mut RwLock, real: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the host passes such a lock.
-    if unsafe { libc::pthread_rwlock_trywrlock(lock) } == 0 { 0 } else { wait(probe, real) }
+    if unsafe { libc::pthread_rwlock_trywrlock(lock) } == 0 {
+        0
+    } else {
+        wait(probe, || mutex::writer_word(lock as usize).map(LockId::ReadWrite), real)
+    }
 }
 
 /// Ends the wait of a thread that is cancelled too.
@@ -80,8 +89,9 @@ impl Drop for Waiting {
 }
 
 #[inline(never)]
-fn wait(probe: &Probe, real: impl FnOnce() -> c_int) -> c_int {
-    let begin = || (waits::is_open() && may_walk()).then(|| Wait::begin(probe.walk()));
+fn wait(probe: &Probe, id: impl Fn() -> Option<LockId>, real: impl FnOnce() -> c_int) -> c_int {
+    let lock = || id().unwrap_or(LockId::Unknown);
+    let begin = || (waits::is_open() && may_walk()).then(|| Wait::begin(lock(), probe.walk()));
     let _waiting = Waiting(shield(begin).flatten());
     real()
 }

@@ -10,6 +10,7 @@ use stacktick_sys::atomic::{AtomicBool, AtomicU32, AtomicU64, UnsafeCell};
 use stacktick_sys::{arch, time};
 
 use crate::chance::uniform;
+use crate::onlooker::LockId;
 
 /// A longer wait is always kept. A shorter one is kept with a chance in proportion to its length,
 /// and then counts as this long.
@@ -40,12 +41,15 @@ unsafe impl Sync for Slot {}
 
 struct Captured {
     header: Header,
+    lock: LockId,
     frames: Vec<RawFrame>,
     labels: Vec<u8>,
 }
 
 struct Waits {
     is_open: AtomicBool,
+    /// Spares the collector a search of the slots. It is set after a wait has begun.
+    may_have_some: AtomicBool,
     /// The process whose heap the stacks are in.
     opened_by: AtomicU32,
     slots: [Slot; SLOT_COUNT],
@@ -53,6 +57,7 @@ struct Waits {
 
 static WAITS: Waits = Waits {
     is_open: AtomicBool::new(false),
+    may_have_some: AtomicBool::new(false),
     opened_by: AtomicU32::new(0),
     slots: [const { Slot { state: AtomicU64::new(FREE), stack: UnsafeCell::new(None) } };
         SLOT_COUNT],
@@ -107,13 +112,15 @@ pub fn is_open() -> bool {
 impl Wait {
     /// `walk` pushes the calling thread's frames.
     #[inline(always)]
-    pub fn begin(walk: impl FnOnce(&mut Stack)) -> Self {
+    pub fn begin(lock: LockId, walk: impl FnOnce(&mut Stack)) -> Self {
         let (start, mut wait) = (now_us(), None);
-        sampler::capture_here(Event::LOCK, walk, |record| wait = Self::with_stack(start, record));
+        sampler::capture_here(Event::LOCK, walk, |record| {
+            wait = Self::with_stack(start, lock, record)
+        });
         wait.unwrap_or(Self(start << INDEX_BITS | SLOT_COUNT as u64))
     }
 
-    pub fn with_stack(start: u64, record: Record) -> Option<Self> {
+    pub fn with_stack(start: u64, lock: LockId, record: Record) -> Option<Self> {
         // A thread mostly gets the same slot, whose memory is then there and warm.
         let others = (1..ATTEMPTS).map(|step| uniform(arch::ticks() + step) * SLOT_COUNT as f64);
         let mut indexes =
@@ -122,12 +129,13 @@ impl Wait {
         let header = *record.header;
         // SAFETY: the slot is owned.
         let stack = unsafe { &mut *WAITS.slots[index].stack.get() }.get_or_insert_with(|| {
-            Box::new(Captured { header, frames: Vec::new(), labels: Vec::new() })
+            Box::new(Captured { header, lock, frames: Vec::new(), labels: Vec::new() })
         });
-        stack.header = header;
+        (stack.header, stack.lock) = (header, lock);
         record.frames.clone_into(&mut stack.frames);
         record.labels.0.clone_into(&mut stack.labels);
         WAITS.slots[index].state.store(state(UNSEEN, start), Release);
+        WAITS.may_have_some.store(true, Release);
         Some(Self(start << INDEX_BITS | index as u64))
     }
 
@@ -209,6 +217,31 @@ impl Watcher {
         })
     }
 
+    /// The waits that go on now, each with its state.
+    pub fn in_progress(&self) -> Vec<(usize, u64)> {
+        if !WAITS.may_have_some.swap(false, AcqRel) {
+            return Vec::new();
+        }
+        let states = WAITS.slots.iter().map(|slot| slot.state.load(Relaxed)).enumerate();
+        let found =
+            Vec::from_iter(states.filter(|it| matches!(phase_and_time(it.1).0, UNSEEN | SEEN)));
+        WAITS.may_have_some.fetch_or(!found.is_empty(), AcqRel);
+        found
+    }
+
+    /// Takes over one of those, unless it has ended or has been taken over before.
+    pub fn take(&mut self, (index, seen): (usize, u64)) -> Option<LongWait> {
+        let start_us = phase_and_time(seen).1;
+        let is_taken = WAITS.slots[index].change(state(UNSEEN, start_us), state(SEEN, start_us));
+        is_taken.then_some(LongWait { index, start_us })
+    }
+
+    pub fn lock(&self, wait: &LongWait) -> LockId {
+        // SAFETY: the wait has been seen.
+        let stack = unsafe { &*WAITS.slots[wait.index].stack.get() };
+        stack.as_ref().map_or(LockId::Unknown, |stack| stack.lock)
+    }
+
     /// Puts the wait's stack into the rings, with [`LongWait::token`], unless they are full.
     pub fn submit(&self, wait: &LongWait) -> bool {
         // SAFETY: the wait has been seen.
@@ -248,8 +281,12 @@ impl Drop for Watcher {
 impl LongWait {
     /// Never 0, which is that of a whole wait.
     pub fn token(&self) -> u64 {
-        self.index as u64 + 1
+        token_of(self.index)
     }
+}
+
+pub fn token_of(index: usize) -> u64 {
+    index as u64 + 1
 }
 
 #[cfg(all(test, loom))]
@@ -263,8 +300,12 @@ mod model {
         check(3, || {
             let begin = |start| {
                 let header = &Header::outside_rings(0, 0, 0);
-                Wait::with_stack(start, Record { header, frames: &[], labels: LabelList(&[]) })
-                    .unwrap()
+                Wait::with_stack(
+                    start,
+                    LockId::Unknown,
+                    Record { header, frames: &[], labels: LabelList(&[]) },
+                )
+                .unwrap()
             };
             let look = || {
                 let mut watcher = std::mem::ManuallyDrop::new(Watcher(()));

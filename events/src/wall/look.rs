@@ -3,11 +3,14 @@
 use std::io;
 use std::time::Duration;
 
+use stacktick_sampler::Event;
 use stacktick_sampler::blocked::{Blocked, Unsampled};
 use stacktick_sampler::threads::Sampled;
 use stacktick_sys::arch::Sleep;
 use stacktick_sys::proc::{self, Task};
 use stacktick_sys::time::{self, Timer};
+
+use crate::source::Tokens;
 
 /// A thread that wakes while its stack is read is mostly waiting again a moment later.
 const ATTEMPTS: usize = 3;
@@ -32,7 +35,7 @@ pub struct Wait {
 
 #[derive(Default)]
 pub struct Looker {
-    last_token: u32,
+    tokens: Tokens,
 }
 
 impl Looker {
@@ -58,10 +61,9 @@ impl Looker {
                 *wait = Some(Wait { token, cpu_time, asked: None });
                 return Seen::Blocked(token);
             }
-            self.last_token = self.last_token.wrapping_add(1);
-            let token = self.last_token;
+            let token = self.tokens.take();
             let has_not_run = || time::thread_cpu(thread.tid) == Some(cpu_time);
-            let (blocked, mut asked) = (Blocked { thread, sleep, token }, None);
+            let (blocked, mut asked) = (Blocked { thread, sleep, event: Event::WALL, token }, None);
             let outcome = blocked.sample(has_not_run).or_else(|cause| {
                 let Unsampled::NeedsSignal = cause else { return Err(cause) };
                 let task = Task::of(thread.tid);

@@ -9,17 +9,23 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use stacktick_profile::recording::{Ending, StreamWriter, WrittenSample};
-use stacktick_profile::{Event, ThreadState, Unit};
+use stacktick_profile::{Event, Sighting, ThreadState, Unit};
 use stacktick_protocol::Options;
 use stacktick_sampler::threads::{self, Sampled};
 use stacktick_sampler::{self as sampler, Header};
-use stacktick_sys::time::random_below;
 
 use self::look::{Looker, Seen};
 use self::watched::Watched;
+use crate::onlooker::Onlooker;
+use crate::parked;
 use crate::source::{Round, Source, write_loss};
 
 const LONGEST_SPAN: Duration = Duration::from_millis(500);
+/// For a thread that has had a span, whose next must not pass unseen.
+const LONGEST_BETWEEN_SPANS: Duration = Duration::from_millis(40);
+/// In the token of a parked thread's sample.
+const IS_RUNNABLE: u64 = 1;
+const IS_IN_CROWD: u64 = 2;
 /// Threads that keep waking share one look in this time, which bounds the cost of very many.
 const TIME_PER_WAKEFUL_LOOK: Duration = Duration::from_micros(500);
 /// A look that is so late was held up by more than a busy machine.
@@ -41,8 +47,7 @@ pub struct Wall {
     looker: Looker,
     /// Intervals are counted from here.
     origin: Duration,
-    /// When to look next, or `None` unless it has started.
-    due: Option<Duration>,
+    has_stopped: bool,
     /// The monotonic clock at the origin, and the threads' lifetimes up to then.
     clock_at_origin: Duration,
     earlier_lifetimes: Duration,
@@ -67,7 +72,7 @@ impl Wall {
             interval: options.interval,
             looker: Looker::default(),
             origin: Duration::ZERO,
-            due: None,
+            has_stopped: false,
             clock_at_origin: Duration::ZERO,
             earlier_lifetimes: Duration::ZERO,
             written: 0,
@@ -83,13 +88,6 @@ impl Wall {
 
     fn intervals(&self, time: Duration) -> u64 {
         time.as_nanos() as u64 / self.event.period
-    }
-
-    /// A random moment of the interval, so that no periodic program is in step with it.
-    fn plan_look(&mut self, interval: u64) {
-        let period = self.event.period;
-        self.due =
-            Some(self.origin + Duration::from_nanos(interval * period + random_below(period)));
     }
 
     /// Brings the watched threads up to date, and counts those that have run lately.
@@ -150,32 +148,33 @@ impl Source for Wall {
     fn start(&mut self, now: Duration, _: &mut StreamWriter) {
         self.origin = now;
         (self.earlier_lifetimes, self.clock_at_origin) = threads::lifetimes();
-        self.plan_look(0);
     }
 
     fn stop(&mut self) {
-        self.due = None;
+        self.has_stopped = true;
     }
 
-    fn due(&self) -> Option<Duration> {
-        self.due
+    fn wants_looks(&self) -> bool {
+        true
     }
 
     fn wants_round(&self) -> bool {
         self.walks >= MOST_WALKS_PER_ROUND
     }
 
-    fn look(&mut self, time: Duration) {
+    fn look(&mut self, time: Duration, _: Option<&mut dyn Onlooker>) {
         let now = self.intervals(time.saturating_sub(self.origin));
         let wakeful = self.take_census(now);
-        let spans =
-            [TIME_PER_WAKEFUL_LOOK * wakeful, LONGEST_SPAN].map(|t| self.intervals(t).max(1));
+        let [shortest, usual, between_spans] =
+            [TIME_PER_WAKEFUL_LOOK * wakeful, LONGEST_SPAN, LONGEST_BETWEEN_SPANS]
+                .map(|t| self.intervals(t).max(1));
         let standstill = self.intervals(STANDSTILL).max(2);
         for watched in self.by_slot.iter_mut().flatten() {
             if !watched.is_due(now) || self.walks >= MOST_WALKS_PER_ROUND {
                 continue;
             }
             let before = watched.token();
+            let spans = [shortest, if watched.thread.has_spans() { between_spans } else { usual }];
             let (seen, weight) = watched.look(&mut self.looker, now, spans);
             if watched.token() != before {
                 self.walks += 1;
@@ -195,10 +194,27 @@ impl Source for Wall {
                 Seen::Runnable | Seen::Ended => {}
             }
         }
-        self.plan_look(now + 1);
+    }
+
+    fn take_parked(&mut self, look: &parked::Look, _: &mut dyn Onlooker) {
+        for thread in look.threads {
+            let flag = |is_set: bool, bit| if is_set { bit } else { 0 };
+            let token = flag(thread.is_runnable, IS_RUNNABLE) | flag(thread.crowd > 1, IS_IN_CROWD);
+            thread
+                .submit((sampler::Event::WALL, look.intervals * thread.crowd, token), thread.top());
+        }
     }
 
     fn take(&mut self, header: &Header, mut sample: WrittenSample, writer: &mut StreamWriter) {
+        if header.flags & Header::IS_PARKED != 0 {
+            if header.token & IS_RUNNABLE == 0 {
+                sample.state = ThreadState::Sleeping;
+            }
+            if header.token & IS_IN_CROWD != 0 {
+                sample.sighting = Sighting::InCrowd;
+            }
+            return writer.sample(&self.event, sample);
+        }
         let watched = self.by_slot.get_mut(usize::from(header.slot)).and_then(Option::as_mut);
         let watched = watched.filter(|watched| watched.thread.tid == header.tid);
         if header.event == sampler::Event::WALL {
@@ -215,14 +231,14 @@ impl Source for Wall {
         }
     }
 
-    fn end_round(&mut self, Round { now, ending }: Round, writer: &mut StreamWriter) {
-        let Self { event, findings, waits, losses, due, written, .. } = self;
+    fn end_round(&mut self, Round { now, ending, .. }: Round, writer: &mut StreamWriter) {
+        let Self { event, findings, waits, losses, has_stopped, written, .. } = self;
         findings.retain_mut(|Finding { token, weight, time, is_old }| {
             if let Some(&wait) = waits.get(token) {
                 let unix_us = time.as_micros() as u64;
                 writer.sample(event, WrittenSample { unix_us, weight: *weight, ..wait });
                 *written += *weight;
-            } else if due.is_some() && !std::mem::replace(is_old, true) {
+            } else if !*has_stopped && !std::mem::replace(is_old, true) {
                 // A thread that was signalled may not have had a CPU yet.
                 return true;
             } else {
@@ -234,7 +250,7 @@ impl Source for Wall {
             waits.remove(token).is_none() && findings.iter().any(|finding| finding.token == *token)
         });
         *written += losses.values().sum::<u64>();
-        let is_last = self.due.is_none() || ending != Ending::None;
+        let is_last = self.has_stopped || ending != Ending::None;
         let missing = self.missing(is_last);
         self.written += missing;
         self.losses

@@ -1,5 +1,7 @@
 //! The small parts of a profile, in JSON: the `Description` of `viewer/src/data/profile.js`.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
@@ -7,7 +9,7 @@ use stacktick_analysis::{Study, pool_names};
 use stacktick_profile::query::{
     counts_failures, escape_for_terminal as text, process_name, thread_name,
 };
-use stacktick_profile::{LabelSet, ThreadState, Unit};
+use stacktick_profile::{LabelSet, ThreadKey, Unit};
 
 use super::places::Places;
 use super::{Differences, HtmlOptions};
@@ -16,6 +18,8 @@ use crate::title::title;
 
 /// Under more frames than this, the program's own would not be on the first screen.
 const DEEPEST_PLUMBING: f64 = 20.0;
+/// More would not show as marks of their own.
+const MOST_PAUSES: usize = 5000;
 
 pub(super) fn write(
     study: &Study,
@@ -60,6 +64,8 @@ pub(super) fn write(
         "processes": processes,
         "threads": threads,
         "labelSets": label_sets,
+        "pauses": pauses(study),
+        "slowest": slowest(study),
         "names": places.names.rows(),
         "files": places.files.rows(),
         "colors": colors,
@@ -79,6 +85,34 @@ pub(super) fn write(
 
 fn list<T>(rows: impl IntoIterator<Item = T>, describe: impl FnMut(T) -> Value) -> Value {
     rows.into_iter().map(describe).collect()
+}
+
+fn pauses(study: &Study) -> Value {
+    let mut pauses = Vec::from_iter(&study.profile.timeline.pauses);
+    pauses.sort_by_key(|pause| Reverse(pause.length_ns));
+    list(pauses.into_iter().take(MOST_PAUSES), |pause| {
+        json!({
+            "startUs": pause.start_ns() / 1000,
+            "lengthNs": pause.length_ns,
+            "reachingNs": pause.reaching_ns,
+            "cause": text(&pause.cause),
+        })
+    })
+}
+
+fn slowest(study: &Study) -> Value {
+    let (profile, mut rows) = (&study.profile, HashMap::<_, Vec<_>>::new());
+    for (id, thread) in profile.threads.iter() {
+        rows.entry(ThreadKey::of(profile, thread)).or_default().push(id.index());
+    }
+    list(&study.slowest, |span| {
+        json!({
+            "name": text(&profile.timeline.span_names[span.name].to_string()),
+            "threads": rows.get(&span.thread).map_or(&[][..], Vec::as_slice),
+            "startUs": span.start_ns() / 1000,
+            "lengthNs": span.length_ns,
+        })
+    })
 }
 
 fn opening(study: &Study, options: &HtmlOptions, has_own_code: bool) -> Value {
@@ -115,7 +149,6 @@ fn events(study: &Study) -> Value {
             "name": text(&event.name),
             "unit": unit,
             "period": event.period,
-            "lasts": ([ThreadState::Running, ThreadState::Sleeping].map(|state| event.lasts(state))),
             "weight": total.weight,
             "isCounted": total.is_counted(),
             "headline": list(&summary.headline, |(figure, words)| json!([text(figure), text(words)])),

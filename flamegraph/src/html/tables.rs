@@ -78,7 +78,8 @@ pub(super) fn write(study: &Study, places: &Places, out: &mut dyn Write) -> io::
             from_0(sample.event),
             from_0(sample.thread),
             from_1(sample.labels),
-            sample.state as u64,
+            sample.state as u64
+                | u64::from(sample.length_ns(&profile.events[sample.event]) > 0) << 1,
             sample.observations.into(),
             from_0(activity),
         ])?;

@@ -10,6 +10,7 @@ import { startFunctionTable } from "#viewer/panels/functions.js";
 import { startHeader } from "#viewer/panels/header.js";
 import { startNeighbors } from "#viewer/panels/neighbors.js";
 import { startOwnList } from "#viewer/panels/own.js";
+import { startSlowest } from "#viewer/panels/slowest.js";
 import { startSource } from "#viewer/panels/source.js";
 import { startSteps } from "#viewer/panels/steps.js";
 import { startToolbar } from "#viewer/panels/toolbar.js";
@@ -29,6 +30,7 @@ const VIEWS = [
   startTimeline,
   startFunctionTable,
   startOwnList,
+  startSlowest,
   startChanges,
   startNeighbors,
   startSource,

@@ -97,3 +97,27 @@ inBoth(
   },
   "phases.tick",
 );
+
+inBoth(
+  "a pause is marked where it was, and says what it was",
+  async (viewer) => {
+    const mark = viewer.page.locator("#overview .pause");
+    assert.match((await mark.getAttribute("style")) ?? "", /left: 25%; width: 10%/);
+    assert.match((await mark.getAttribute("title")) ?? "", /200 ms, 50 ms of it .*\nG1CollectFull/);
+  },
+  "server.tick",
+);
+
+inBoth(
+  "the slowest spans are listed, and each opens as its thread's stacks in time order",
+  async (viewer) => {
+    await viewer.click("#list-slowest");
+    assert.deepEqual(await viewer.texts("#slowest .name"), ["shop.Api.pay", "shop.Api.get"]);
+    await viewer.click("#slowest .name:text-is('shop.Api.get')");
+    assert.match(await viewer.text("#selection"), /30 samples, 300 ms/);
+    assert.equal(await viewer.page.getAttribute("#view-time", "aria-pressed"), "true");
+    assert.match(await viewer.text("#flame-labels"), /Stock.fetch/);
+    assert.doesNotMatch(await viewer.text("#flame-labels"), /Api.pay|getTask/);
+  },
+  "server.tick",
+);

@@ -30,7 +30,7 @@ fn the_fields_are_those_of_the_manual() {
     let java = json!({"name": "java.lang.Object.hashCode", "kind": "java", "file": "Object.java",
         "line": -3, "signature": "()I"});
     let process = json!({"pid": 40, "parent_pid": 0, "name": "shop",
-        "command": ["./shop", "--port=80"], "runtime": "", "cpu_ns": 0});
+        "command": ["./shop", "--port=80"], "runtime": "", "architecture": "", "cpu_ns": 0});
     let wait = json!({"time_ns": 1000 * MS, "weight": 3 * MS, "event": 3, "thread": 1, "stack": 1,
         "sleeping": true, "labels": {"class": "shop.Cart"}});
     for (path, expected) in [

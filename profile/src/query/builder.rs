@@ -86,6 +86,7 @@ impl ProfileBuilder {
             time_ns: 0,
             weight,
             observations: 1,
+            sighting: Default::default(),
             event,
             thread,
             stack,

@@ -4,16 +4,32 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Event, Profile, Sample, ThreadState, Unit};
+use crate::{Event, Profile, Sample, Sighting, ThreadState, Unit};
 
 /// The events whose every sample is a duration.
-const DURATIONS: [&str; 4] = ["lock", "park", "nativelock", "elapsed"];
+const DURATIONS: [&str; 6] = ["lock", "owners", "pause", "park", "nativelock", "elapsed"];
 
 impl Event {
     /// Whether a sample in this state starts at its time, and lasts as long as it measures.
     pub fn lasts(&self, state: ThreadState) -> bool {
         self.unit == Unit::Nanoseconds
             && (state == ThreadState::Sleeping || DURATIONS.contains(&self.name.as_str()))
+    }
+}
+
+impl Sample {
+    /// 0 for an instant.
+    pub fn length_ns(&self, event: &Event) -> u64 {
+        let lasts = event.lasts(self.state) && self.sighting != Sighting::InCrowd;
+        if lasts { self.weight.saturating_mul(event.period) } else { 0 }
+    }
+
+    /// A time at which the thread is known to have had this stack.
+    pub fn moment_ns(&self, event: &Event) -> u64 {
+        self.time_ns.saturating_add(match self.sighting {
+            Sighting::Once { after_us } => u64::from(after_us) * 1000,
+            Sighting::Throughout | Sighting::InCrowd => self.length_ns(event) / 2,
+        })
     }
 }
 
@@ -25,8 +41,7 @@ pub fn start_waits_at_their_spans(profile: &mut Profile) {
     let Some((wall, event)) = profile.events.iter().find(|(_, event)| event.name == "wall") else {
         return;
     };
-    let is_wait =
-        |sample: &&mut Sample| sample.event == wall && sample.state == ThreadState::Sleeping;
+    let is_wait = |sample: &&mut Sample| sample.event == wall && sample.length_ns(event) > 0;
     let mut waits = Vec::from_iter(profile.samples.iter_mut().filter(is_wait));
     waits.sort_by_key(|sample| sample.time_ns);
     let mut ends = FxHashMap::default();
@@ -34,7 +49,11 @@ pub fn start_waits_at_their_spans(profile: &mut Profile) {
         let length = wait.weight.saturating_mul(event.period);
         // A time of 0 would stand for none.
         let end: &mut u64 = ends.entry(wait.thread).or_insert(1);
-        wait.time_ns = (*end).clamp(wait.time_ns.saturating_sub(length), wait.time_ns);
+        let moment = wait.time_ns;
+        wait.time_ns = (*end).clamp(moment.saturating_sub(length), moment);
+        wait.sighting = Sighting::Once {
+            after_us: ((moment - wait.time_ns) / 1000).try_into().unwrap_or(u32::MAX),
+        };
         *end = wait.time_ns.saturating_add(length);
     }
 }
@@ -42,7 +61,7 @@ pub fn start_waits_at_their_spans(profile: &mut Profile) {
 /// What lies in `range` of a sample. A period of a wait belongs to the range that has its middle,
 /// so the parts of a wait in neighbouring ranges add up to the whole.
 pub(super) fn clip(sample: &Sample, event: &Event, range: &Range<u64>) -> Option<Sample> {
-    if !event.lasts(sample.state) {
+    if sample.length_ns(event) == 0 {
         return range.contains(&sample.time_ns).then_some(*sample);
     }
     let period = event.period.max(1);

@@ -50,6 +50,7 @@ pub(super) fn prune(
         warnings: source.warnings_about(events.rows()).cloned().collect(),
         warned_events: source.warned_events.clone(),
         audit: source.audit.clone(),
+        timeline: source.timeline.clone(),
         events,
         processes,
         threads,

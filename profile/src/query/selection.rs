@@ -1,11 +1,18 @@
 //! Choosing the samples that a report is about.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use super::intervals::clip;
-use super::{awaiters, escape_for_terminal, process_name, prune::prune, thread_name};
-use crate::{Frame, Profile, Sample, StackNode, Table, ThreadState};
+use super::{
+    OWNERS, Ranking, SpanChoice, awaiters, escape_for_terminal, process_name, prune::prune,
+    thread_name,
+};
+use crate::{Frame, Holding, Id, Profile, Sample, Span, StackNode, Table, ThreadKey, ThreadState};
 
 /// Tests a function's name. A closure, so that the agent links no regex engine.
 pub type NameFilter = Box<dyn Fn(&str) -> bool>;
@@ -31,6 +38,7 @@ pub struct Selection {
     /// Keys and values, which must all match.
     pub labels: Vec<(String, String)>,
     pub state: Option<ThreadState>,
+    pub spans: SpanChoice,
     pub hidden_frames: bool,
     /// Shows the event loop's frames, rather than the awaiting frames that stand in for them.
     pub machine_stacks: bool,
@@ -80,7 +88,7 @@ impl Selection {
         Idle { marks: mut idle, is_left_out }: Idle,
     ) -> Result<(Profile, Vec<bool>), SelectionError> {
         idle.resize(samples.len(), false);
-        let mut chosen = Chosen { profile, samples, idle };
+        let mut chosen = Chosen { profile, samples, tags: idle };
         chosen.retain(|sample, _| (sample.weight > 0).then_some(*sample));
         if profile.events.is_empty() && profile.run == 0 {
             return Err(SelectionError::NoEvents);
@@ -93,11 +101,78 @@ impl Selection {
             let hint = |_: &[Sample]| "all the chosen threads were waiting for work".into();
             chosen.cut("--no-idle", |sample, is_idle| (!is_idle).then_some(*sample), hint)?;
         }
+        let stacks = self.choose_rest(&mut chosen)?;
+        Ok((prune(profile, &stacks, chosen.samples, self.hidden_frames), chosen.tags))
+    }
+
+    /// The looks at the chosen waits for locks, as two profiles whose samples match: the waiters, and
+    /// the holders.
+    pub fn holdings(&self, profile: &Profile) -> Option<[Profile; 2]> {
+        let (samples, tags) = profile.holdings.iter().map(|it| (it.wait, it)).unzip();
+        let mut chosen: Chosen<&Holding> = Chosen { profile, samples, tags };
+        chosen.samples.first()?;
+        self.choose_origin(&mut chosen).ok()?;
+        let stacks = self.choose_rest(&mut chosen).ok()?;
+        let holders = chosen.tags.iter().map(|holding| holding.holder()).collect();
+        let mut holders = subset(profile, holders, self.machine_stacks);
+        holders.events[Id::from_index(0)].name = OWNERS.into();
+        Some([prune(profile, &stacks, chosen.samples, false), holders])
+    }
+
+    /// The spans that start at the chosen times, in the chosen processes and threads.
+    pub fn ranking(&self, profile: &Profile) -> Ranking {
+        let processes = profile.processes.rows().iter().filter(|process| {
+            process.names().iter().any(|name| is_named(&self.processes, process.pid.into(), name))
+        });
+        let threads =
+            profile.threads.rows().iter().filter(|it| is_named(&self.threads, it.tid, &it.name));
+        let pids = FxHashSet::from_iter(processes.map(|process| process.pid));
+        let threads = FxHashSet::from_iter(threads.map(|thread| ThreadKey::of(profile, thread)));
+        let is_wanted = |span: &Span| {
+            self.range().contains(&span.start_ns())
+                && pids.contains(&span.thread.pid)
+                && (self.threads.is_empty() || threads.contains(&span.thread))
+        };
+        Ranking::new(profile, &self.spans, &self.labels, is_wanted)
+    }
+
+    /// In nanoseconds.
+    pub fn range(&self) -> Range<u64> {
+        let nanoseconds = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
+        self.from.map_or(0, nanoseconds)..self.to.map_or(u64::MAX, nanoseconds)
+    }
+
+    fn choose_spans<T: Copy>(&self, chosen: &mut Chosen<T>) -> Result<(), SelectionError> {
+        let (profile, ranking) = (chosen.profile, self.ranking(chosen.profile));
+        let (timeline, filter) = (&profile.timeline, ranking.filter(profile, &self.spans));
+        let hint = |_: &[Sample]| {
+            match (ranking.spans.first(), ranking.chosen) {
+            _ if timeline.spans.is_empty() && self.spans.longer_than.is_some() => {
+                "the profile has no spans, and no chosen wait of lock or pause lasted so long".into()
+            }
+            _ if timeline.spans.is_empty() => "the profile has no spans: record with --trace Class.method, or use labels".into(),
+            (None, _) => choices(timeline.span_names.rows().iter().map(|name| name.to_string())),
+            (Some(longest), 0) => format!("the longest span took {:.3?}", Duration::from_nanos(longest.length_ns)),
+            _ => "no sample of the event fell into those spans: record for longer, with -e wall or a shorter --interval".into(),
+        }
+        };
+        chosen.cut(self.spans.option(), |sample, _| filter(sample), hint)
+    }
+
+    /// Gives the table that the samples' stacks are now in.
+    fn choose_rest<'a, T: Copy>(
+        &self,
+        chosen: &mut Chosen<'a, T>,
+    ) -> Result<Cow<'a, Table<StackNode>>, SelectionError> {
+        let profile = chosen.profile;
+        if self.spans.is_given() {
+            self.choose_spans(chosen)?;
+        }
         if let Some(state) = self.state {
             let hint = |_: &[Sample]| "only the event wall has threads in both states".into();
             chosen.narrow("--state", |sample| sample.state == state, hint)?;
         }
-        self.choose_time(&mut chosen)?;
+        self.choose_time(chosen)?;
         let stacks = awaiters::choose(profile, &mut chosen.samples, self.machine_stacks);
         for (option, filter, wanted) in
             [("--include", &self.include, true), ("--exclude", &self.exclude, false)]
@@ -110,10 +185,10 @@ impl Selection {
             };
             chosen.narrow(option, |s| matching[s.stack.index()] == wanted, |_| hint.into())?;
         }
-        Ok((prune(profile, &stacks, chosen.samples, self.hidden_frames), chosen.idle))
+        Ok(stacks)
     }
 
-    fn choose_origin(&self, chosen: &mut Chosen) -> Result<(), SelectionError> {
+    fn choose_origin<T: Copy>(&self, chosen: &mut Chosen<T>) -> Result<(), SelectionError> {
         let profile = chosen.profile;
         let event = |sample: &Sample| &profile.events[sample.event].name;
         let thread = |sample: &Sample| &profile.threads[sample.thread];
@@ -145,13 +220,11 @@ impl Selection {
         })
     }
 
-    fn choose_time(&self, chosen: &mut Chosen) -> Result<(), SelectionError> {
+    fn choose_time<T: Copy>(&self, chosen: &mut Chosen<T>) -> Result<(), SelectionError> {
         if self.from.is_none() && self.to.is_none() {
             return Ok(());
         }
-        let nanoseconds = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
-        let range = self.from.map_or(0, nanoseconds)..self.to.map_or(u64::MAX, nanoseconds);
-        let events = &chosen.profile.events;
+        let (range, events) = (self.range(), &chosen.profile.events);
         let timed = chosen.samples.iter().any(|sample| sample.time_ns > 0);
         let part = |s: &Sample, _| clip(s, &events[s.event], &range).filter(|_| timed);
         chosen.cut("--from and --to", part, |all| {
@@ -191,14 +264,20 @@ impl Selection {
     }
 }
 
-struct Chosen<'a> {
+/// A profile with these samples of another, in their order, and only the visible frames that they use.
+pub fn subset(profile: &Profile, mut samples: Vec<Sample>, machine_stacks: bool) -> Profile {
+    let stacks = awaiters::choose(profile, &mut samples, machine_stacks);
+    prune(profile, &stacks, samples, false)
+}
+
+struct Chosen<'a, T> {
     profile: &'a Profile,
     samples: Vec<Sample>,
     /// One for each sample.
-    idle: Vec<bool>,
+    tags: Vec<T>,
 }
 
-impl Chosen<'_> {
+impl<T: Copy> Chosen<'_, T> {
     fn narrow(
         &mut self,
         option: &'static str,
@@ -212,10 +291,10 @@ impl Chosen<'_> {
     fn cut(
         &mut self,
         option: &'static str,
-        part: impl Fn(&Sample, bool) -> Option<Sample>,
+        part: impl Fn(&Sample, T) -> Option<Sample>,
         hint: impl FnOnce(&[Sample]) -> String,
     ) -> Result<(), SelectionError> {
-        if self.samples.iter().zip(&self.idle).all(|(sample, &idle)| part(sample, idle).is_none()) {
+        if self.samples.iter().zip(&self.tags).all(|(sample, &tag)| part(sample, tag).is_none()) {
             let hint = escape_for_terminal(&hint(&self.samples)).into_owned();
             return Err(SelectionError::NoMatch { option, hint });
         }
@@ -223,17 +302,17 @@ impl Chosen<'_> {
         Ok(())
     }
 
-    /// `part` gives what stays of a sample, given whether it is idle.
-    fn retain(&mut self, part: impl Fn(&Sample, bool) -> Option<Sample>) {
+    /// `part` gives what stays of a sample, given its tag.
+    fn retain(&mut self, part: impl Fn(&Sample, T) -> Option<Sample>) {
         let mut kept = 0;
         for at in 0..self.samples.len() {
-            if let Some(sample) = part(&self.samples[at], self.idle[at]) {
-                (self.samples[kept], self.idle[kept]) = (sample, self.idle[at]);
+            if let Some(sample) = part(&self.samples[at], self.tags[at]) {
+                (self.samples[kept], self.tags[kept]) = (sample, self.tags[at]);
                 kept += 1;
             }
         }
         self.samples.truncate(kept);
-        self.idle.truncate(kept);
+        self.tags.truncate(kept);
     }
 }
 

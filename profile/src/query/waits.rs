@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Event, Profile, Sample, Unit};
+use crate::{Event, Profile, Sample, Sighting, Unit};
 
 /// A shorter wait is kept by chance and counts as this long, so its start and end mean nothing.
 const ROUNDED_UP_NS: u64 = 250_000;
@@ -28,7 +28,8 @@ pub fn whole_waits(profile: &Profile) -> Vec<Sample> {
     let mut latest: FxHashMap<_, (usize, u64)> = FxHashMap::default();
     for piece in pieces {
         let length = piece.weight.saturating_mul(profile.events[piece.event].period);
-        if !are_waits[piece.event.index()] || piece.observations != 1 || length == ROUNDED_UP_NS {
+        let is_piece = piece.observations == 1 && piece.sighting != Sighting::InCrowd;
+        if !are_waits[piece.event.index()] || !is_piece || length == ROUNDED_UP_NS {
             samples.push(piece);
             continue;
         }

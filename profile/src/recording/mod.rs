@@ -14,7 +14,7 @@ pub use header::{Header, Opening, RunFile};
 pub use reader::{Error, Tally, is_recording, read};
 pub use symbols::encode_symbols;
 pub use wire::Ending;
-pub use writer::{Clocks, Earlier, FunctionName, StreamWriter, WrittenSample};
+pub use writer::{Clocks, Earlier, FunctionName, StreamWriter, WrittenSample, WrittenSpan};
 
 /// The format version that this build writes, and the newest that it reads.
 pub const VERSION: u8 = 1;

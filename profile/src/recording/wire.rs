@@ -68,6 +68,72 @@ pub struct Body {
     pub is_renamed: bool,
     #[prost(uint64, tag = "24")]
     pub memory_growth: u64,
+    #[prost(message, optional, tag = "25")]
+    pub spans: Option<Spans>,
+    #[prost(message, repeated, tag = "26")]
+    pub pauses: Vec<Pause>,
+    #[prost(enumeration = "crate::PauseCoverage", tag = "27")]
+    pub pause_coverage: i32,
+    #[prost(message, repeated, tag = "28")]
+    pub holdings: Vec<Holding>,
+}
+
+/// Columns, of which the last two may be cut short where only zeros follow.
+#[derive(Message)]
+pub struct Spans {
+    /// Of their ends, in the manner of a sample's.
+    #[prost(sint64, repeated, tag = "1")]
+    pub times: Vec<i64>,
+    #[prost(uint64, repeated, tag = "2")]
+    pub lengths_ns: Vec<u64>,
+    /// Twice the thread's id, plus 1 for a virtual thread.
+    #[prost(uint64, repeated, tag = "3")]
+    pub threads: Vec<u64>,
+    /// String ids.
+    #[prost(uint32, repeated, tag = "4")]
+    pub values: Vec<u32>,
+    #[prost(uint32, repeated, tag = "5")]
+    pub keys: Vec<u32>,
+    /// A shorter span was kept with a chance of its length over this.
+    #[prost(uint64, repeated, tag = "6")]
+    pub floors_ns: Vec<u64>,
+    #[prost(uint64, tag = "7")]
+    pub lost: u64,
+}
+
+#[derive(Message)]
+pub struct Pause {
+    /// Unix time.
+    #[prost(uint64, tag = "1")]
+    pub start_us: u64,
+    #[prost(uint64, tag = "2")]
+    pub length_ns: u64,
+    #[prost(uint64, tag = "3")]
+    pub reaching_ns: u64,
+    #[prost(string, tag = "4")]
+    pub cause: String,
+}
+
+/// A look at a wait of the event `lock`. The holder's node is 0 if it is unknown.
+#[derive(Message)]
+pub struct Holding {
+    /// Unix time.
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint64, tag = "2")]
+    pub weight: u64,
+    #[prost(uint32, tag = "3")]
+    pub thread: u32,
+    #[prost(uint32, tag = "4")]
+    pub node: u32,
+    #[prost(uint32, tag = "5")]
+    pub label_set: u32,
+    #[prost(uint32, tag = "6")]
+    pub holder_thread: u32,
+    #[prost(uint32, tag = "7")]
+    pub holder_node: u32,
+    #[prost(int32, tag = "8")]
+    pub holder_state: i32,
 }
 
 /// A program that runs without the agent. An empty cause takes an earlier note back.
@@ -200,7 +266,7 @@ pub struct LabelSet {
     pub pairs: Vec<u32>,
 }
 
-/// One event's samples, as columns. The last four may be cut short where only defaults follow.
+/// One event's samples, as columns. The last five may be cut short where only defaults follow.
 #[derive(Message)]
 pub struct Samples {
     #[prost(string, tag = "1")]
@@ -226,6 +292,10 @@ pub struct Samples {
     /// For a sample that may be withdrawn. Keys outlast generations.
     #[prost(uint64, repeated, tag = "10")]
     pub keys: Vec<u64>,
+    /// 0 for a thread seen throughout, 1 in a crowd, and else 2 more than the microseconds after
+    /// which it was seen once.
+    #[prost(uint32, repeated, tag = "11")]
+    pub sightings: Vec<u32>,
 }
 
 #[derive(Message)]

@@ -7,10 +7,11 @@ mod round_trip;
 mod run_file;
 mod script;
 mod secrets;
+mod timeline;
 
 use proptest::test_runner::{Config, RngSeed};
 use stacktick_profile::recording::{Header, StreamWriter, WrittenSample};
-use stacktick_profile::{Event, Id, StackNode, ThreadRole, ThreadState, Unit};
+use stacktick_profile::{Event, Id, StackNode, ThreadRole, Unit};
 
 #[global_allocator]
 static ALLOCATOR: stacktick_testkit::Metered = stacktick_testkit::Metered;
@@ -28,6 +29,5 @@ fn seeded(cases: u32) -> Config {
 fn add_sample(writer: &mut StreamWriter, stack: Id<StackNode>) {
     let event = Event { name: "cpu".into(), unit: Unit::Nanoseconds, period: 10_000_000 };
     let thread = writer.thread(1, "main", ThreadRole::Application);
-    let (unix_us, state) = (START_US, ThreadState::Running);
-    writer.sample(&event, WrittenSample { unix_us, weight: 1, thread, stack, labels: None, state });
+    writer.sample(&event, WrittenSample::new(START_US, 1, thread, stack));
 }

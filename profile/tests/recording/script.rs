@@ -173,7 +173,11 @@ fn write(writer: &mut StreamWriter, sample: &Whole) {
     let Whole { unix_us, weight, state, thread: (tid, ref name, role), .. } = *sample;
     let thread = writer.thread(tid, name, role);
     let labels = sample.labels.as_ref().map(|labels| writer.label_set(labels));
-    let written = WrittenSample { unix_us, weight, thread, stack: stack.unwrap(), labels, state };
+    let written = WrittenSample {
+        labels,
+        state,
+        ..WrittenSample::new(unix_us, weight, thread, stack.unwrap())
+    };
     writer.sample(&sample.event, written);
 }
 

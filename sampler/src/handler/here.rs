@@ -4,11 +4,11 @@ use stacktick_sys::{signal, thread};
 use stacktick_unwind::{Cursor, arch};
 
 use super::hints::Hints;
-use super::labels::Labels;
-use super::lanes::{self, Claim, Record};
+use super::labels::{LabelList, Labels};
+use super::lanes::{self, Claim, Header, Record};
 use super::losses::Loss;
 use super::sample::{Event, Occasion};
-use super::stack::Stack;
+use super::stack::{RawFrame, Stack};
 use super::walk::walk;
 use crate::slot::Slot;
 
@@ -30,6 +30,24 @@ pub fn submit(record: Record) -> bool {
     lane.buffer().copy_from(record);
     lane.keep();
     true
+}
+
+/// As [`submit`], on a thread of the host's, whose handlers must not jump out with the lane.
+pub fn submit_here(record: Record) -> bool {
+    signal::with_mask(libc::SIG_SETMASK, !signal::FAULTS, || submit(record))
+}
+
+/// As [`submit`], for a virtual thread that has no carrier.
+pub fn submit_parked(
+    (event, weight, token): (Event, u64, u64),
+    vm_thread: u64,
+    frames: &[RawFrame],
+    labels: LabelList,
+) -> bool {
+    let mut header = Header::outside_rings(0, arch::ticks(), vm_thread);
+    (header.event, header.weight, header.token) = (event, weight, token);
+    (header.slot, header.flags) = (Slot::NONE, Header::IS_PARKED);
+    submit(Record { header: &header, frames, labels })
 }
 
 /// Pushes the frames from `top` outwards, which must be of the calling thread.

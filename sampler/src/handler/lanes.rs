@@ -9,7 +9,7 @@ use core::{ptr, slice};
 use stacktick_sys::{mapping, thread};
 use stacktick_unwind::arch;
 
-use super::labels::{LABEL_BYTES, LabelList, Labels};
+use super::labels::{LABEL_BYTES, LabelList, Labels, virtual_threads};
 use super::ring::Ring;
 use super::sample::Event;
 use super::stack::{RawFrame, STACK_SLOTS};
@@ -50,6 +50,8 @@ impl Header {
     pub const HAS_DROPPED_LABELS: u16 = 1;
     /// The outermost frame is a marker.
     pub const HAS_FAILED: u16 = 2;
+    /// It is of a virtual thread that has no carrier.
+    pub const IS_PARKED: u16 = 4;
     pub const WALK_UNIT: u64 = 16;
     pub(super) const EMPTY: Self = Self {
         ticks: 0,
@@ -152,6 +154,7 @@ impl Buffer {
         self.frames.iter_mut().zip(record.frames).for_each(|(slot, frame)| *slot = *frame);
         self.header =
             Header { frames: record.frames.len().min(STACK_SLOTS) as u16, ..*record.header };
+        self.header.label_bytes = 0;
         self.append_label_bytes(record.labels.0);
     }
 
@@ -160,12 +163,23 @@ impl Buffer {
         self.append_label_bytes(labels.published());
     }
 
+    #[cold]
+    #[inline(never)]
+    pub fn append_virtual_labels(&mut self) {
+        virtual_threads::copy_of(self.header.vm_thread).inspect(|it| self.append_labels(it));
+    }
+
     fn append_label_bytes(&mut self, labels: &[u8]) {
-        self.header.label_bytes = labels.len() as u16;
+        let used = usize::from(self.header.label_bytes);
+        if used + labels.len() > LABEL_BYTES {
+            self.header.flags |= Header::HAS_DROPPED_LABELS;
+            return;
+        }
+        self.header.label_bytes = (used + labels.len()) as u16;
         let frames = usize::from(self.header.frames).min(STACK_SLOTS);
         let end = ptr::from_mut(self).cast::<RawFrame>().wrapping_add(HEADER_UNITS + frames);
         // SAFETY: at least the overhang's size is left in the buffer, where any bytes are valid.
-        unsafe { end.cast::<u8>().copy_from(labels.as_ptr(), labels.len().min(LABEL_BYTES)) };
+        unsafe { end.cast::<u8>().add(used).copy_from(labels.as_ptr(), labels.len()) };
     }
 }
 

@@ -37,8 +37,8 @@ const WALK_LINES: usize = 24;
 
 #[inline(always)]
 pub fn on_timer(tag: Tag, overruns: u32, context: &Context) {
-    if tag.is_for_blocked() {
-        return sample_blocked(tag, context);
+    if tag.is_request() {
+        return sample_on_request(tag, context);
     }
     let Some((slot, hints)) = Slot::at(tag.slot()).zip(Hints::of(tag.slot())) else { return };
     hints.fetch();
@@ -87,11 +87,26 @@ fn sample(
 
 #[cold]
 #[inline(never)]
-fn sample_blocked(tag: Tag, context: &Context) {
-    if let Some((slot, hints)) = Slot::at(tag.slot()).zip(Hints::of(tag.slot())) {
-        let occasion = Occasion::off_cpu(tag.thread(), slot.blocked_token.load(Relaxed));
-        // The collector counts the time of a request that brings no sample.
-        let _ = sample(occasion, slot, hints, context);
+fn sample_on_request(tag: Tag, context: &Context) {
+    let Some((slot, hints)) = Slot::at(tag.slot()).zip(Hints::of(tag.slot())) else { return };
+    // The collector counts the time of a request that brings no sample.
+    let Some(mut lane) = lanes::claim() else { return };
+    let (spare, address, buffer) = (lane.spare_stack(), lane.address(), lane.buffer());
+    buffer.header.frames = 0;
+    stack_space::run(context, spare, move |context| {
+        // An errand reads the host's memory, which is safe only in here.
+        let order = match tag.is_for_blocked() {
+            true => Some((Event::WALL, slot.blocked_token.load(Relaxed).into())),
+            false => crate::errand::accept(tag),
+        };
+        if let Some((event, token)) = order {
+            let occasion = Occasion::on_request(tag.thread(), event, token);
+            let depth = take_sample(occasion, context, buffer, hints, address);
+            slot.skips.store((depth / FRAMES_PER_SKIP) as u32, Relaxed);
+        }
+    });
+    if lane.buffer().header.frames > 0 {
+        lane.keep();
     }
 }
 

@@ -20,9 +20,16 @@ impl Event {
     pub const WALL: Self = Self(1);
     pub const ALLOC: Self = Self(2);
     pub const LOCK: Self = Self(3);
-    pub(super) const ALL: [Self; 4] = [Self::CPU, Self::WALL, Self::ALLOC, Self::LOCK];
+    /// Of a thread that holds a lock which another waits for.
+    pub const HOLDER: Self = Self(4);
+    /// Of a thread that a VM is waiting for, in order to pause.
+    pub const PAUSE: Self = Self(5);
+    /// No sample, but a span that has ended.
+    pub const SPAN: Self = Self(6);
+    pub(crate) const ALL: [Self; 6] =
+        [Self::CPU, Self::WALL, Self::ALLOC, Self::LOCK, Self::HOLDER, Self::PAUSE];
 
-    pub(super) fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         self.0.into()
     }
 }
@@ -38,8 +45,8 @@ pub struct Occasion {
 }
 
 impl Occasion {
-    pub fn off_cpu(Sampled { slot, tid }: Sampled, token: u32) -> Self {
-        Self { event: Event::WALL, weight: 1, token: token.into(), tid, slot }
+    pub fn on_request(Sampled { slot, tid }: Sampled, event: Event, token: u64) -> Self {
+        Self { event, weight: 1, token, tid, slot }
     }
 
     /// Returns how many frames `walk` pushed.
@@ -61,6 +68,9 @@ impl Occasion {
         let outermost = buffer.frames.get(usize::from(frames).wrapping_sub(1));
         if outermost.is_some_and(|frame| frame.as_marker().is_some()) {
             buffer.header.flags = Header::HAS_FAILED;
+        }
+        if vm_thread & Stack::VIRTUAL != 0 {
+            buffer.append_virtual_labels();
         }
         if let Some(labels) = labels {
             buffer.append_labels(labels);

@@ -90,6 +90,9 @@ pub struct Stack<'a> {
 }
 
 impl<'a> Stack<'a> {
+    /// In the `vm_thread` of a virtual thread, above its id.
+    pub const VIRTUAL: u64 = 1 << 63;
+
     #[inline(always)]
     pub(crate) fn new(slots: &'a mut [RawFrame; STACK_SLOTS], hints: &'a Hints) -> Self {
         Self { slots, depth: 0, hints, hint_count: 0, marks: None, vm_thread: 0 }

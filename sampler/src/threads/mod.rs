@@ -179,6 +179,17 @@ pub fn list_sampled(into: &mut [(Sampled, Duration)]) -> usize {
     })
 }
 
+/// The living thread of the host that has this id.
+pub fn find(tid: u32) -> Option<Sampled> {
+    REGISTRY.with(|threads| {
+        let mut slots = threads.indexes();
+        let is_it = |&slot: &u16| {
+            threads.entry(slot).is_some_and(|entry| entry.tid == tid && entry.state.is_living())
+        };
+        slots.find(is_it).map(|slot| Sampled { slot, tid })
+    })
+}
+
 /// The lifetimes so far of all threads that have been taken in, added up, and the time now. Times
 /// are of the monotonic clock.
 pub fn lifetimes() -> (Duration, Duration) {

@@ -18,6 +18,13 @@ impl Sleep {
     pub fn can_be_repeated(&self) -> bool {
         let [first, second, third, fourth, ..] = self.arguments;
         match self.number as libc::c_long {
+            // Where the result replaces the first argument, the thread may have gone on to the same
+            // call with another descriptor or word, and nothing would show it.
+            libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 | libc::SYS_futex
+                if ARGUMENTS[0] == Register::RESULT =>
+            {
+                false
+            }
             libc::SYS_rt_sigsuspend | libc::SYS_pselect6 | libc::SYS_ppoll => true,
             libc::SYS_epoll_pwait => (fourth as i32) < 0,
             libc::SYS_epoll_pwait2 => fourth == 0,

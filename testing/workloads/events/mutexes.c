@@ -48,7 +48,7 @@ static void *serve(void *unused) {
 }
 
 // Holds the locks for so long in all, in turns of the given length.
-static void contend(const char *name, long (*function)(void), long microseconds) {
+FRAME static void contend(const char *name, long (*function)(void), long microseconds) {
     for (waiter = function, waited = 0; waited < 500000000; sem_wait(&done)) {
         pthread_mutex_lock(&mutex), pthread_rwlock_wrlock(&table);
         sem_post(&go);
@@ -90,6 +90,7 @@ int main(int count, char **words) {
     if (count > 1 && !strcmp(words[1], "deadlock")) {
         pthread_create(&thread, NULL, stuck, &mutex), pthread_create(&thread, NULL, stuck, &other);
         sem_wait(&done), sem_wait(&done), sem_post(&go), sem_post(&go);
+        if (count > 2) puts("ready"), fflush(stdout), sem_wait(&done);
         sleep(1);
         raise(SIGKILL);
     }

@@ -20,7 +20,7 @@ public class Churn {
     }
 
     public static void main(String[] args) throws Exception {
-        long deadline = Long.parseLong(args[0]) * 1_000_000;
+        long deadline = ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() + Long.parseLong(args[0]) * 1_000_000;
         byte[] template = new byte[1 << 16];
         int length = 0;
         try (InputStream in = Churn.class.getResourceAsStream("Churn$CopyX.class")) {

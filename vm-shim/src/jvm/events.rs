@@ -86,7 +86,7 @@ pub unsafe fn listen(jvm: &Jvm, vm: *mut JavaVM, is_up: bool) {
 unsafe fn choose(jvm: &Jvm, env: *mut JNIEnv, way: Option<Way>) {
     let Some(&jvmti) = jvm.jvmti.get() else { return };
     let Portable { asgct, polled, threads, classes, is_unguarded } = &jvm.portable;
-    let [is_vm, is_asgct, is_polled] = [Way::Vm, Way::Asgct, Way::Jvmti].map(|it| way == Some(it));
+    let [is_asgct, is_polled] = [Way::Asgct, Way::Jvmti].map(|it| way == Some(it));
     // AsyncGetCallTrace refuses to work without ClassLoad, and OpenJ9's aborts.
     if is_asgct || jvm.hotspot.is_ok() {
         jvmti.switch(CLASS_LOAD, is_asgct);
@@ -99,8 +99,8 @@ unsafe fn choose(jvm: &Jvm, env: *mut JNIEnv, way: Option<Way>) {
             jvm.tracks_threads.store(is_polled, SeqCst);
             jvmti.switch(THREAD_START, is_polled);
             jvmti.switch(THREAD_END, way.is_some());
-            jvmti.switch(GC_START, is_vm);
-            jvmti.switch(GC_FINISH, is_vm);
+            jvmti.switch(GC_START, way.is_some());
+            jvmti.switch(GC_FINISH, way.is_some());
             if !is_polled {
                 threads.forget(env);
             }
@@ -258,9 +258,17 @@ unsafe extern "C" fn on_code(_: Env, name: *const c_char, start: usize, length: 
 }
 
 extern "C" fn on_pause() {
-    with_hotspot(HotSpot::pause_starts);
+    with_hotspot(|vm| {
+        vm.safepoints.collection_starts();
+        if JVM.get().is_some_and(|jvm| jvm.uses(Way::Vm)) {
+            vm.pause_starts();
+        }
+    });
 }
 
 extern "C" fn on_pause_end() {
-    with_hotspot(HotSpot::pause_ends);
+    with_hotspot(|vm| {
+        vm.pause_ends();
+        vm.safepoints.collection_ends();
+    });
 }

@@ -3,6 +3,8 @@
 //! collector's descriptors. This one is attached only while it has work.
 
 use std::ffi::CStr;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, mem, ptr};
 
@@ -10,7 +12,7 @@ use crossbeam_channel::{Receiver, Sender};
 use jni_sys::{JNI_OK, JNI_VERSION_1_2, JNIEnv, JavaVM, JavaVMAttachArgs};
 use stacktick_sys::errno::shield;
 use stacktick_sys::with_std::*;
-use stacktick_sys::{limits, spawn};
+use stacktick_sys::{limits, spawn, thread};
 
 use super::unforked::Unforked;
 
@@ -27,6 +29,7 @@ type Job = Box<dyn FnOnce(*mut JNIEnv) + Send>;
 #[derive(Default)]
 pub struct Helper {
     jobs: Unforked<Option<Sender<Job>>>,
+    tid: AtomicU32,
     repeated: Unforked<Option<fn(*mut JNIEnv)>>,
 }
 
@@ -42,6 +45,7 @@ impl Helper {
         let ((sender, jobs), vm) = (crossbeam_channel::unbounded(), vm as usize);
         spawn::start(NAME, None, move || {
             stacktick_sampler::threads::exclude_current();
+            self.tid.store(thread::id(), Relaxed);
             for first in &jobs {
                 // SAFETY: the VM is up, and a JVM lasts as long as its process.
                 unsafe { self.while_attached(vm as *mut JavaVM, first, &jobs) };
@@ -55,6 +59,10 @@ impl Helper {
 
     pub fn is_running(&self) -> bool {
         self.jobs.lock().is_some_and(|sender| sender.is_some())
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.tid.load(Relaxed) == thread::id()
     }
 
     /// Has the thread do `work` every millisecond, in place of any earlier such work.

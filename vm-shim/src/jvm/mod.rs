@@ -12,10 +12,12 @@ mod state;
 mod unforked;
 
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jni_sys::JavaVM;
 use stacktick_events::BlindSpot;
+use stacktick_events::onlooker::{Onlooker, StopWatch};
 use stacktick_profile::recording::StreamWriter;
 use stacktick_protocol::WalkerChoice;
 use stacktick_sampler::Header;
@@ -25,8 +27,9 @@ use stacktick_sys::with_std::*;
 
 use self::choice::Way;
 use self::hotspot::HotSpot;
+use self::hotspot::outside::{Outside, Stops};
 pub use self::state::Plan;
-use self::state::{JVM, Jvm, WISHES, hotspot, living};
+use self::state::{JVM, Jvm, WISHES, hotspot, living, warn};
 
 pub fn is_absent() -> bool {
     JVM.get().is_none()
@@ -129,25 +132,50 @@ pub fn hides_addresses() -> bool {
     JVM.get().is_some_and(|jvm| !jvm.uses(Way::Vm))
 }
 
-pub(crate) fn blind_spot(event: &str) -> Option<BlindSpot> {
-    let spot: BlindSpot = match event {
-        "wall" => (
-            &["wall"],
-            "the program has virtual threads, which are seen only while they run or are pinned",
-        ),
-        "lock" => (
-            &["lock"],
-            "the program has virtual threads, whose waits for java.util.concurrent locks are not \
-             seen; only those for `synchronized` are",
-        ),
-        _ => return None,
+/// It needs our own walker, to name the frames of parked threads.
+pub fn onlooker() -> Option<Box<dyn Onlooker>> {
+    Some(Box::new(Outside::new(living()?.own_walker()?)))
+}
+
+pub(crate) fn stop_watch(needs_details: bool, from_birth: bool) -> Option<Box<dyn StopWatch>> {
+    let jvm = living()?;
+    let hotspot = jvm.hotspot.as_ref().ok()?;
+    let stops = Stops::new(hotspot, from_birth)?;
+    if needs_details && !hotspot.safepoints.counts_all() {
+        warn(&["pause"], "only collections are seen, without their time to safepoint; leave out -XX:-UsePerfData".into());
+    } else if needs_details && !hotspot.safepoints.load_details(jvm.address) {
+        warn(
+            &["pause"],
+            "only collections have a cause, as the JVM's library has no symbol table".into(),
+        );
+    }
+    Some(Box::new(stops))
+}
+
+/// What keeps virtual threads without a carrier from being seen, if the program has any.
+pub fn hides_parked_threads() -> Option<&'static str> {
+    let (jvm, threads) = (living()?, &hotspot()?.threads);
+    let cause = match jvm.own_walker() {
+        None => "virtual threads are seen only while they have a carrier, as the walker is not vm",
+        Some(vm) if vm.has_untracked_threads.load(Relaxed) => {
+            "virtual threads that no executor has started are seen only while they have a carrier; \
+             leave out -Djdk.trackAllThreads=false"
+        }
+        Some(_) => return None,
     };
-    let threads = &hotspot()?.threads;
-    Tasks::open()?
-        .list()
-        .into_iter()
-        .any(|tid| threads.is_carrier(OtherThread::new(tid)))
-        .then_some(spot)
+    let is_carrier = |tid| threads.is_carrier(OtherThread::new(tid));
+    Tasks::open()?.list().into_iter().any(is_carrier).then_some(cause)
+}
+
+pub(crate) fn blind_spot(event: &str) -> Option<BlindSpot> {
+    match event {
+        "wall" => Some((&["wall"], hides_parked_threads()?)),
+        "lock" => Some((&["lock"], hides_parked_threads()?)),
+        "pause" if living()?.hotspot.is_err() => {
+            Some((&["pause"], "this JVM does not tell of its pauses"))
+        }
+        _ => None,
+    }
 }
 
 pub(crate) fn write_warnings(writer: &mut StreamWriter) {

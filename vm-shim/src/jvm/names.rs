@@ -146,13 +146,26 @@ pub fn role_of(name: &str) -> ThreadRole {
         "XStat",
     ];
     let roles = [(&JIT[..], ThreadRole::Jit), (&GC, ThreadRole::Gc), (&VM, ThreadRole::Vm)];
-    let role = roles.into_iter().find(|role| role.0.iter().any(|start| name.starts_with(start)));
+    // Later releases give the kernel a long name without its middle.
+    let head = name
+        .split_once("..")
+        .map(|parts| parts.0)
+        .filter(|head| head.len() == 7 && name.len() == 15);
+    let is_it =
+        |start: &&str| name.starts_with(start) || head.is_some_and(|it| start.starts_with(it));
+    let role = roles.into_iter().find(|role| role.0.iter().any(is_it));
     role.map_or(ThreadRole::Application, |role| role.1)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_that_was_shortened_for_the_kernel_keeps_its_role() {
+        let roles = ["C2 Comp..hread0", "G1 Refi..ontrol", "ForkJoi..rker-1"].map(role_of);
+        assert_eq!(roles, [ThreadRole::Jit, ThreadRole::Gc, ThreadRole::Application]);
+    }
 
     #[test]
     fn generated_classes_have_one_name_in_every_release() {

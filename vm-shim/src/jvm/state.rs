@@ -171,7 +171,7 @@ impl Jvm {
     }
 
     #[inline(always)]
-    fn own_walker(&self) -> Option<&HotSpot> {
+    pub fn own_walker(&self) -> Option<&HotSpot> {
         self.hotspot.as_ref().ok().filter(|_| self.uses(Way::Vm))
     }
 

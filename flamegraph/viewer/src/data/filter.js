@@ -68,15 +68,15 @@ export function weightsOfKind({ samples, labelSets, events }, shown, state, labe
  * @param {string} range
  * @param {string} threads
  */
-export function weightsWithin(profile, { lasts, period }, weights, range, threads) {
+export function weightsWithin(profile, { period }, weights, range, threads) {
   if (range === "" && threads === "") return weights;
-  const { timeUs, thread, state } = profile.samples;
+  const { timeUs, thread, lasts } = profile.samples;
   const [from, to] = parseRange(range) ?? [0, Infinity];
   const mask = threadMask(profile, threads);
   const within = new Float64Array(weights.length);
   for (let i = 0; i < weights.length; i++) {
     if (weights[i] === 0 || !mask[thread[i]] || timeUs[i] >= to) continue;
-    if (lasts[state[i]]) {
+    if (lasts[i]) {
       const skipped = Math.max(0, Math.round(((from - timeUs[i]) * 1000) / period));
       const end = Math.min(weights[i], Math.round(((to - timeUs[i]) * 1000) / period));
       within[i] = Math.max(0, end - skipped);

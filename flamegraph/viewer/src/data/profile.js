@@ -10,7 +10,6 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {string} name
  * @property {"count" | "nanoseconds" | "bytes"} unit
  * @property {number} period
- * @property {boolean[]} lasts By state: whether a sample goes on for as long as it measures.
  * @property {number} weight Of all its samples in the page.
  * @property {boolean} isCounted Whether the number of samples is known.
  * @property {[figure: string, words: string][]} headline
@@ -30,6 +29,18 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {string} pool
  * @property {string} frame How the thread is spelled as the first frame of a stack.
  *
+ * @typedef {object} Pause
+ * @property {number} startUs
+ * @property {number} lengthNs
+ * @property {number} reachingNs Its time to safepoint.
+ * @property {string} cause
+ *
+ * @typedef {object} Span
+ * @property {string} name
+ * @property {number[]} threads Its thread, once for each name that it has had.
+ * @property {number} startUs
+ * @property {number} lengthNs
+ *
  * @typedef {object} Description
  * @property {string} title
  * @property {number} startUnixMs
@@ -40,6 +51,8 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {Process[]} processes
  * @property {Thread[]} threads
  * @property {[key: string, value: string][][]} labelSets The first is empty.
+ * @property {Pause[]} pauses The longest first.
+ * @property {Span[]} slowest Likewise.
  * @property {string[]} names Of functions, each once.
  * @property {{path: string, source: number | null}[]} files
  * @property {{label: string, light: string, dark: string}[]} colors
@@ -64,6 +77,7 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {Int32Array} node The innermost frame in the tree.
  * @property {Int32Array} labels
  * @property {Uint8Array} state An index into STATES.
+ * @property {Uint8Array} lasts 1 if it goes on for as long as it measures.
  * @property {Uint32Array} observations How many samples were taken to make it.
  * @property {Int32Array} activity
  *
@@ -176,7 +190,7 @@ function readSamples(input, nodeOfStack) {
   const count = input.unsigned();
   const [timeUs, weight] = [0, 1].map(() => new Float64Array(count));
   const [event, thread, node, labels, activity] = [0, 1, 2, 3, 4].map(() => new Int32Array(count));
-  const state = new Uint8Array(count);
+  const [state, lasts] = [0, 1].map(() => new Uint8Array(count));
   const observations = new Uint32Array(count);
   for (let i = 0, stack = 0, now = 0; i < count; i++) {
     node[i] = nodeOfStack[(stack += input.unsigned())];
@@ -185,11 +199,13 @@ function readSamples(input, nodeOfStack) {
     event[i] = input.unsigned();
     thread[i] = input.unsigned();
     labels[i] = input.unsigned();
-    state[i] = input.unsigned();
+    const bits = input.unsigned();
+    state[i] = bits & 1;
+    lasts[i] = bits >> 1;
     observations[i] = input.unsigned();
     activity[i] = input.unsigned();
   }
-  return { timeUs, weight, event, thread, node, labels, state, observations, activity };
+  return { timeUs, weight, event, thread, node, labels, state, lasts, observations, activity };
 }
 
 /** @param {Samples} samples @param {number} durationUs */

@@ -12,7 +12,7 @@ import { nameElement } from "#viewer/ui/names.js";
 /** @import { Tally } from "#viewer/data/totals.js" */
 
 const ROW_HEIGHT = 22;
-const LISTS = ["own", "functions", "changes"];
+const LISTS = ["own", "functions", "slowest", "changes"];
 /** Each column, and the order in which it sorts until a minus sign reverses it. */
 const COLUMNS = { self: "descending", total: "descending", name: "ascending" };
 
@@ -39,7 +39,8 @@ export function startFunctionTable(analysis) {
     for (const name of LISTS) byId(`list-${name}`).ariaPressed = String(name === analysis.list);
     byId("list-own").hidden = !profile.hasOwnCode;
     byId("list-changes").hidden = !(profile.comparison || store.state.baseline);
-    byId("lists").hidden = byId("list-own").hidden && byId("list-changes").hidden;
+    byId("list-slowest").hidden = profile.slowest.length === 0;
+    byId("lists").hidden = LISTS.filter((name) => !byId(`list-${name}`).hidden).length < 2;
     byId("functions-list").hidden = analysis.list !== "functions";
     if (!table || analysis.list !== "functions" || !changed(rows(), analysis.selected)) return;
     for (const [column, order] of Object.entries(COLUMNS)) {

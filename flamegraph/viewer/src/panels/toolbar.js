@@ -147,7 +147,12 @@ function startSearch(analysis) {
   box.oninput = () => store.amend({ search: box.value });
   box.onblur = () => store.endStep();
   const center = () => byId(analysis.view === "tree" ? "calls" : "flame");
-  const lists = { own: "own-functions", functions: "functions", changes: "changes" };
+  const lists = {
+    own: "own-functions",
+    functions: "functions",
+    slowest: "slowest",
+    changes: "changes",
+  };
   onKeys(box, {
     Enter: () => (store.state.table ? byId(lists[analysis.list]) : center()).focus(),
     Escape() {

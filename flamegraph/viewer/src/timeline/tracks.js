@@ -50,9 +50,9 @@ export class Tracks {
    * @returns {Bins}
    */
   bins(threads, [from, to], count, matches) {
-    const { timeUs, state, node } = this.profile.samples;
+    const { timeUs, state, lasts, node } = this.profile.samples;
     const { order, first } = this.byThread;
-    const { lasts, period } = this.event;
+    const { period } = this.event;
     const scale = count / (to - from);
     const binsPerWeight = (period / 1000) * scale;
     const [all, running, matching] = [0, 1, 2].map(() => new Float64Array(count));
@@ -66,7 +66,7 @@ export class Tracks {
       for (let i = first[thread]; i < first[thread + 1]; i++) {
         const sample = order[i];
         const start = (timeUs[sample] - from) * scale;
-        if (!lasts[state[sample]]) {
+        if (!lasts[sample]) {
           if (start >= 0 && start < count) add(sample, Math.floor(start), this.weights[sample]);
           continue;
         }

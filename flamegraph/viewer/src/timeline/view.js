@@ -4,6 +4,7 @@ import { parseTracks, threadMask } from "#viewer/data/filter.js";
 import { changeDetector, memo } from "#viewer/memo.js";
 import { axisTicks, barChart } from "#viewer/timeline/chart.js";
 import { startHeatMap } from "#viewer/timeline/heat.js";
+import { pauseMarks } from "#viewer/timeline/pauses.js";
 import { startRangeSelection } from "#viewer/timeline/range.js";
 import { Tracks, threadWeights, weightOf } from "#viewer/timeline/tracks.js";
 import { startZoom } from "#viewer/timeline/zoom.js";
@@ -132,7 +133,10 @@ class Timeline {
             [binsOf(selected), "activity"],
           ];
     const overview = byId("overview");
-    overview.replaceChildren(barChart(layers, event, peak, width, overview.clientHeight));
+    overview.replaceChildren(
+      barChart(layers, event, peak, width, overview.clientHeight),
+      ...pauseMarks(whole.pauses, timeWindow, width),
+    );
     byId("axis").replaceChildren(...axisTicks(timeWindow, width));
 
     // Dragging a range changes each row's share, but not its chart.

@@ -88,6 +88,7 @@ pub fn add(
             time_ns: chunk.header.unix_ns(time.number()),
             weight,
             observations: 1,
+            sighting: Default::default(),
             event,
             thread,
             stack,

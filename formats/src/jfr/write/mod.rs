@@ -86,12 +86,19 @@ fn refusal(message: String) -> io::Error {
 /// The JFR type of each event. No two may share one, or readers would add them up.
 fn event_types(profile: &Profile) -> io::Result<Vec<TypeId>> {
     let events = profile.events.rows();
+    if events.iter().any(|event| event.name == "pause") {
+        return Err(refusal(
+            "JFR has no place for the event pause; choose another with --event".into(),
+        ));
+    }
     let mut types: Vec<_> = (events.iter())
         .map(|event| match event.unit {
             Unit::Bytes if event.is_snapshot() => TypeId::LiveObject,
             Unit::Bytes => TypeId::AllocationSample,
             Unit::Nanoseconds if event.name == "park" => TypeId::ThreadPark,
-            Unit::Nanoseconds if matches!(&*event.name, "lock" | "nativelock" | "delay") => {
+            Unit::Nanoseconds
+                if matches!(&*event.name, "lock" | "owners" | "nativelock" | "delay") =>
+            {
                 TypeId::MonitorEnter
             }
             _ => TypeId::ExecutionSample,

@@ -1,6 +1,7 @@
 //! Encodes one process's samples, defining each name and call path the first time it is used.
 
 mod earlier;
+mod timeline;
 
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -11,9 +12,11 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 pub use self::earlier::Earlier;
+pub use self::timeline::WrittenSpan;
 use super::{chunk, wire};
 use crate::{Event, Frame, FrameKind, Function, Id, LabelSet, Line, Location, Marker, Module};
-use crate::{NativeAddress, Process, StackNode, Thread, ThreadRole, ThreadState};
+use crate::{NativeAddress, PauseCoverage, Process, Sighting, StackNode};
+use crate::{Thread, ThreadRole, ThreadState};
 
 /// A chunk is sealed once it holds about this much, well under what readers accept.
 const CHUNK_TARGET: usize = 256 << 10;
@@ -40,6 +43,15 @@ pub struct WrittenSample {
     pub stack: Id<StackNode>,
     pub labels: Option<Id<LabelSet>>,
     pub state: ThreadState,
+    pub sighting: Sighting,
+}
+
+impl WrittenSample {
+    /// Of a running thread without labels.
+    pub fn new(unix_us: u64, weight: u64, thread: Id<Thread>, stack: Id<StackNode>) -> Self {
+        let (state, sighting) = (ThreadState::Running, Sighting::Throughout);
+        Self { unix_us, weight, thread, stack, labels: None, state, sighting }
+    }
 }
 
 /// What each chunk says of the time.
@@ -64,6 +76,7 @@ pub struct StreamWriter {
     /// The first few, which each file of a rotating run repeats.
     warnings: Vec<(String, &'static [&'static str])>,
     ending: wire::Ending,
+    pause_coverage: PauseCoverage,
     clocks: Clocks,
     known: Known,
     body: wire::Body,
@@ -297,7 +310,13 @@ impl StreamWriter {
         push_unless_default(&mut block.label_sets, row, number(sample.labels));
         push_unless_default(&mut block.states, row, sample.state.into());
         push_unless_default(&mut block.keys, row, key);
-        self.grew(46);
+        let sighting = match sample.sighting {
+            Sighting::Throughout => 0,
+            Sighting::InCrowd => 1,
+            Sighting::Once { after_us } => after_us.saturating_add(2),
+        };
+        push_unless_default(&mut block.sightings, row, sighting);
+        self.grew(51);
     }
 
     /// Says why samples with the stack `[lost]` were written.
@@ -394,6 +413,7 @@ impl StreamWriter {
         let time_us = micros(self.clocks.now);
         let mut body = wire::Body {
             ending: self.ending as i32,
+            pause_coverage: self.pause_coverage as i32,
             time_us,
             cpu_us: micros(self.clocks.cpu),
             agent_cpu_us: micros(self.clocks.agent_cpu),
@@ -403,9 +423,10 @@ impl StreamWriter {
             ..mem::replace(&mut self.body, next)
         };
         body.definitions = Some(mem::take(&mut self.definitions));
-        for block in &mut body.samples {
+        let spans = body.spans.iter_mut().map(|spans| &mut spans.times);
+        for times in body.samples.iter_mut().map(|block| &mut block.times).chain(spans) {
             let mut previous = time_us as i64;
-            for time in &mut block.times {
+            for time in times {
                 *time = time.wrapping_sub(mem::replace(&mut previous, *time));
             }
         }

@@ -6,7 +6,8 @@ use stacktick_sys::with_std::*;
 use super::tables::Tables;
 use super::views::cpu;
 use super::views::layout::{
-    BlobLayout, ClassLayout, CodeLayout, HeapLayout, Layout, MethodLayout, Place, ThreadLayout,
+    BlobLayout, ClassLayout, ClassListLayout, CodeLayout, CompilationLayout, HeapLayout, Layout,
+    MethodLayout, MonitorLayout, OutsideLayout, Place, ThreadLayout, ThreadList, ZLayout,
 };
 use super::views::release::{Change, Release};
 
@@ -26,6 +27,7 @@ impl Layout {
             method: method(tables)?,
             class: class(tables)?,
             heap: heap(tables)?,
+            outside: outside(tables),
         })
     }
 }
@@ -60,6 +62,15 @@ fn thread(tables: &Tables) -> Result<ThreadLayout, String> {
         native_name: tables.field("NamedThread::_name")?,
         deoptimizing: tables.field("JavaThread::_vframe_array_head")?,
         deoptimized_frames: tables.field("vframeArray::_frames")?,
+        compilation: compilation(tables).ok(),
+    })
+}
+
+fn compilation(tables: &Tables) -> Result<CompilationLayout, String> {
+    Ok(CompilationLayout {
+        state: tables.field("CompilerThread::_env")?,
+        task: tables.field("ciEnv::_task")?,
+        method: tables.field("CompileTask::_method")?,
     })
 }
 
@@ -212,5 +223,74 @@ fn heap(tables: &Tables) -> Result<HeapLayout, String> {
         z_stale_bits: pair(z_globals, "ZGlobalsForVMStructs::_ZPointerLoadBadMask"),
         old_z_stale_bits: pair("XGlobalsForVMStructs::_instance_p", "XGlobalsForVMStructs::_XAddressBadMask")
             .or(pair(z_globals, "ZGlobalsForVMStructs::_ZAddressBadMask")),
+        z: z(tables, 'Z', "PointerLoadGoodMask").ok(),
+        old_z: ['X', 'Z'].into_iter().find_map(|prefix| z(tables, prefix, "AddressGoodMask").ok()),
     })
+}
+
+/// While there were two kinds, the older had the prefix X.
+fn z(tables: &Tables, prefix: char, good_mask: &str) -> Result<ZLayout, String> {
+    let field = |name: &str| tables.field(&format!("{prefix}{name}"));
+    Ok(ZLayout {
+        globals: field("GlobalsForVMStructs::_instance_p")?,
+        offset_mask: field(&format!("GlobalsForVMStructs::_{prefix}AddressOffsetMask"))?,
+        good_mask: field(&format!("GlobalsForVMStructs::_{prefix}{good_mask}"))?,
+        heap: field("CollectedHeap::_heap")?,
+        heap_size: tables.size(&format!("{prefix}Heap"))?,
+        page_allocator: field("Heap::_page_allocator")?,
+        page_table: field("Heap::_page_table")?,
+        page_top: field("Page::_top")?,
+        forwarding_table: field("Heap::_forwarding_table").ok(),
+        forwarding_size: tables.size(&format!("{prefix}Forwarding"))?,
+        alignment_shift: field("Forwarding::_object_alignment_shift")?,
+        entry_count: field("Forwarding::_entries")? + field("AttachedArrayForForwarding::_length")?,
+    })
+}
+
+fn outside(tables: &Tables) -> OutsideLayout {
+    let field = |name| tables.field(name).ok();
+    let linked = || {
+        Some(ThreadList::Linked {
+            first: field("Threads::_thread_list")?,
+            next: field("JavaThread::_next")?,
+        })
+    };
+    let array = || {
+        Some(ThreadList::Array {
+            list: field("ThreadsSMRSupport::_java_thread_list")?,
+            length: field("ThreadsList::_length")?,
+            threads: field("ThreadsList::_threads")?,
+        })
+    };
+    let in_lock_stack = |name| Some(field("JavaThread::_lock_stack")? + field(name)?);
+    let monitors = || {
+        Some(MonitorLayout {
+            object: field("ObjectMonitor::_object")?,
+            owner: field("ObjectMonitor::_owner")?,
+            pending: field(
+                "JavaThread::_current_pending_monitor or Thread::_current_pending_monitor",
+            )?,
+            stack_base: field("JavaThread::_stack_base")?,
+            stack_size: field("JavaThread::_stack_size")?,
+            owner_id: field("JavaThread::_monitor_owner_id"),
+            lock_stack: in_lock_stack("LockStack::_top").zip(in_lock_stack("LockStack::_base[0]")),
+        })
+    };
+    let classes = || {
+        Some(ClassListLayout {
+            loader: field("Klass::_class_loader_data")?,
+            first: field("ClassLoaderData::_klasses")?,
+            next: field("Klass::_next_link")?,
+            mirror: field("Klass::_java_mirror")?,
+        })
+    };
+    let [has_counters] = tables.flags(["UsePerfData"]);
+    OutsideLayout {
+        threads: array().or_else(linked),
+        thread_state: field("JavaThread::_thread_state"),
+        monitors: monitors(),
+        classes: classes(),
+        has_counters,
+        counters: field("PerfMemory::_prologue"),
+    }
 }

@@ -1,8 +1,9 @@
 //! HotSpot, read through the structure tables that it exports for its debuggers.
 //!
-//! `walk` runs in the signal handler and `resolve` in the collector. Both use the `views`.
+//! `walk` runs in the signal handler and `resolve` and `outside` in the collector. All use the `views`.
 
 mod from_tables;
+pub mod outside;
 mod resolve;
 mod tables;
 // They trace a JVM, which no emulator allows.
@@ -13,6 +14,7 @@ mod views;
 mod walk;
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use stacktick_sampler::{RawFrame, Stack};
@@ -20,6 +22,7 @@ use stacktick_sys::tls::OtherThread;
 use stacktick_sys::with_std::*;
 use stacktick_unwind::Cursor;
 
+use self::outside::Safepoints;
 pub use self::resolve::{HotSpotResolver, Routines, Threads};
 pub use self::tables::Tables;
 use self::validation::Verdict;
@@ -38,14 +41,25 @@ pub struct HotSpot {
     refusal: OnceLock<Option<&'static str>>,
     pub routines: Routines,
     pub threads: Threads,
+    pub safepoints: Safepoints,
+    /// The JDK keeps no list of the virtual threads that no executor has started.
+    pub has_untracked_threads: AtomicBool,
 }
 
 impl HotSpot {
     /// An error says what is not as expected.
     pub fn new(tables: &Tables) -> Result<Self, String> {
         let layout = Box::leak(Box::new(Layout::read(tables)?));
-        let (code, refusal, routines) = Default::default();
-        Ok(Self { layout, code, refusal, routines, threads: Threads::new(layout) })
+        let (code, refusal, routines, has_untracked_threads) = Default::default();
+        Ok(Self {
+            layout,
+            code,
+            refusal,
+            routines,
+            has_untracked_threads,
+            threads: Threads::new(layout),
+            safepoints: Safepoints::new(layout),
+        })
     }
 
     /// On a Java thread, once the VM is up. The first clear verdict stands. `threads` gives the
@@ -55,6 +69,7 @@ impl HotSpot {
         if self.layout.uses_z() {
             let field = cpu::polling_word_field(code.interpreter.clone());
             self.layout.learned.polling_word.store(field.unwrap_or(0), Relaxed);
+            self.layout.learn_generations();
         }
         if self.refusal.get() == Some(&None) {
             return;
@@ -107,5 +122,6 @@ impl HotSpot {
 
 /// Whether a frame of our own walker's is a Java method's.
 pub fn is_method(frame: RawFrame) -> bool {
-    JavaFrame::from_raw(frame).is_some_and(|frame| !matches!(frame, JavaFrame::Stub { .. }))
+    JavaFrame::from_raw(frame)
+        .is_some_and(|frame| !matches!(frame, JavaFrame::Stub { .. } | JavaFrame::Compiling { .. }))
 }

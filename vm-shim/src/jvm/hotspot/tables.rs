@@ -53,23 +53,23 @@ impl Tables {
     }
 
     /// Takes `Type::field`, or several of them joined by ` or ` for a field that has moved.
-    pub fn field(&self, names: &'static str) -> Result<usize, String> {
+    pub fn field(&self, names: &str) -> Result<usize, String> {
         Ok(self.entry(names)?.0)
     }
 
-    pub fn has_type(&self, names: &'static str, type_name: &str) -> Result<bool, String> {
+    pub fn has_type(&self, names: &str, type_name: &str) -> Result<bool, String> {
         Ok(self.entry(names)?.1 == Some(Name::of(type_name.bytes())))
     }
 
-    fn entry(&self, names: &'static str) -> Result<(usize, Option<Name>), String> {
-        let find = |name: &'static str| {
+    fn entry(&self, names: &str) -> Result<(usize, Option<Name>), String> {
+        let find = |name: &str| {
             let (holder, field) = name.rsplit_once("::")?;
             self.fields.get(&(Name::of(holder.bytes()), Name::of(field.bytes()))).copied()
         };
         names.split(" or ").find_map(find).ok_or_else(|| format!("its tables lack {names}"))
     }
 
-    pub fn size(&self, names: &'static str) -> Result<usize, String> {
+    pub fn size(&self, names: &str) -> Result<usize, String> {
         let size = names.split(" or ").find_map(|name| self.sizes.get(&Name::of(name.bytes())));
         size.copied().ok_or_else(|| format!("its tables lack the size of {names}"))
     }

@@ -29,11 +29,14 @@ pub unsafe fn found<T>(env: *mut JNIEnv, result: *mut T) -> Option<*mut T> {
 /// Bit numbers in `jvmtiCapabilities`.
 #[derive(Clone, Copy)]
 pub enum Capability {
+    Tags = 0,
+    Bytecodes = 3,
     SourceFileNames = 11,
     LineNumbers = 12,
     MonitorEvents = 28,
     BindEvents = 30,
     GcEvents = 31,
+    Retransformation = 37,
     /// Only one environment can have it at a time.
     SampledAllocations = 43,
 }

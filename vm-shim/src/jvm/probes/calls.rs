@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::{mem, ptr};
 
-use jni_sys::{jclass, jint, jobject};
+use jni_sys::{jclass, jint, jmethodID, jobject};
 use stacktick_sys::with_std::*;
 
 use crate::jvm::jvmti::{Env, call};
@@ -44,6 +44,96 @@ impl Env {
             call!(self, 47, text => *mut c_char);
             result
         }
+    }
+
+    /// Its name and its access flags.
+    ///
+    /// # Safety
+    /// `method` must be loaded.
+    pub(super) unsafe fn declaration(self, method: jmethodID) -> Option<(Vec<u8>, u16)> {
+        type Text = *mut *mut c_char;
+        let (mut text, mut access) = (ptr::null_mut(), 0);
+        // SAFETY: the caller's promise. The VM's string is terminated, and ours to free.
+        unsafe {
+            call!(self, 66, method => jmethodID, &mut access => *mut jint)?;
+            call!(self, 64, method => jmethodID, &mut text => Text, ptr::null_mut() => Text, ptr::null_mut() => Text)?;
+            let name = CStr::from_ptr(text).to_bytes().to_vec();
+            call!(self, 47, text => *mut c_char);
+            Some((name, access as u16))
+        }
+    }
+
+    /// # Safety
+    /// `class` must be a reference that is valid in the calling thread.
+    pub(super) unsafe fn is_modifiable(self, class: jclass) -> bool {
+        let mut answer = 0;
+        // SAFETY: the caller's promise, and the result is writable.
+        unsafe { call!(self, 45, class => jclass, &mut answer => *mut u8) };
+        answer != 0
+    }
+
+    /// An error is JVMTI's number for it.
+    ///
+    /// # Safety
+    /// As for [`Self::is_modifiable`].
+    pub(super) unsafe fn retransform(self, class: jclass) -> Result<(), jint> {
+        type Retransform = unsafe extern "C" fn(Env, jint, *const jclass) -> jint;
+        // SAFETY: the caller's promise, and function 152 is `RetransformClasses`.
+        match unsafe { mem::transmute::<usize, Retransform>(*(*self.0).add(151))(self, 1, &class) }
+        {
+            0 => Ok(()),
+            error => Err(error),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::is_modifiable`].
+    pub(super) unsafe fn mark(self, class: jclass) {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self, 107, class => jclass, 1 => i64) };
+    }
+
+    /// # Safety
+    /// As for [`Self::is_modifiable`].
+    pub(super) unsafe fn is_marked(self, class: jclass) -> bool {
+        let mut tag = 0;
+        // SAFETY: the caller's promise, and the result is writable.
+        unsafe { call!(self, 106, class => jclass, &mut tag => *mut i64) };
+        tag != 0
+    }
+
+    /// Null for the boot loader.
+    ///
+    /// # Safety
+    /// As for [`Self::is_modifiable`].
+    pub(super) unsafe fn loader_of(self, class: jclass) -> Option<jobject> {
+        let mut loader = ptr::null_mut();
+        // SAFETY: the caller's promise, and the result is writable.
+        unsafe { call!(self, 57, class => jclass, &mut loader => *mut jobject) }.map(|()| loader)
+    }
+
+    /// Whether the calling thread is at this instruction, or just past it.
+    pub(super) fn is_at_opcode(self, opcode: u8) -> Option<bool> {
+        let (mut count, mut code) = (0, ptr::null_mut());
+        // SAFETY: null stands for the calling thread, whose method is loaded while it runs. The results
+        // are writable, and the VM's copy of the code has that length and is ours to free.
+        unsafe {
+            let top = *self.stack_trace(ptr::null_mut(), 1)?.first()?;
+            let index = usize::try_from(top.location).ok()?;
+            call!(self, 75, top.method => usize, &mut count => *mut jint, &mut code => *mut *mut u8)?;
+            let around = index.saturating_sub(1)..(index + 1).min(count as usize);
+            let is_at = around.into_iter().any(|at| *code.add(at) == opcode);
+            call!(self, 47, code => *mut u8);
+            Some(is_at)
+        }
+    }
+
+    /// Memory that the VM may free.
+    pub(super) fn allocate(self, size: usize) -> Option<*mut u8> {
+        let mut start = ptr::null_mut();
+        // SAFETY: the result is writable.
+        unsafe { call!(self, 46, size as i64 => i64, &mut start => *mut *mut u8) }?;
+        (!start.is_null()).then_some(start)
     }
 
     /// # Safety

@@ -15,6 +15,7 @@ use stacktick_unwind::arch;
 use super::common::{DEEPEST, PROBES, environment, frames_of};
 use super::parks;
 use crate::jvm::hotspot::HotSpot;
+use crate::jvm::hotspot::outside::awaited_by_thread;
 use crate::jvm::jvmti::{self, Env};
 use crate::jvm::state::{hotspot, living};
 use stacktick_events::Subject;
@@ -109,7 +110,11 @@ unsafe fn adopt(
     let (tid, vm_thread) = hotspot.threads.identify(address)?;
     let mut header = Header::outside_rings(tid, arch::ticks(), vm_thread);
     header.event = Event::LOCK;
-    Wait::with_stack(start, Record { header: &header, frames: &frames, labels: LabelList(&[]) })
+    Wait::with_stack(
+        start,
+        awaited_by_thread(address),
+        Record { header: &header, frames: &frames, labels: LabelList(&[]) },
+    )
 }
 
 /// For the collector, which must not wait for the VM.

@@ -2,6 +2,7 @@
 //! recording wants them.
 
 mod allocations;
+mod binding;
 mod calls;
 mod common;
 pub mod earlier;
@@ -9,6 +10,7 @@ mod locks;
 mod monitors;
 mod parks;
 pub mod survivors;
+pub mod traces;
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -35,6 +37,11 @@ pub fn want_locks(is_wanted: bool) {
     pass_on_wishes();
 }
 
+pub fn want_traces(patterns: &[String]) {
+    traces::want(patterns);
+    pass_on_wishes();
+}
+
 fn pass_on_wishes() {
     // SAFETY: a job gets its own thread's environment.
     living().and_then(|jvm| jvm.helper.run(|env| unsafe { put_in_place(jvm, env) }));
@@ -53,7 +60,9 @@ pub(super) unsafe fn put_in_place(jvm: &Jvm, env: *mut JNIEnv) {
         (monitors::CONTENDED, monitors::on_contended as _),
         (monitors::ENTERED, monitors::on_entered as _),
         (parks::BOUND, parks::on_bound as _),
-        (parks::WAITING, parks::on_waiting as _),
+        (binding::WAITING, binding::on_waiting as _),
+        (traces::CLASS_PREPARED, traces::on_class_prepared as _),
+        (traces::CLASS_BYTES, traces::on_class_bytes as _),
     ];
     // SAFETY: the caller's promise. Each callback has its event's signature, or leaves out
     // trailing arguments.
@@ -63,7 +72,7 @@ pub(super) unsafe fn put_in_place(jvm: &Jvm, env: *mut JNIEnv) {
         let Some(jvmti) = *PROBES.environment.get_or_init(new) else {
             return warn(
                 &[],
-                "this JVM has no JVMTI, so it reports no allocations or locks".into(),
+                "this JVM has no JVMTI, so it reports no allocations, locks or calls".into(),
             );
         };
         if wanted != in_place.0 {
@@ -73,6 +82,7 @@ pub(super) unsafe fn put_in_place(jvm: &Jvm, env: *mut JNIEnv) {
         if wants_locks != in_place.1 {
             locks::switch(jvmti, env, wants_locks);
         }
+        traces::switch(jvmti, env);
     }
     *in_place = (wanted, wants_locks);
 }

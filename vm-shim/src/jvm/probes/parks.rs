@@ -1,26 +1,22 @@
 //! Waits for `java.util.concurrent` locks. JVMTI has no event for them, but each ends up in the
 //! native method `Unsafe.park`, which is bound to a function of ours while they are wanted.
 
-use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::{mem, ptr};
 
-use jni_sys::{
-    JNI_OK, JNIEnv, JNINativeMethod, jclass, jfieldID, jint, jlong, jmethodID, jobject, jvalue,
-};
+use jni_sys::{JNIEnv, jclass, jfieldID, jint, jlong, jmethodID, jobject};
 use stacktick_sys::with_std::*;
 
 use super::common::{PROBES, environment};
-use super::monitors;
+use super::{binding, monitors};
 use crate::jvm::jvmti::{Capability, Env, found};
 use crate::jvm::state::{living, shield};
 use stacktick_events::waits;
 
 pub const BOUND: jint = 67;
-pub const WAITING: jint = 73;
 
 const PARK: [&CStr; 2] = [c"park", c"(ZJ)V"];
 
@@ -35,8 +31,6 @@ struct Handles {
     locks: [jclass; 2],
     /// It is built like a lock, but to wait for it is no contention.
     latch: jclass,
-    object: jclass,
-    wait: jmethodID,
 }
 
 // SAFETY: all are valid in any thread.
@@ -56,11 +50,6 @@ static PARKS: Parks = Parks {
     is_bound: AtomicBool::new(false),
 };
 
-thread_local! {
-    /// Set while this thread waits only in order to bind the method, or to give it back.
-    static WANTS_BOUND: Cell<Option<bool>> = const { Cell::new(None) };
-}
-
 fn handles() -> Option<&'static Handles> {
     PARKS.handles.get()?.as_ref()
 }
@@ -72,10 +61,6 @@ pub unsafe fn prepare(env: *mut JNIEnv) {
     PARKS.handles.get_or_init(|| unsafe { Handles::find(env) });
 }
 
-/// HotSpot warns on the program's standard output when a method of the JDK is bound anew, unless
-/// the JDK's own code is the caller. A class of ours would end up in CDS and AOT archives. So the
-/// thread calls `Object.wait`, and does the work in the event that reports it.
-///
 /// # Safety
 /// As for [`prepare`].
 pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) -> Option<()> {
@@ -83,36 +68,9 @@ pub unsafe fn switch(jvmti: Env, env: *mut JNIEnv, is_on: bool) -> Option<()> {
     living().filter(|jvm| jvm.is_hotspot())?;
     jvmti.obtain(Capability::BindEvents)?;
     let handles = handles()?;
-    // SAFETY: the caller's promise, and the method takes a long and an int.
-    unsafe {
-        let jni = &(**env).v1_2;
-        let monitor = found(env, (jni.AllocObject)(env, handles.object))?;
-        jvmti.switch(WAITING, true)?;
-        WANTS_BOUND.set(Some(is_on));
-        (jni.MonitorEnter)(env, monitor);
-        (jni.CallVoidMethodA)(
-            env,
-            monitor,
-            handles.wait,
-            [jvalue { j: 1 }, jvalue { i: 0 }].as_ptr(),
-        );
-        (jni.ExceptionClear)(env);
-        (jni.MonitorExit)(env, monitor);
-        WANTS_BOUND.set(None);
-        jvmti.switch(WAITING, false);
-    }
+    // SAFETY: the caller's promise.
+    unsafe { binding::as_the_jdk(jvmti, env, &|| bind(jvmti, env, handles, is_on)) }?;
     (PARKS.is_bound.load(SeqCst) == is_on).then_some(())
-}
-
-unsafe fn register(env: *mut JNIEnv, class: jclass, method: [&CStr; 2], to: *mut c_void) -> bool {
-    let [name, signature] = method.map(|text| text.as_ptr().cast_mut());
-    // SAFETY: callers pass their own environment, and a function that fits the signature.
-    unsafe {
-        let method = JNINativeMethod { name, signature, fnPtr: to };
-        let status = ((**env).v1_2.RegisterNatives)(env, class, &method, 1);
-        ((**env).v1_2.ExceptionClear)(env);
-        status == JNI_OK
-    }
 }
 
 impl Handles {
@@ -129,7 +87,7 @@ impl Handles {
             };
             let unsafe_class =
                 class(c"jdk/internal/misc/Unsafe").or_else(|| class(c"sun/misc/Unsafe"))?;
-            let (thread, any) = (class(c"java/lang/Thread")?, class(c"java/lang/Object")?);
+            let thread = class(c"java/lang/Thread")?;
             let (blocker, object) = (c"parkBlocker".as_ptr(), c"Ljava/lang/Object;".as_ptr());
             Some(Self {
                 unsafe_class,
@@ -144,20 +102,17 @@ impl Handles {
                     class(c"java/util/concurrent/locks/StampedLock")?,
                 ],
                 latch: class(c"java/util/concurrent/CountDownLatch$Sync")?,
-                object: any,
-                wait: found(env, (jni.GetMethodID)(env, any, c"wait".as_ptr(), c"(JI)V".as_ptr()))?,
             })
         }
     }
 }
 
-pub unsafe extern "C" fn on_waiting(jvmti: Env, env: *mut JNIEnv) {
-    let Some((is_on, handles)) = WANTS_BOUND.take().zip(handles()) else { return };
-    // SAFETY: the VM passes the calling thread's environment, and both functions are a `Park`.
+unsafe fn bind(jvmti: Env, env: *mut JNIEnv, handles: &Handles, is_on: bool) {
+    // SAFETY: the caller passes its own environment, and both functions are a `Park`.
     unsafe {
         if PARKS.real.load(SeqCst).is_null() {
             // The VM exports no such function, but tells of it when it takes its place again.
-            register(env, handles.unsafe_class, PARK, park as *mut c_void);
+            binding::register(env, handles.unsafe_class, PARK, park as *mut c_void);
             let jni = &(**env).v1_2;
             jvmti.enable(BOUND);
             (jni.CallStaticVoidMethodA)(
@@ -171,7 +126,7 @@ pub unsafe extern "C" fn on_waiting(jvmti: Env, env: *mut JNIEnv) {
         }
         let real = PARKS.real.load(SeqCst);
         let function = if is_on { park as *mut c_void } else { real };
-        if !real.is_null() && register(env, handles.unsafe_class, PARK, function) {
+        if !real.is_null() && binding::register(env, handles.unsafe_class, PARK, function) {
             PARKS.is_bound.store(is_on, SeqCst);
         }
     }

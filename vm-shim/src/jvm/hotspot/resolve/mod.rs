@@ -7,8 +7,10 @@ mod running;
 mod stubs;
 mod threads;
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
-use stacktick_profile::recording::StreamWriter;
+use stacktick_profile::recording::{FunctionName, StreamWriter};
 use stacktick_profile::{Frame, FrameKind, Id, Location, Marker};
 use stacktick_sampler::{Header, RawFrame};
 use stacktick_sys::memory::order_reads;
@@ -24,10 +26,13 @@ use super::views::layout::Layout;
 use super::views::method::Method;
 use super::views::scopes;
 use super::walk;
+use crate::jvm::names::MethodName;
 use crate::skid::Skids;
 
 /// Recompiled methods add frames without adding to the writer's tables, so we keep our own bound.
 const MOST_REMEMBERED: usize = 100_000;
+/// In place of a bytecode index.
+const COMPILING: Option<u32> = Some(u32::MAX);
 
 pub struct HotSpotResolver {
     layout: &'static Layout,
@@ -85,6 +90,25 @@ impl HotSpotResolver {
             .then(|| writer.location(None, &frames))
     }
 
+    /// A method that may have been unloaded since is left out.
+    fn compiling(
+        &mut self,
+        method: Method,
+        ticks: u64,
+        writer: &mut StreamWriter,
+    ) -> Option<Id<Location>> {
+        let key = (self.methods.interpreted(method, 0, ticks, writer)?.serial, COMPILING);
+        if let Entry::Vacant(entry) = self.interpreted.entry(key) {
+            let (class, name) = (method.holder()?.name()?.to_vec()?, method.name()?.to_vec()?);
+            let MethodName { class, name, .. } = MethodName::new(&class, &name, b"", b"")?;
+            let scope = format!("compiling {class}");
+            let function =
+                writer.function(FunctionName { scope: &scope, name: &name, ..Default::default() });
+            entry.insert(writer.location(None, &[Frame::new(function, FrameKind::Vm)]));
+        }
+        self.interpreted.get(&key).copied()
+    }
+
     pub fn begin_drain(&mut self) {
         if !std::mem::replace(&mut self.has_drained, true) {
             walk::prefault();
@@ -109,6 +133,9 @@ impl HotSpotResolver {
                 let found =
                     self.interpreted(Method(self.layout, method), bytecode, sample.ticks, writer);
                 return found.or_else(|| Some(unloaded(self.layout, writer)));
+            }
+            JavaFrame::Compiling { method } => {
+                return self.compiling(Method(self.layout, method), sample.ticks, writer);
             }
             _ if self.lasting.contains_key(&raw) => return self.lasting.get(&raw).copied(),
             JavaFrame::Compiled { nmethod, compile_id, offset, position, part } => self.compiled(

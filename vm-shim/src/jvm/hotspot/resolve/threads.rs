@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use rustc_hash::FxHashMap;
 use stacktick_profile::ThreadRole;
 use stacktick_sampler::Header;
 use stacktick_sys::memory::{c_string, read};
@@ -26,6 +27,8 @@ pub struct Threads {
     layout: &'static Layout,
     /// For threads that have ended, and for when a GC hides the heap. The latest is last.
     last_names: Unforked<VecDeque<(u32, String)>>,
+    /// By id, those of the virtual threads that the collector has just looked at.
+    parked_names: Unforked<FxHashMap<u64, String>>,
 }
 
 fn java_name(thread: Thread) -> Option<String> {
@@ -41,9 +44,24 @@ fn native_name(thread: Thread) -> Option<String> {
     (role_of(name) != ThreadRole::Application).then(|| name.to_owned())
 }
 
+fn virtual_name(id: u64, name: String) -> String {
+    if name.is_empty() { format!("VirtualThread #{id}") } else { name }
+}
+
 impl Threads {
     pub fn new(layout: &'static Layout) -> Self {
-        Self { layout, last_names: Unforked::default() }
+        Self { layout, last_names: Unforked::default(), parked_names: Unforked::default() }
+    }
+
+    /// Keeps a name until its sample is drained, and gives it as it is shown.
+    pub fn note_parked(&self, id: u64, name: String) -> String {
+        if let Some(mut names) = self.parked_names.lock().filter(|_| !name.is_empty()) {
+            if names.len() >= 8 * MOST_REMEMBERED {
+                names.clear();
+            }
+            names.insert(id, name.clone());
+        }
+        virtual_name(id, name)
     }
 
     fn remember(&self, tid: u32, name: &str) {
@@ -71,11 +89,9 @@ impl Threads {
     pub fn describe(&self, sample: &Header, description: &mut ThreadDescription) {
         match VmThread::decode(sample.vm_thread) {
             Some(VmThread::Virtual { id }) => {
-                let name = virtual_names::get::<Vec<_>>(id).filter(|name| !name.is_empty());
-                let name = name.map_or_else(
-                    || format!("VirtualThread #{id}"),
-                    |name| String::from_utf16_lossy(&name),
-                );
+                let parked = self.parked_names.lock().and_then(|mut names| names.remove(&id));
+                let mounted = || Some(String::from_utf16_lossy(&virtual_names::get::<Vec<_>>(id)?));
+                let name = virtual_name(id, parked.or_else(mounted).unwrap_or_default());
                 *description = ThreadDescription { id, name, role: ThreadRole::Virtual };
             }
             Some(VmThread::Platform { address, in_pause }) => {

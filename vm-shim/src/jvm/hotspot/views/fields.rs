@@ -15,6 +15,9 @@ pub const STRING: &str = "java/lang/String";
 pub const THREAD: &str = "java/lang/Thread";
 pub const CHUNK: &str = "jdk/internal/vm/StackChunk";
 pub const VIRTUAL_THREADS_TASK: &str = "java/lang/VirtualThread$VThreadContinuation$1";
+pub const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
+pub const OWNABLE: &str = "java/util/concurrent/locks/AbstractOwnableSynchronizer";
+const NODE: &str = "java/util/concurrent/ConcurrentHashMap$Node";
 const CONTINUATION: &str = "jdk/internal/vm/Continuation";
 
 /// The fields of the JDK's classes that we read.
@@ -38,9 +41,31 @@ pub enum Field {
     /// where they start.
     ChunkArguments,
     ChunkBottom,
+    VmsThread,
+    Blocker,
+    NewestScope,
+    OlderScope,
+    VirtualState,
+    OwnContinuation,
+    Carrier,
+    Owner,
+    Referent,
+    ExecutorsThreads,
+    SharedThreads,
+    Flock,
+    FlocksThreads,
+    SetsMap,
+    MapsTable,
+    NodesHash,
+    NodesKey,
+    NextNode,
+    TreesFirst,
+    NextTable,
 }
 
 impl Field {
+    pub const COUNT: usize = Self::NextTable as usize + 1;
+
     fn declaration(self) -> (&'static str, &'static str) {
         match self {
             Self::StringValue => (STRING, "value"),
@@ -59,6 +84,28 @@ impl Field {
             Self::ChunkSize => (CHUNK, "size"),
             Self::ChunkArguments => (CHUNK, "argsize"),
             Self::ChunkBottom => (CHUNK, "bottom"),
+            Self::VmsThread => (THREAD, "eetop"),
+            Self::Blocker => (THREAD, "parkBlocker"),
+            Self::NewestScope => (THREAD, "headStackableScopes"),
+            Self::OlderScope => ("jdk/internal/vm/StackableScope", "previous"),
+            Self::VirtualState => (VIRTUAL_THREAD, "state"),
+            Self::OwnContinuation => (VIRTUAL_THREAD, "cont"),
+            Self::Carrier => (VIRTUAL_THREAD, "carrierThread"),
+            Self::Owner => (OWNABLE, "exclusiveOwnerThread"),
+            Self::Referent => ("java/lang/ref/Reference", "referent"),
+            Self::ExecutorsThreads => ("java/util/concurrent/ThreadPerTaskExecutor", "threads"),
+            Self::SharedThreads => ("jdk/internal/vm/SharedThreadContainer", "virtualThreads"),
+            Self::Flock => ("jdk/internal/misc/ThreadFlock$ThreadContainerImpl", "flock"),
+            Self::FlocksThreads => ("jdk/internal/misc/ThreadFlock", "threads"),
+            Self::SetsMap => ("java/util/concurrent/ConcurrentHashMap$CollectionView", "map"),
+            Self::MapsTable => ("java/util/concurrent/ConcurrentHashMap", "table"),
+            Self::NodesHash => (NODE, "hash"),
+            Self::NodesKey => (NODE, "key"),
+            Self::NextNode => (NODE, "next"),
+            Self::TreesFirst => ("java/util/concurrent/ConcurrentHashMap$TreeBin", "first"),
+            Self::NextTable => {
+                ("java/util/concurrent/ConcurrentHashMap$ForwardingNode", "nextTable")
+            }
         }
     }
 
@@ -102,18 +149,30 @@ fn in_array(table: usize, count: u16, is_it: impl Fn(u32) -> bool) -> Option<u32
     Some(read::<u32>(row + 8)? >> 2)
 }
 
-fn in_stream(mut stream: Stream, is_it: impl Fn(u32) -> bool) -> Option<u32> {
+fn in_stream(stream: Stream, is_it: impl Fn(u32) -> bool) -> Option<u32> {
+    let (count, rows) = rows_of(stream)?;
+    rows.take(count).find(|&(name, _)| is_it(name)).map(|(_, offset)| offset)
+}
+
+/// How many fields the class declares, and the name and offset of each. Those that the VM adds follow.
+fn rows_of(mut stream: Stream) -> Option<(usize, impl Iterator<Item = (u32, u32)>)> {
     /// An initial value, a generic signature and a contention group each add a number.
     const WITH_EXTRA: u32 = 0b10101;
-    let (count, _injected) = (stream.unsigned()?, stream.unsigned()?);
-    for _ in 0..count.min(u16::MAX.into()) {
+    let [count, injected] =
+        [stream.unsigned()?, stream.unsigned()?].map(|it| it.min(u16::MAX.into()) as usize);
+    let rows = core::iter::from_fn(move || {
         let [name, _signature, offset, _access, flags] = [(); 5].map(|()| stream.unsigned());
-        if is_it(name?) {
-            return offset;
-        }
         for _ in 0..(flags? & WITH_EXTRA).count_ones() {
             stream.unsigned()?;
         }
-    }
-    None
+        name.zip(offset)
+    });
+    Some((count, rows.take(count + injected)))
+}
+
+/// The offset of the last field that the VM has added to a class. Their names are not in its pool.
+pub fn last_injected(class: Class) -> Option<u32> {
+    let (count, rows) =
+        rows_of(Stream::new(class.0, follow(class.1 + class.0.class.fields)? + ARRAY_DATA))?;
+    rows.skip(count).last().map(|(_, offset)| offset)
 }

@@ -1,6 +1,6 @@
 //! The raw frames that the walker records and the resolver reads.
 
-use stacktick_sampler::RawFrame;
+use stacktick_sampler::{RawFrame, Stack};
 
 const INTERPRETED: u8 = RawFrame::FIRST_VM_KIND;
 const STUB: u8 = INTERPRETED + 1;
@@ -9,6 +9,7 @@ const INTERRUPTED: u8 = INTERPRETED + 3;
 const OUTSIDE_BODY: u8 = INTERPRETED + 4;
 const SUSPENDED: u8 = INTERPRETED + 5;
 const STAGE: u8 = INTERPRETED + 6;
+const COMPILING: u8 = INTERPRETED + 7;
 /// A compiled frame's part lies above its address.
 const PART_SHIFT: u32 = 48;
 const OUTER: u8 = 0x80;
@@ -65,6 +66,8 @@ pub enum JavaFrame {
     Suspended { waiter: Waiter, label: u32 },
     /// The function of a future's dependent stage.
     Stage { waiter: Waiter, verb: Verb },
+    /// The method that a JIT thread works on.
+    Compiling { method: usize },
 }
 
 impl From<JavaFrame> for RawFrame {
@@ -89,6 +92,7 @@ impl From<JavaFrame> for RawFrame {
             JavaFrame::Stage { waiter, verb } => {
                 Self::new(STAGE, waiter.class, pair(waiter.stamp, verb as u32))
             }
+            JavaFrame::Compiling { method } => Self::new(COMPILING, method, 0),
             JavaFrame::Stub { pc, name } => Self::new(STUB, pc, name as u64),
         }
     }
@@ -109,6 +113,7 @@ impl JavaFrame {
                 return Some(Self::Interpreted { method: subject, bytecode: detail as usize });
             }
             STUB => return Some(Self::Stub { pc: subject, name: detail as usize }),
+            COMPILING => return Some(Self::Compiling { method: subject }),
             SUSPENDED => return Some(Self::Suspended { waiter, label: low }),
             STAGE => {
                 let verb = *[Verb::Apply, Verb::Accept, Verb::Run].get(low as usize)?;
@@ -142,7 +147,7 @@ pub enum VmThread {
     },
 }
 
-const VIRTUAL: u64 = 1 << 63;
+const VIRTUAL: u64 = Stack::VIRTUAL;
 const IN_PAUSE: u64 = 1;
 
 impl VmThread {

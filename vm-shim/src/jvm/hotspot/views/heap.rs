@@ -2,14 +2,15 @@
 //!
 //! A GC that stops the world may run while a thread in native code is sampled, so what is
 //! read counts only if [`Heap::is_undisturbed`] afterwards. Shenandoah leaves a forwarding pointer
-//! in an object that it has copied. ZGC colours a pointer that may lead to an old copy, but
-//! with generations not one in a frame: see `Thread::has_mended`.
+//! in an object that it has copied. ZGC colours a pointer that may lead to an old copy, and its
+//! `forwarding` tables say where that has gone. With generations, a frame's pointers have no colour.
 
 use stacktick_sys::memory::{copy, follow, order_reads, read};
 use stacktick_unwind::arch::WORD;
 
 use super::cpu;
 use super::fields::{Field, STRING};
+use super::forwarding::{Forwarding, Generation};
 use super::layout::Layout;
 use super::method::{Class, is_plausible};
 use super::release::Change;
@@ -88,6 +89,11 @@ impl Layout {
         is_set(self.heap.uses_z)
     }
 
+    pub fn has_z_generations(&self) -> bool {
+        self.uses_z()
+            && (is_set(self.heap.has_z_generations) || self.heap.old_z_stale_bits.is_none())
+    }
+
     pub fn moves_concurrently(&self) -> bool {
         self.uses_z() || is_set(self.heap.uses_shenandoah)
     }
@@ -108,7 +114,7 @@ impl Heap {
             Pointers::Compressed { base: read(heap.object_base)?, shift: read(heap.object_shift)? }
         } else if !layout.uses_z() {
             Pointers::Plain
-        } else if is_set(heap.has_z_generations) || heap.old_z_stale_bits.is_none() {
+        } else if layout.has_z_generations() {
             Pointers::Shifted { stale: stale(heap.z_stale_bits)? }
         } else {
             Pointers::Mapped { stale: stale(heap.old_z_stale_bits)? }
@@ -122,6 +128,10 @@ impl Heap {
             has_forwarding,
             accepts_old_copies: false,
         })
+    }
+
+    pub fn layout(&self) -> &'static Layout {
+        self.layout
     }
 
     pub fn accepting_old_copies(self) -> Self {
@@ -148,14 +158,52 @@ impl Heap {
         self.object(if narrow == 0 { 0 } else { base.wrapping_add(offset) })
     }
 
-    /// What a frame's variable refers to. Where the colour is in the low bits, it has none.
-    pub fn variable(&self, word: usize, is_mended: bool) -> Result<Option<Object>, Moving> {
-        let is_stale = match self.pointers {
-            Pointers::Mapped { stale } => word & stale != 0,
-            Pointers::Shifted { .. } => !is_mended,
-            Pointers::Plain | Pointers::Compressed { .. } => false,
+    /// What a frame's variable refers to. `fits` says whether an object could be that.
+    pub fn variable(
+        &self,
+        word: usize,
+        is_mended: bool,
+        fits: impl Fn(Object) -> bool,
+    ) -> Result<Option<Object>, Moving> {
+        let address = match self.pointers {
+            Pointers::Mapped { stale } if word & stale != 0 => self.forwarded(word, word),
+            Pointers::Shifted { .. } if !is_mended => self.either_place(word, fits),
+            _ => Some(word),
         };
-        if is_stale && !self.accepts_old_copies { Err(Moving) } else { self.object(word) }
+        self.object(address.or(self.accepts_old_copies.then_some(word)).ok_or(Moving)?)
+    }
+
+    /// Where the object is that a pointer with a stale colour leads to.
+    #[cold]
+    fn forwarded(&self, pointer: usize, address: usize) -> Option<usize> {
+        let tables = Forwarding::open(self.layout)?;
+        Some(tables.copy_of(tables.generation_of(pointer, address), address)?.unwrap_or(address))
+    }
+
+    /// An address that may or may not have been mended means the object that has left it, or one that
+    /// has come since. It is certain if there is only one of those.
+    #[cold]
+    fn either_place(&self, address: usize, fits: impl Fn(Object) -> bool) -> Option<usize> {
+        let tables = Forwarding::open(self.layout)?;
+        let fits = |&address: &usize| fits(Object { layout: self.layout, address });
+        let copy = |generation| Some(tables.copy_of(generation, address)?.filter(fits));
+        match (copy(Generation::Young)?, copy(Generation::Old)?) {
+            (None, None) => Some(address),
+            (Some(copy), None) | (None, Some(copy)) => (copy == address
+                || !(tables.is_allocated(address) && fits(&address)))
+            .then_some(copy),
+            (Some(_), Some(_)) => None,
+        }
+    }
+
+    pub fn reference_size(&self) -> usize {
+        if matches!(self.pointers, Pointers::Compressed { .. }) { 4 } else { WORD }
+    }
+
+    /// The first slot and the length of an array of objects.
+    pub fn references(&self, array: Object) -> Option<(usize, usize)> {
+        let (start, length) = array.small_elements()?;
+        Some((start.next_multiple_of(self.reference_size()), length))
     }
 
     pub fn field(&self, object: Object, field: Field) -> Result<Option<Object>, Moving> {
@@ -171,11 +219,8 @@ impl Heap {
             Pointers::Shifted { .. } if word >> 16 == 0 => (0, 0),
             Pointers::Shifted { stale } => (cpu::without_colour(word), stale),
         };
-        if word & stale != 0 && !self.accepts_old_copies {
-            Err(Moving)
-        } else {
-            self.object(address)
-        }
+        let current = if word & stale == 0 { Some(address) } else { self.forwarded(word, address) };
+        self.object(current.or(self.accepts_old_copies.then_some(address)).ok_or(Moving)?)
     }
 
     fn object(&self, mut address: usize) -> Result<Option<Object>, Moving> {

@@ -4,6 +4,7 @@ use stacktick_sys::atomic::{AtomicU32, AtomicU64};
 use stacktick_sys::memory::{follow, read};
 use stacktick_sys::tls::Key;
 
+use super::fields::Field;
 use super::gc::Pauses;
 use super::release::Release;
 
@@ -50,19 +51,29 @@ pub struct Layout {
     pub method: MethodLayout,
     pub class: ClassLayout,
     pub heap: HeapLayout,
+    pub outside: OutsideLayout,
     pub learned: Learned,
 }
 
 /// What the tables do not say, and is found out as the VM runs. 0 until then.
-#[derive(Default)]
 pub struct Learned {
     /// The offsets of the JDK's fields that we read.
-    pub fields: [AtomicU32; 24],
+    pub fields: [AtomicU32; Field::COUNT],
     /// Its offset in a thread.
     pub polling_word: AtomicU32,
     /// A bit for each hash of the address of a method that runs async work.
     pub boundaries: [AtomicU64; 16],
     pub pauses: Pauses,
+    /// Of ZGC's young and old generations.
+    pub forwarding_tables: [AtomicU64; 2],
+}
+
+impl Default for Learned {
+    fn default() -> Self {
+        let (polling_word, boundaries, pauses, forwarding_tables) = Default::default();
+        let fields = core::array::from_fn(|_| AtomicU32::new(0));
+        Self { fields, polling_word, boundaries, pauses, forwarding_tables }
+    }
 }
 
 #[repr(C)]
@@ -77,6 +88,15 @@ pub struct ThreadLayout {
     pub native_name: usize,
     pub deoptimizing: usize,
     pub deoptimized_frames: usize,
+    pub compilation: Option<CompilationLayout>,
+}
+
+/// From a JIT thread to the method that it compiles.
+#[derive(Clone, Copy)]
+pub struct CompilationLayout {
+    pub state: usize,
+    pub task: usize,
+    pub method: usize,
 }
 
 #[repr(C)]
@@ -165,4 +185,62 @@ pub struct HeapLayout {
     /// The address of a pointer to ZGC's variables, and where among them the stale bits are.
     pub z_stale_bits: Option<(usize, usize)>,
     pub old_z_stale_bits: Option<(usize, usize)>,
+    pub z: Option<ZLayout>,
+    pub old_z: Option<ZLayout>,
+}
+
+pub struct ZLayout {
+    /// The address of a pointer to its variables, and where among them two masks are.
+    pub globals: usize,
+    pub offset_mask: usize,
+    pub good_mask: usize,
+    pub heap: usize,
+    pub heap_size: usize,
+    pub page_allocator: usize,
+    pub page_table: usize,
+    pub page_top: usize,
+    /// With generations, each has its own.
+    pub forwarding_table: Option<usize>,
+    pub forwarding_size: usize,
+    pub alignment_shift: usize,
+    pub entry_count: usize,
+}
+
+/// What no walk needs. A VM that lacks a part only loses what depends on that.
+pub struct OutsideLayout {
+    pub threads: Option<ThreadList>,
+    pub thread_state: Option<usize>,
+    pub monitors: Option<MonitorLayout>,
+    pub classes: Option<ClassListLayout>,
+    /// The addresses of the flag that turns the counters for `jstat` on, and of a pointer to them.
+    pub has_counters: usize,
+    pub counters: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub enum ThreadList {
+    Linked { first: usize, next: usize },
+    Array { list: usize, length: usize, threads: usize },
+}
+
+#[derive(Clone, Copy)]
+pub struct MonitorLayout {
+    pub object: usize,
+    pub owner: usize,
+    /// The rest is in a thread.
+    pub pending: usize,
+    pub stack_base: usize,
+    pub stack_size: usize,
+    /// Where owners go by an id.
+    pub owner_id: Option<usize>,
+    /// Where it says how far its list of locked objects reaches, and where that starts.
+    pub lock_stack: Option<(usize, usize)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ClassListLayout {
+    pub loader: usize,
+    pub first: usize,
+    pub next: usize,
+    pub mirror: usize,
 }

@@ -7,6 +7,7 @@ pub mod code;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 pub mod cpu;
 pub mod fields;
+pub mod forwarding;
 pub mod frames;
 pub mod gc;
 pub mod heap;

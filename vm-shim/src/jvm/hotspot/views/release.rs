@@ -7,8 +7,11 @@ pub enum Change {
     /// There are several code heaps, interpreter frames gain a slot, strings may have a byte for
     /// each character, and the pool keeps a class's name apart from the class.
     Modules = 9,
+    /// The time that it takes to reach a safepoint no longer counts as time at one.
+    SafepointTracing = 13,
     /// The index of the source file's name moves from the class to its pool.
     SourceFileInPool = 15,
+    /// So is a monitor's object.
     ThreadBehindHandle = 16,
     /// A thread's state is a field of its `holder`.
     ThreadHolder = 19,

@@ -11,12 +11,11 @@ use super::sites::{Role, Site};
 use super::{BROKEN, Next, Walk, virtual_names};
 use crate::jvm::hotspot::views::code::Blob;
 use crate::jvm::hotspot::views::cpu::{self, LOCALS_SLOT, SENDER_SP_SLOT};
-use crate::jvm::hotspot::views::fields::{CHUNK, Field, VIRTUAL_THREADS_TASK};
+use crate::jvm::hotspot::views::fields::{CHUNK, Field, VIRTUAL_THREAD, VIRTUAL_THREADS_TASK};
 use crate::jvm::hotspot::views::frames::{Position, VmThread};
 use crate::jvm::hotspot::views::heap::{Heap, Moving, Object};
 use crate::jvm::hotspot::views::release::Change;
 
-const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
 const VIRTUAL_THREADS_CONTINUATION: &str = "java/lang/VirtualThread$VThreadContinuation";
 
 const MOST_CHUNKS: usize = 1 << 16;
@@ -148,7 +147,7 @@ impl Walk<'_, '_> {
     }
 
     /// Returns whether they ended where a continuation starts.
-    fn chunks(&mut self, heap: &Heap, continuation: Object) -> Result<bool, Moving> {
+    pub(super) fn chunks(&mut self, heap: &Heap, continuation: Object) -> Result<bool, Moving> {
         let mut next = heap.field(continuation, Field::NewestChunk)?;
         let mut has_frames = false;
         for _ in 0..MOST_CHUNKS {

@@ -8,6 +8,7 @@
 mod awaiters;
 pub mod boundary;
 mod callers;
+mod compiling;
 mod continuation;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
@@ -28,7 +29,9 @@ use stacktick_unwind::{Cursor, arch};
 use self::sites::Site;
 pub use self::sites::prefault;
 use super::views::code::CodeCache;
+use super::views::fields::Field;
 use super::views::frames::VmThread;
+use super::views::heap::{Heap, Object};
 use super::views::layout::Layout;
 use super::views::method::Method;
 use super::views::thread::{Anchor, Thread};
@@ -109,21 +112,13 @@ pub fn run(
         thread.map_or(0, |thread| thread.1 + layout.thread.anchor),
     ];
     own_code.chain(own_data).chain(layout.thread_key.memory()).for_each(|at| stack.hint(at));
-    let anchor = thread.and_then(Thread::anchor);
-    let mut walk = Walk {
-        layout,
-        code,
-        stack,
-        thread,
-        anchor,
-        is_innermost: true,
-        native_depth: 0,
-        certain_depth: None,
-        freezing: None,
-        seeks_awaiters: layout.boundaries.load(Relaxed) > 0,
-    };
+    let mut walk = Walk::new(layout, code, thread, stack);
     walk.note_thread(false);
-    let mut next = if is_in_java { Next::Unsettled(top) } else { Next::Native(top) };
+    let mut next = match (is_in_java, walk.anchor) {
+        (true, _) => Next::Unsettled(top),
+        (false, Some(_)) => Next::Native(top),
+        (false, None) => walk.start_outside_java(top),
+    };
     loop {
         next = match next {
             _ if walk.stack.is_endless() => return walk.stack.push(Marker::BROKEN),
@@ -136,7 +131,43 @@ pub fn run(
     }
 }
 
-impl Walk<'_, '_> {
+/// For the collector: the frames of a continuation that is not mounted.
+pub fn run_parked(
+    layout: &'static Layout,
+    code: &CodeCache,
+    heap: &Heap,
+    continuation: Object,
+    stack: &mut Stack,
+) {
+    let mut walk = Walk { seeks_awaiters: false, ..Walk::new(layout, code, None, stack) };
+    let has_started = || !matches!(heap.field(continuation, Field::NewestChunk), Ok(None));
+    if !matches!(walk.chunks(heap, continuation), Ok(true)) && has_started() {
+        walk.stack.push(Marker::BROKEN);
+    }
+}
+
+impl<'a, 'b> Walk<'a, 'b> {
+    #[inline(always)]
+    fn new(
+        layout: &'static Layout,
+        code: &'a CodeCache,
+        thread: Option<Thread>,
+        stack: &'a mut Stack<'b>,
+    ) -> Self {
+        Self {
+            layout,
+            code,
+            stack,
+            thread,
+            anchor: thread.and_then(Thread::anchor),
+            is_innermost: true,
+            native_depth: 0,
+            certain_depth: None,
+            freezing: None,
+            seeks_awaiters: layout.boundaries.load(Relaxed) > 0,
+        }
+    }
+
     /// Java frames that lead nowhere show that their start was misjudged, so they may be stale.
     fn give_up(&mut self) -> Next {
         if let Some(depth) = self.certain_depth.filter(|_| !self.stack.is_endless()) {

@@ -100,12 +100,12 @@ impl Walk<'_, '_> {
         let found = Heap::open(self.layout).and_then(|heap| {
             let is_mended = self.thread.is_some_and(|thread| thread.has_mended(frame.sp));
             let start = start()?;
-            let first = start.object(&heap, is_mended);
+            let first = start.object(&heap, is_mended, library);
             let mut found = self.try_chain(&heap, library, first, Certainty::Certain);
             if found.is_err() && self.layout.uses_z() {
                 self.stack.rewind(depth);
                 let heap = heap.accepting_old_copies();
-                let first = start.object(&heap, is_mended);
+                let first = start.object(&heap, is_mended, library);
                 found = self.try_chain(&heap, library, first, Certainty::Uncertain);
             }
             // What was read before an unreadable object still holds.
@@ -129,8 +129,7 @@ impl Walk<'_, '_> {
     ) -> Result<bool, Moving> {
         let Some(first) = first?.map(Shaped::new).transpose()? else { return Ok(false) };
         match (library, first.kind) {
-            (Library::Futures, Kind::Future) => {}
-            (Library::Coroutines, Kind::Suspended | Kind::Relay | Kind::Job | Kind::Main) => {}
+            (_, kind) if kind.starts(library) => {}
             (Library::Coroutines, Kind::Unknown) => return Ok(false),
             _ => return Err(Moving),
         }

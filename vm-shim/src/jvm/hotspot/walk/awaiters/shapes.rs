@@ -7,7 +7,7 @@ use crate::jvm::hotspot::views::fields::offset_of;
 use crate::jvm::hotspot::views::frames::{Verb, Waiter};
 use crate::jvm::hotspot::views::heap::{Heap, Moving, Object};
 use crate::jvm::hotspot::views::method::Class;
-use crate::jvm::hotspot::walk::boundary::{CONTINUATION, FUTURE};
+use crate::jvm::hotspot::walk::boundary::{CONTINUATION, FUTURE, Library};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -36,6 +36,18 @@ pub enum Kind {
     Dependent(Verb),
     /// The next older dependent, and the dependent of two futures that it stands for.
     Twin,
+}
+
+impl Kind {
+    /// Whether a chain of that library can start at it.
+    pub fn starts(self, library: Library) -> bool {
+        match library {
+            Library::Futures => self == Self::Future,
+            Library::Coroutines => {
+                matches!(self, Self::Suspended | Self::Relay | Self::Job | Self::Main)
+            }
+        }
+    }
 }
 
 /// A class name in two parts, and for each link the names that its field has had.

@@ -3,12 +3,13 @@
 use stacktick_unwind::Cursor;
 use stacktick_unwind::code::{AtCall, trace_variable};
 
+use super::shapes::Shaped;
 use crate::jvm::hotspot::views::code::Blob;
 use crate::jvm::hotspot::views::cpu::RECEIVER;
 use crate::jvm::hotspot::views::frames::Position;
 use crate::jvm::hotspot::views::heap::{Heap, Moving, Object};
 use crate::jvm::hotspot::views::scopes::{self, Local, Scope};
-use crate::jvm::hotspot::walk::boundary::Boundary;
+use crate::jvm::hotspot::walk::boundary::{Boundary, Library};
 use crate::jvm::hotspot::walk::sites::Site;
 
 /// The value of a boundary's variable.
@@ -22,9 +23,17 @@ pub enum Start {
 
 impl Start {
     /// A boundary's variable is never null, so a null was read from the wrong place.
-    pub fn object(self, heap: &Heap, is_mended: bool) -> Result<Option<Object>, Moving> {
+    pub fn object(
+        self,
+        heap: &Heap,
+        is_mended: bool,
+        library: Library,
+    ) -> Result<Option<Object>, Moving> {
         match self {
-            Self::Pointer(word) => heap.variable(word, is_mended)?.ok_or(Moving).map(Some),
+            Self::Pointer(word) => {
+                let fits = |object| Shaped::new(object).is_ok_and(|it| it.kind.starts(library));
+                heap.variable(word, is_mended, fits)?.ok_or(Moving).map(Some)
+            }
             Self::Compressed(narrow) => heap.compressed(narrow)?.ok_or(Moving).map(Some),
             Self::Nothing => Ok(None),
         }

@@ -1,13 +1,17 @@
 //! A stack dump: asks each thread for its frames, and names them while it runs on. It goes in
 //! short steps, so that a recording has its rounds meanwhile.
 
+mod locks;
+mod parked;
+
 use std::collections::VecDeque;
 use std::io;
 use std::time::{Duration, Instant};
 
+use stacktick_events::Onlooker;
 use stacktick_profile::query::wildcard_matches;
 use stacktick_profile::recording::{StreamWriter, WrittenSample};
-use stacktick_profile::{Event, Id, StackNode, ThreadRole, ThreadState, Unit};
+use stacktick_profile::{Event, Id, StackNode, ThreadRole, Unit};
 use stacktick_protocol::messages::{self, DumpedThread, Place};
 use stacktick_sampler::Header;
 use stacktick_sampler::dump::{self, Answer, Question, Refusal};
@@ -15,6 +19,7 @@ use stacktick_sys::proc::{Task, Tasks};
 use stacktick_sys::thread;
 use stacktick_vm_shim::{ThreadDescription, jvm};
 
+use self::parked::Census;
 use crate::process;
 use crate::stacks::Stacks;
 
@@ -28,6 +33,8 @@ const TIME_TO_UNBLOCK: Duration = Duration::from_millis(50);
 const TIME_FOR_PAUSES: Duration = Duration::from_secs(1);
 /// The command waits three times as long.
 const TIME_TO_ASK_ALL: Duration = Duration::from_secs(10);
+/// From the start.
+const TIME_FOR_PARKED: Duration = Duration::from_secs(15);
 /// After so many tries from outside, a thread is signalled.
 const MOST_WAKINGS: u32 = 3;
 
@@ -74,6 +81,8 @@ pub struct Dump {
     waiting: VecDeque<Turn>,
     asked: Vec<Asked>,
     threads: Vec<DumpedThread>,
+    onlooker: Option<Box<dyn Onlooker>>,
+    parked: Census,
     stacks: Stacks,
     writer: StreamWriter,
     began: Instant,
@@ -95,6 +104,8 @@ impl Dump {
             waiting: tids.map(Turn::first).collect(),
             asked: Vec::new(),
             threads: Vec::new(),
+            onlooker: jvm::onlooker(),
+            parked: Census::default(),
             stacks,
             writer: StreamWriter::new(1),
             began: Instant::now(),
@@ -109,10 +120,20 @@ impl Dump {
         self.stacks.perf_map.begin_round();
         while start.elapsed() < STEP {
             self.ask();
-            if self.asked.is_empty() && self.waiting.is_empty() {
-                return Some(self.finish());
-            }
-            if !self.collect() {
+            let has_progressed = match self.asked.is_empty() && self.waiting.is_empty() {
+                true if self.parked.is_done() || self.began.elapsed() > TIME_FOR_PARKED => {
+                    return Some(self.finish());
+                }
+                true => match self.onlooker.as_deref_mut() {
+                    Some(vm) => {
+                        let is_wanted = |id, name: &str| is_among(&self.wanted, id, name);
+                        self.parked.step(vm, is_wanted, (&mut self.stacks, &mut self.writer))
+                    }
+                    None => return Some(self.finish()),
+                },
+                false => self.collect(),
+            };
+            if !has_progressed {
                 std::thread::sleep(POLL);
             }
         }
@@ -120,8 +141,7 @@ impl Dump {
     }
 
     fn is_wanted(&self, id: u64, name: &str) -> bool {
-        let is_it = |wanted: &String| wanted.parse() == Ok(id) || wildcard_matches(wanted, name);
-        self.wanted.is_empty() || self.wanted.iter().any(is_it)
+        is_among(&self.wanted, id, name)
     }
 
     /// Only a thread's stack leads to the name that a VM has for it.
@@ -227,14 +247,10 @@ impl Dump {
         if !self.is_wanted(tid.into(), &thread.name) {
             return;
         }
-        if let Some(stack) = stack {
-            let event = Event { name: "stacks".into(), unit: Unit::Count, period: 1 };
-            let thread = self.writer.thread(tid.into(), "", ThreadRole::Application);
-            let state = ThreadState::Running;
-            let sample =
-                WrittenSample { unix_us: 0, weight: 1, thread, stack, labels: None, state };
-            self.writer.sample(&event, sample);
-        }
+        stack.into_iter().for_each(|stack| self.write_stack(tid.into(), stack));
+        let of_vm = self.onlooker.as_deref_mut().zip(self.stacks.vm.as_deref());
+        let of_vm =
+            of_vm.and_then(|(vm, names)| Some(locks::of_vm(&vm.wanted_by(tid)?, vm, names)));
         self.threads.push(DumpedThread {
             tid,
             virtual_id: (thread.role == ThreadRole::Virtual).then_some(thread.id),
@@ -243,7 +259,14 @@ impl Dump {
             java_state,
             trouble: stack.map_or(Some(NO_ROOM.into()), |_| trouble),
             places,
+            wants: of_vm.or_else(|| locks::of_sleep(asked.task.sleep?)),
         });
+    }
+
+    fn write_stack(&mut self, id: u64, stack: Id<StackNode>) {
+        let event = Event { name: "stacks".into(), unit: Unit::Count, period: 1 };
+        let thread = self.writer.thread(id, "", ThreadRole::Application);
+        self.writer.sample(&event, WrittenSample::new(0, 1, thread, stack));
     }
 
     fn path(&mut self, answer: &Answer, header: &Header) -> (Option<Id<StackNode>>, Vec<Place>) {
@@ -287,12 +310,29 @@ impl Dump {
         process.runtime = self.stacks.vm.as_ref().map(|vm| vm.runtime()).unwrap_or_default();
         self.writer.describe_process(&process);
         self.threads.sort_by_key(|thread| thread.tid);
+        let (stacks, parked): (Vec<_>, _) =
+            std::mem::take(&mut self.parked.groups).into_iter().unzip();
+        (messages::PARKED..).zip(stacks).for_each(|(id, stack)| self.write_stack(id, stack));
+        let late = "some virtual threads without a carrier, as collections kept moving them";
+        let gaps = [
+            jvm::hides_parked_threads(),
+            (self.onlooker.is_some() && !self.parked.is_done()).then_some(late),
+            (self.onlooker.is_none() && !jvm::is_absent())
+                .then_some("Java's locks, as the walker is not vm"),
+        ];
         messages::Dump {
+            gaps: gaps.into_iter().flatten().map(str::to_owned).collect(),
+            parked,
+            knows_locks: true,
             recording: self.writer.take_chunks(),
             threads: std::mem::take(&mut self.threads),
-            is_java: !jvm::is_absent(),
         }
     }
+}
+
+fn is_among(wanted: &[String], id: u64, name: &str) -> bool {
+    let is_it = |wanted: &String| wanted.parse() == Ok(id) || wildcard_matches(wanted, name);
+    wanted.is_empty() || wanted.iter().any(is_it)
 }
 
 impl Drop for Dump {

@@ -1,12 +1,14 @@
 //! Turns the chunks of each stream into rows of one profile.
 
+mod timeline;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::audit::Auditor;
 use super::{Ending, Error, wire};
 use crate::{Event, Frame, FrameKind, Function, Id, Interner, LabelSet, Line, Location, Loss};
 use crate::{Marker, Module, NativeAddress, Process, Profile, Sample, StackNode, Thread};
-use crate::{ThreadRole, ThreadState, Unit};
+use crate::{Sighting, SpanName, ThreadRole, ThreadState, Unit};
 
 const DAMAGE: &str = "their stacks were in a damaged part of the recording";
 
@@ -21,6 +23,7 @@ pub(super) struct Assembly {
     locations: Interner<Location>,
     stacks: crate::query::StackInterner,
     label_sets: Interner<LabelSet>,
+    span_names: Interner<SpanName>,
     symbols: FxHashMap<NativeAddress, Vec<Frame>>,
     /// By event and cause.
     losses: FxHashMap<(String, String), u64>,
@@ -81,6 +84,11 @@ impl Assembly {
         }
         let first_sample = profile.samples.iter().map(|sample| sample.time_ns).min();
         let start = run_start.into_iter().chain(first_sample).min().unwrap_or(self.end_unix_ns);
+        profile.timeline.move_ends(|time| time.saturating_sub(start));
+        profile
+            .holdings
+            .iter_mut()
+            .for_each(|it| it.wait.time_ns = it.wait.time_ns.saturating_sub(start));
         profile.samples.iter_mut().for_each(|sample| sample.time_ns -= start);
         profile.start_unix_ns = start;
         profile.duration_ns = self.end_unix_ns.saturating_sub(start);
@@ -220,6 +228,10 @@ impl Stream {
         body.samples
             .into_iter()
             .try_for_each(|block| self.add_samples(block, body.time_us, id, into))?;
+        let pid = into.profile.processes[id].pid;
+        body.spans.map_or(Ok(()), |spans| self.add_spans(spans, (body.time_us, pid), into))?;
+        into.add_pauses(body.pauses, body.pause_coverage, pid)?;
+        self.add_holdings(body.holdings, id, into)?;
         into.withdrawn.extend(body.withdrawn.iter().filter_map(|key| self.keyed.remove(key)));
         Ok(())
     }
@@ -371,12 +383,7 @@ impl Stream {
                 into.lose(into.profile.events[event].name.clone(), DAMAGE.to_owned(), weight);
                 into.root(Marker::Lost)
             });
-            let thread =
-                self.threads.get(cell(&block.threads, row)).copied().unwrap_or_else(|| {
-                    let role = ThreadRole::Application;
-                    let unknown = Thread { process, tid: 0, name: String::new(), role };
-                    into.threads.intern(&mut into.profile.threads, unknown)
-                });
+            let thread = self.thread(cell(&block.threads, row), process, into);
             let labels = self.label_sets.get(cell(&block.label_sets, row)).copied();
             let state = ThreadState::try_from(cell(&block.states, row)).unwrap_or_default();
             let time_ns = unix_us.saturating_mul(1000);
@@ -393,9 +400,22 @@ impl Stream {
                 stack,
                 labels,
                 state,
+                sighting: match cell(&block.sightings, row) {
+                    0 => Sighting::Throughout,
+                    1 => Sighting::InCrowd,
+                    code => Sighting::Once { after_us: code - 2 },
+                },
             });
         }
         Ok(())
+    }
+
+    fn thread(&self, number: u32, process: Id<Process>, into: &mut Assembly) -> Id<Thread> {
+        self.threads.get(number).copied().unwrap_or_else(|| {
+            let unknown =
+                Thread { process, tid: 0, name: String::new(), role: ThreadRole::Application };
+            into.threads.intern(&mut into.profile.threads, unknown)
+        })
     }
 }
 
