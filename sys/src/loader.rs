@@ -15,6 +15,8 @@ use crate::symbols::{self, Handle, Scope};
 use crate::with_std::std::sync::OnceLock;
 
 pub const MOST_OBJECTS: usize = 1 << 14;
+/// Between a library's segments.
+const WIDEST_GAP: usize = 4 << 20;
 
 type FindObject = unsafe extern "C" fn(usize, *mut Found) -> c_int;
 
@@ -76,12 +78,19 @@ impl LinkMap {
     /// A library has its header at its bias, unless it was linked for a fixed address.
     fn object(self) -> Option<Object> {
         let (bias, dynamic) = (self.bias()?, self.dynamic()?);
+        // One that is being unloaded is still listed, and each page that is gone costs a fault.
+        read::<usize>(dynamic)?;
         let is_it = |&start: &usize| {
             Image { start, bias }.dynamic().is_some_and(|it| it.address == dynamic)
         };
         let pages =
             (0..=dynamic / SMALLEST_PAGE).rev().map(|page| page * SMALLEST_PAGE).take(1 << 16);
-        let mut headers = pages.filter(|&page| read(page) == Some(elf::MAGIC));
+        let mut faults = 0;
+        let starts = pages.map(|page| (page, read(page))).take_while(|(_, start)| {
+            faults += usize::from(start.is_none());
+            faults <= WIDEST_GAP / SMALLEST_PAGE
+        });
+        let mut headers = starts.filter(|it| it.1 == Some(elf::MAGIC)).map(|it| it.0);
         self.object_at(Some(bias).filter(is_it).or_else(|| headers.find(is_it))?)
     }
 

@@ -79,8 +79,7 @@ fn sample(
     let mut lane = lanes::claim().ok_or(Loss::FullRing)?;
     let (spare, address, buffer) = (lane.spare_stack(), lane.address(), lane.buffer());
     let has_run = stack_space::run(context, spare, move |context| {
-        let depth = take_sample(occasion, context, buffer, hints, address);
-        slot.skips.store((depth / FRAMES_PER_SKIP) as u32, Relaxed);
+        slot.skips.store(take_sample(occasion, context, buffer, hints, address), Relaxed);
     });
     has_run.then(|| lane.keep()).ok_or(Loss::NoStack)
 }
@@ -101,8 +100,7 @@ fn sample_on_request(tag: Tag, context: &Context) {
         };
         if let Some((event, token)) = order {
             let occasion = Occasion::on_request(tag.thread(), event, token);
-            let depth = take_sample(occasion, context, buffer, hints, address);
-            slot.skips.store((depth / FRAMES_PER_SKIP) as u32, Relaxed);
+            slot.skips.store(take_sample(occasion, context, buffer, hints, address), Relaxed);
         }
     });
     if lane.buffer().header.frames > 0 {
@@ -110,6 +108,7 @@ fn sample_on_request(tag: Tag, context: &Context) {
     }
 }
 
+/// Returns how many of the next expiries to skip.
 #[inline(never)]
 fn take_sample(
     occasion: Occasion,
@@ -117,7 +116,7 @@ fn take_sample(
     buffer: &mut Buffer,
     hints: &Hints,
     lane: usize,
-) -> usize {
+) -> u32 {
     let top = Cursor::at_signal(context);
     let skid = top.skid();
     let depth = occasion.fill(buffer, hints, Labels::current(), |stack| {
@@ -129,7 +128,8 @@ fn take_sample(
     let (spent, unit) = (arch::ticks().wrapping_sub(buffer.header.ticks), lanes::Header::WALK_UNIT);
     let walk_time = spent.saturating_add(unit / 2) / unit;
     buffer.header.walk_time = walk_time.try_into().unwrap_or(u16::MAX);
-    depth
+    // The next signal may be due already, and the thread would never get past such a place.
+    (depth / FRAMES_PER_SKIP).max((buffer.header.walk_time == u16::MAX).into()) as u32
 }
 
 #[inline(always)]
