@@ -6,12 +6,15 @@ use std::ptr;
 use dlmalloc::Dlmalloc;
 use stacktick_sys::futex::Lock;
 
+use self::pages::Pages;
+
+mod pages;
 mod reserve;
 
-struct Heap(Lock<Dlmalloc>);
+struct Heap(Lock<Dlmalloc<Pages>>);
 
 #[global_allocator]
-static HEAP: Heap = Heap(Lock::new(Dlmalloc::new()));
+static HEAP: Heap = Heap(Lock::new(Dlmalloc::new_with_allocator(Pages)));
 
 /// The parent's heap may have been in the middle of a change, so the child leaves it be.
 ///
@@ -19,7 +22,7 @@ static HEAP: Heap = Heap(Lock::new(Dlmalloc::new()));
 /// There must be one thread, and nothing that was allocated before may be freed or resized.
 pub unsafe fn restart_after_fork() {
     // SAFETY: the caller's promise.
-    unsafe { HEAP.0.reset(Dlmalloc::new()) }
+    unsafe { HEAP.0.reset(Dlmalloc::new_with_allocator(Pages)) }
 }
 
 // SAFETY: each call is passed on to dlmalloc or the reserve, which keep the same contract.

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use jni_sys::{JNIEnv, jbyteArray, jclass, jint, jlong};
+use stacktick_events::memory::{allocated, freeing};
 use stacktick_sampler::{self as sampler, LABEL_BYTES, virtual_labels};
 use stacktick_sys::errno::shield;
 use stacktick_sys::memory;
@@ -21,6 +22,16 @@ pub struct Api {
 
 #[unsafe(export_name = "stacktick_api_v1")]
 static API: Api = Api { push_label, pop_label, register_vm, read };
+
+/// For `stacktick_embed::Allocator`, which has this layout compiled in.
+#[repr(C)]
+pub struct AllocatorApi {
+    allocated: extern "C" fn(usize, usize),
+    freeing: extern "C" fn(usize),
+}
+
+#[unsafe(export_name = "stacktick_allocator_v1")]
+static ALLOCATOR_API: AllocatorApi = AllocatorApi { allocated, freeing };
 
 unsafe extern "C" fn push_label(key: *const u8, key_size: usize, value: *const u8, size: usize) {
     let text = |at, size| match size {

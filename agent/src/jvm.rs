@@ -5,7 +5,7 @@ use std::path;
 
 use jni_sys::{JNI_ERR, JNI_OK, JavaVM, jint};
 use stacktick_collector::{Runtime, StartUp, State};
-use stacktick_events::patching::leave_to_vm;
+use stacktick_events::patching::{leave_to_vm, prepare};
 use stacktick_protocol::rotation::{follow_links, numbered};
 use stacktick_protocol::{OptionError, Options};
 use stacktick_sampler::threads;
@@ -33,6 +33,7 @@ unsafe extern "C" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *m
                 Some(running)
             }
             Err(Ok(options)) => {
+                prepare(&options);
                 start(options, StartUp::now()).inspect(|_| got::start_patching(hooks::named))
             }
             Err(Err(error)) => {
@@ -62,6 +63,7 @@ unsafe extern "C" fn Agent_OnAttach(vm: *mut JavaVM, text: *const c_char, _: *mu
             return Some(());
         }
         leave_to_vm();
+        prepare(&options);
         let runtime = start(options, StartUp::now())?;
         if earlier.is_none() {
             got::start_patching(hooks::named);

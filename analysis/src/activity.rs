@@ -143,6 +143,11 @@ fn tails(profile: &Profile, roles: &PerFrame<Role>) -> Vec<Tail> {
     let name_at = |at| &profile.functions[frame_at(profile, at).function].name;
     // Our probes stand between a function and what it really called.
     let is_probe = |at| name_at(at).starts_with("stacktick_");
+    // The function that a probe stands for has no binary, unlike the one that called it.
+    let has_address = |at: At| profile.locations[at.0].address.is_some();
+    let is_subject = |at, caller| {
+        frame_at(profile, at).kind == FrameKind::Native && !has_address(at) && has_address(caller)
+    };
     fold_stacks(profile, |mut tail: Tail, location| {
         for (position, &role) in (0..=u16::MAX).zip(roles.of(location)) {
             let at = (location, position);
@@ -150,7 +155,9 @@ fn tails(profile: &Profile, roles: &PerFrame<Role>) -> Vec<Tail> {
                 (Role::Own, _) => tail = Tail { has_own_code: true, ..Tail::default() },
                 (Role::Hidden, _) => {}
                 (_, nearest) if !tail.has_own_code => {
-                    if nearest.is_none_or(|nearest| origin_at(at) <= origin_at(nearest)) {
+                    if nearest
+                        .is_none_or(|it| origin_at(at) <= origin_at(it) && !is_subject(at, it))
+                    {
                         tail.frame = Some(at);
                     }
                 }

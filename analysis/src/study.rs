@@ -14,6 +14,7 @@ use crate::facts::Summary;
 use crate::frames::{PerFrame, fold_stacks};
 use crate::groups::{Level, group_frames};
 use crate::idle::idle_samples;
+use crate::memory::{Footprint, Site, sites};
 use crate::own::{FrameFilter, Ownership, Role};
 use crate::pairs::{Pair, pairs};
 use crate::words::{percent, size};
@@ -66,6 +67,8 @@ pub struct Study {
     pub contrast: Option<Contrast>,
     /// Of the chosen waits for locks.
     pub pairs: Vec<Pair>,
+    /// Of the chosen allocations that are live.
+    pub sites: Vec<Site>,
 }
 
 impl Study {
@@ -81,6 +84,7 @@ impl Study {
         request.prepare(whole)?;
         let Request { selection, without_idle, .. } = request;
         let (marks, pairs) = (idle_samples(whole), pairs(whole, &selection, &ownership));
+        let sites = sites(whole, &selection, &ownership);
         let is_wanted = |event: &&Event| {
             selection.event.as_ref().is_none_or(|name| event.name.eq_ignore_ascii_case(name.trim()))
         };
@@ -101,7 +105,12 @@ impl Study {
             slowest,
             contrast,
             pairs,
+            sites,
         })
+    }
+
+    pub fn footprint(&self) -> Option<Footprint> {
+        Footprint::of(&self.profile, &self.span)
     }
 
     pub fn roles(&self) -> PerFrame<Role> {

@@ -70,3 +70,12 @@ fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
         if decimals > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
     format!("{digits} {}", units[unit])
 }
+
+pub fn bytes(count: u64) -> String {
+    amount(count as f64, Unit::Bytes)
+}
+
+/// With its sign.
+pub fn change_of_bytes(from: u64, to: u64) -> String {
+    format!("{}{}", if to < from { '-' } else { '+' }, bytes(to.abs_diff(from)))
+}

@@ -43,11 +43,14 @@ impl Lab {
                 &["-shared", "-fPIC"],
             );
         }
-        compile_c(&program("depth.c"), &folder.path().join("depth"), &[""; 0]);
+        for name in ["depth", "mallocs"] {
+            compile_c(&program(&format!("{name}.c")), &folder.path().join(name), &[""; 0]);
+        }
         let workloads =
             ["Server", "Crowd", "Traced"].map(|name| workload(&format!("jvm/{name}.java")));
         jdk.compile(
-            &[&["Classes.java", "Idle.java"].map(program)[..], &workloads].concat(),
+            &[&["Classes.java", "Generating.java", "Idle.java"].map(program)[..], &workloads]
+                .concat(),
             folder.path(),
         );
         let jar = tool("jars/async-profiler-4.5.jar");

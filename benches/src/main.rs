@@ -17,12 +17,13 @@ use lab::Lab;
 
 type Part = (&'static str, fn(&Lab));
 
-const PARTS: [Part; 12] = [
+const PARTS: [Part; 14] = [
     ("javac", handler::javac),
     ("native", handler::native),
     ("start", start_up::run),
     ("wall", events::wall),
     ("alloc", events::alloc),
+    ("nativemem", events::nativemem),
     ("parked", requests::parked),
     ("trace", requests::trace),
     ("throughput", requests::throughput),
@@ -30,6 +31,7 @@ const PARTS: [Part; 12] = [
     ("stacks", conversion::distinct_stacks),
     ("scaling", scaling::run),
     ("slowdown", slowdown::run),
+    ("soak", events::soak),
 ];
 
 fn main() -> ExitCode {

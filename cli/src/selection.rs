@@ -114,6 +114,16 @@ impl SelectionArgs {
         self.event.as_deref().or(fitting).or_else(|| first_event(profile)).map(str::to_owned)
     }
 
+    /// As [`Self::one_event`], for people: of two kinds of memory it is the one that grew.
+    pub fn leading_event(&self, profile: &Profile) -> Option<String> {
+        let event = self.one_event(profile)?;
+        Some(if self.event.is_some() {
+            event
+        } else {
+            stacktick_analysis::leading_event(profile, &event).into()
+        })
+    }
+
     /// `None` keeps every event unless `--event` names one.
     pub fn take_from(&self, mut whole: Profile, event: Option<&str>) -> Result<Profile> {
         let request = self.request(&whole, event)?;
@@ -129,7 +139,7 @@ impl SelectionArgs {
 
     pub fn page_options(&self, whole: &Profile, spelling: Spelling) -> HtmlOptions {
         HtmlOptions {
-            event: self.one_event(whole),
+            event: self.leading_event(whole),
             spelling,
             chosen_by: self.spelled(),
             comparison: None,

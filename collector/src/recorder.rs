@@ -331,6 +331,9 @@ impl Recorder {
                 if header.event == sampler::Event::SPAN {
                     return Events::take_span(&record, unix_us, clock.ns_per_tick(), writer);
                 }
+                if header.event == sampler::Event::RANGE {
+                    return events.take_note(header);
+                }
                 cpu.agent_inline +=
                     clock.length_of(u64::from(header.walk_time) * sampler::Header::WALK_UNIT);
                 let thread = names.of(header, stacks.vm.as_mut(), writer);

@@ -1,6 +1,7 @@
 #![doc = include_str!("../../docs/rust.md")]
 #![warn(missing_docs)]
 
+mod allocator;
 #[cfg(feature = "criterion")]
 mod bench;
 mod labels;
@@ -9,6 +10,7 @@ mod profile;
 #[cfg(feature = "profiler")]
 mod profiler;
 
+pub use allocator::Allocator;
 #[cfg(feature = "criterion")]
 pub use bench::CriterionProfiler;
 pub use labels::with_label;

@@ -9,6 +9,7 @@ mod probe;
 mod alloc;
 mod cpu;
 mod lock;
+pub mod memory;
 pub mod onlooker;
 mod parked;
 pub mod patching;

@@ -7,6 +7,7 @@ use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
+use stacktick_protocol::EventOptions;
 use stacktick_sampler::{Stack, walk_from};
 use stacktick_unwind::Cursor;
 
@@ -48,6 +49,7 @@ macro_rules! probes {
 pub struct Wanted {
     pub allocations: bool,
     pub frees: bool,
+    pub mappings: bool,
     pub locks: bool,
 }
 
@@ -56,6 +58,8 @@ struct Wishes {
     /// The mean number of bytes between samples, or 0 for none.
     interval: AtomicU64,
     frees: AtomicBool,
+    /// It stands for the event `nativemem`, which a VM does not take over.
+    mappings: AtomicBool,
     locks: AtomicBool,
     is_left_to_vm: AtomicBool,
 }
@@ -63,6 +67,7 @@ struct Wishes {
 static WISHES: Wishes = Wishes {
     interval: AtomicU64::new(0),
     frees: AtomicBool::new(false),
+    mappings: AtomicBool::new(false),
     locks: AtomicBool::new(false),
     is_left_to_vm: AtomicBool::new(false),
 };
@@ -73,14 +78,32 @@ pub fn allocation_interval() -> u64 {
 }
 
 pub fn wanted() -> Wanted {
-    let [frees, locks] = [&WISHES.frees, &WISHES.locks].map(|flag| flag.load(Relaxed));
-    let wanted = Wanted { allocations: allocation_interval() != 0, frees, locks };
-    if is_left_to_vm() { Wanted::default() } else { wanted }
+    let [frees, mappings, locks] =
+        [&WISHES.frees, &WISHES.mappings, &WISHES.locks].map(|flag| flag.load(Relaxed));
+    let wanted = Wanted { allocations: allocation_interval() != 0, frees, mappings, locks };
+    match is_left_to_vm() {
+        false => wanted,
+        true if mappings && stacktick_sampler::signals::sees_faults_first() => {
+            Wanted { locks: false, ..wanted }
+        }
+        true => Wanted::default(),
+    }
 }
 
-pub fn want_allocations(interval: u64, frees: bool) {
-    WISHES.interval.store(interval, Relaxed);
-    WISHES.frees.store(frees, Relaxed);
+/// `None` takes the wish back.
+pub fn want_allocations(options: Option<&EventOptions>) {
+    WISHES.interval.store(options.map_or(0, EventOptions::alloc_interval), Relaxed);
+    WISHES.frees.store(options.is_some_and(|it| it.is_live), Relaxed);
+    WISHES.mappings.store(options.is_some_and(EventOptions::has_nativemem), Relaxed);
+}
+
+#[inline]
+pub fn wants_frees() -> bool {
+    WISHES.frees.load(Relaxed)
+}
+
+pub fn wants_mappings() -> bool {
+    WISHES.mappings.load(Relaxed)
 }
 
 pub fn want_locks(is_wanted: bool) {
@@ -102,6 +125,9 @@ pub enum Role {
     /// C++'s operators, which need a probe only where the allocator has its own.
     New,
     Delete,
+    Map,
+    /// For a library whose blocks are sampled, so that its mappings must not count as well.
+    AllocatorsMap,
     Lock,
 }
 
@@ -128,10 +154,15 @@ impl Probe {
         self.real.load(Relaxed)
     }
 
+    pub fn is_of_heap(&self) -> bool {
+        matches!(self.role, Role::Allocate | Role::New | Role::Free | Role::Delete)
+    }
+
     pub fn is_in(&self, wanted: Wanted) -> bool {
         match self.role {
             Role::Allocate | Role::New => wanted.allocations,
             Role::Free | Role::Delete => wanted.frees,
+            Role::Map | Role::AllocatorsMap => wanted.mappings,
             Role::Lock => wanted.locks,
         }
     }
@@ -144,11 +175,17 @@ impl Probe {
             Role::New => "operator new",
             _ => self.name(),
         };
-        let here = Cursor::here();
-        move |stack| {
-            Subject::Plain(name.as_bytes()).push(stack);
-            walk_from(here, stack);
-        }
+        walk_under(name)
+    }
+}
+
+/// As [`Probe::walk`], for a call of the function with this name.
+#[inline(always)]
+pub fn walk_under(name: &'static str) -> impl FnOnce(&mut Stack) {
+    let here = Cursor::here();
+    move |stack| {
+        Subject::Plain(name.as_bytes()).push(stack);
+        walk_from(here, stack);
     }
 }
 

@@ -10,7 +10,7 @@ use crate::cpu::Timers;
 use crate::schedule::Schedule;
 use crate::source::{Round, Source, write_loss};
 use crate::spans::Spans;
-use crate::{Onlooker, VmProbes, alloc, cpu, lock, parked, patching, pause, probe, wall};
+use crate::{Onlooker, VmProbes, alloc, cpu, lock, memory, parked, patching, pause, probe, wall};
 
 /// How often the VM is asked for its blind spots.
 const RECHECK: Duration = Duration::from_secs(1);
@@ -37,14 +37,23 @@ impl Events {
                 EventKind::Cpu => Box::new(cpu::Cpu::new(options)),
                 EventKind::Wall => Box::new(wall::Wall::new(options)),
                 EventKind::Alloc => Box::new(alloc::Alloc::new(options, vm)),
+                EventKind::Nativemem => Box::new(memory::Nativemem::new(options, vm)),
                 EventKind::Lock => Box::new(lock::Lock::new(vm)),
                 EventKind::Pause => Box::new(pause::Pause::new(options, vm)),
             }
         };
         let kinds = options.events.kinds();
-        let pauses = (!kinds.contains(&EventKind::Pause)).then_some(&EventKind::Pause);
-        let sources: Vec<_> = kinds.iter().chain(pauses).map(source).collect();
+        // These do a part of their work unasked: the account of memory, and the count of pauses.
+        let account = options.events.is_about_memory().then_some(EventKind::Nativemem);
+        let unasked = Vec::from_iter(
+            account.into_iter().chain([EventKind::Pause]).filter(|it| !kinds.contains(it)),
+        );
+        let mut sources: Vec<_> = kinds.iter().chain(&unasked).map(source).collect();
+        sources.extend(
+            options.events.retainers.map(|limit| Box::new(memory::Retained::new(limit, vm)) as _),
+        );
         sources.iter().for_each(|source| source.announce(writer));
+        let implied = account.filter(|it| options.events.has_nativemem() && !kinds.contains(it));
         let needs_timers = sources.iter().any(|source| source.takes(sampler::Event::CPU));
         let timers = needs_timers.then(|| Timers::new(options));
         Self {
@@ -56,7 +65,7 @@ impl Events {
             vm,
             onlooker: None,
             has_started: false,
-            unwarned: kinds.iter().map(|kind| kind.name()).collect(),
+            unwarned: kinds.iter().chain(&implied).map(|kind| kind.name()).collect(),
             next_check: Duration::ZERO,
         }
     }
@@ -139,6 +148,11 @@ impl Events {
     /// For a record whose event is [`sampler::Event::SPAN`].
     pub fn take_span(record: &Record, unix_us: u64, ns_per_tick: f64, writer: &mut StreamWriter) {
         Spans::take(record, unix_us, ns_per_tick, writer);
+    }
+
+    /// For a record whose event is [`sampler::Event::RANGE`].
+    pub fn take_note(&mut self, header: &Header) {
+        self.started().for_each(|source| source.take_note(header));
     }
 
     fn warn(&mut self, Round { now, ending, .. }: Round, writer: &mut StreamWriter) {

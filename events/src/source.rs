@@ -80,6 +80,9 @@ pub trait Source: Send {
         writer.sample(self.event().1, sample);
     }
 
+    /// Takes a record whose event is [`sampler::Event::RANGE`].
+    fn take_note(&mut self, _header: &Header) {}
+
     /// Comes after each drain, from the start until after the stop.
     fn end_round(&mut self, _round: Round, _writer: &mut StreamWriter) {}
 

@@ -2,6 +2,7 @@
 
 use stacktick_profile::recording::StreamWriter;
 
+use crate::memory::{HeapBudget, Retainers, VmMemory};
 use crate::onlooker::{Onlooker, StopWatch};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +51,15 @@ pub trait VmProbes: Sync {
 
     /// Whether more allocations survive than it can follow.
     fn has_overflowed(&self) -> bool;
+
+    /// `None` until there is a VM that is up, and whose areas can be told.
+    fn memory(&self) -> Option<Box<dyn VmMemory>>;
+
+    /// With a budget, the VM walks its heap if it ends first.
+    fn want_retainers(&self, budget: Option<HeapBudget>);
+
+    /// What it has found as it ended, or else if it `must_walk` what it finds now. An error says why not.
+    fn take_retainers(&self, must_walk: bool) -> Option<Result<Retainers, &'static str>>;
 
     /// Looks again at the waits that began before the recording, whose ends no probe may see.
     fn check_earlier_waits(&self);

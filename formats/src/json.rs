@@ -5,7 +5,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use stacktick_profile::{FrameKind, Line, Pause, Profile, Span, ThreadRole, ThreadState};
+use stacktick_profile::{
+    FrameKind, Line, MemoryPart, Pause, Profile, Span, ThreadRole, ThreadState,
+};
 
 use crate::FramesByLocation;
 use crate::numbering::Numbering;
@@ -96,6 +98,10 @@ fn run(profile: &Profile) -> Value {
         let Pause { pid, end_ns, length_ns, reaching_ns, cause } = pause;
         json!({ "pid": pid, "end_ns": end_ns, "length_ns": length_ns, "to_safepoint_ns": reaching_ns, "cause": cause })
     });
+    let memory = profile.timeline.memory.iter().map(|reading| {
+        let parts = Value::from_iter(MemoryPart::ALL.map(|part| (part.name(), reading.account[part])));
+        json!({ "pid": reading.pid, "time_ns": reading.time_ns, "limit": reading.limit, "parts": parts })
+    });
     let losses = profile
         .losses
         .iter()
@@ -107,6 +113,7 @@ fn run(profile: &Profile) -> Value {
         "processes": Value::from_iter(processes),
         "threads": Value::from_iter(threads),
         "pauses": Value::from_iter(pauses),
+        "memory": Value::from_iter(memory),
         "losses": Value::from_iter(losses),
         "warnings": profile.warnings,
     })

@@ -4,6 +4,7 @@
 
 mod audit;
 mod frame;
+mod memory;
 mod merge;
 mod model;
 pub mod query;
@@ -14,8 +15,11 @@ mod timeline;
 
 pub use audit::{Audit, CpuAccount, Escape};
 pub use frame::{Frame, FrameKind, Function, Line, Location, Marker, Module, NativeAddress};
+pub use memory::{Account, MemoryPart, MemoryReading};
 pub use merge::merge;
-pub use model::{Event, Holding, LabelSet, Loss, Process, Profile, Sample, Sighting, StackNode};
+pub use model::{
+    Event, Freed, Holding, LabelSet, Loss, Process, Profile, Sample, Sighting, StackNode,
+};
 pub use model::{Thread, ThreadRole, ThreadState, Unit};
 pub use table::{Id, Interner, Table};
 pub use timeline::{Pause, PauseCoverage, Span, SpanName, ThreadKey, Timeline};

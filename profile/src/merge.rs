@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::query::ProfileBuilder;
-use crate::{Event, Frame, Holding, Id, Location, NativeAddress, Process, Profile, Sample};
+use crate::{Event, Frame, Freed, Holding, Id, Location, NativeAddress, Process, Profile, Sample};
 use crate::{Thread, Unit};
 
 /// Adds profiles up, keeping each sample's time on the clock and what it measures.
@@ -35,12 +35,14 @@ fn drop_outdated_snapshots(profiles: &mut [Profile]) {
             *start = profile.start_unix_ns.max(*start);
         }
     }
-    for Profile { run, start_unix_ns, events, processes, threads, samples, .. } in profiles {
+    for Profile { run, start_unix_ns, events, processes, threads, samples, freed, .. } in profiles {
         if *run != 0 && events.rows().iter().any(Event::is_snapshot) {
-            samples.retain(|sample| {
+            let stands = |sample: &Sample| {
                 let pid = processes[threads[sample.thread].process].pid;
                 !events[sample.event].is_snapshot() || latest[&(*run, pid)] == *start_unix_ns
-            });
+            };
+            samples.retain(stands);
+            freed.retain(|freed| stands(&freed.sample));
         }
     }
 }
@@ -123,6 +125,10 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
         stack: stacks[holding.stack.index()],
         ..*holding
     }));
+    merged.freed.extend(source.freed.iter().map(|freed| Freed {
+        sample: moved(&freed.sample),
+        end_ns: freed.end_ns.saturating_add(shift),
+    }));
     let mut timeline = source.timeline;
     timeline.move_ends(|time| time.saturating_add(shift));
     merged.timeline.append(timeline);
@@ -143,7 +149,9 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
         }
     }
     merged.warnings.extend(source.warnings);
-    merged.warned_events.extend(source.warned_events);
+    for (warning, events) in source.warned_events {
+        merged.warned_events.entry(warning).or_default().extend(events);
+    }
     let audit = &mut merged.audit;
     audit.charged_ns = audit.charged_ns.saturating_add(used);
     audit.start_and_exit_ns =

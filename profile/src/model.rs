@@ -28,6 +28,8 @@ pub struct Profile {
     pub samples: Vec<Sample>,
     /// Looks at waits for locks. A profile that is made of chosen samples has none.
     pub holdings: Vec<Holding>,
+    /// The samples of a snapshot that no longer count. A profile of chosen samples has none either.
+    pub freed: Vec<Freed>,
     pub timeline: Timeline,
     /// Why the samples whose stack is `[lost]` were lost.
     pub losses: Vec<Loss>,
@@ -94,6 +96,13 @@ pub struct Holding {
     pub state: ThreadState,
 }
 
+/// An allocation that was live for a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Freed {
+    pub sample: Sample,
+    pub end_ns: u64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StackNode {
     pub caller: Option<Id<StackNode>>,
@@ -113,7 +122,12 @@ pub struct Event {
 impl Event {
     /// Whether it is a state at the profile's end, which a later profile replaces and does not add to.
     pub fn is_snapshot(&self) -> bool {
-        self.name == "live"
+        matches!(&*self.name, "live" | "nativemem-live" | "retained")
+    }
+
+    /// Whether it counts everything, and so has no sampling error.
+    pub fn is_exact(&self) -> bool {
+        self.name == "retained"
     }
 }
 
@@ -147,6 +161,9 @@ pub struct Process {
     pub agent_inline_cpu_ns: u64,
     /// By how many bytes its anonymous resident memory grew at most, if allocations were sampled.
     pub memory_growth: u64,
+    /// For the event `retained`: how long the VM was stopped, and how many objects were found.
+    pub heap_walk_ns: u64,
+    pub heap_objects: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

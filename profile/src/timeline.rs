@@ -1,7 +1,7 @@
-//! Stretches of time that are no samples: spans, and a VM's pauses. They name processes and threads by
+//! Stretches of time that are no samples: spans, a VM's pauses, and the account of memory. They name processes and threads by
 //! their ids, and so stay as they are when samples are chosen.
 
-use crate::{Id, Profile, Table, Thread, ThreadRole};
+use crate::{Id, MemoryReading, Profile, Table, Thread, ThreadRole};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Timeline {
@@ -13,6 +13,8 @@ pub struct Timeline {
     /// In no particular order.
     pub pauses: Vec<Pause>,
     pub pause_coverage: PauseCoverage,
+    /// In no particular order.
+    pub memory: Vec<MemoryReading>,
 }
 
 /// A label, or with an empty key a traced method. Both come from the profiled program.
@@ -97,6 +99,7 @@ impl Timeline {
     pub(crate) fn move_ends(&mut self, moved: impl Fn(u64) -> u64) {
         let pauses = self.pauses.iter_mut().map(|pause| &mut pause.end_ns);
         let ends = self.spans.iter_mut().map(|span| &mut span.end_ns).chain(pauses);
+        let ends = ends.chain(self.memory.iter_mut().map(|reading| &mut reading.time_ns));
         ends.for_each(|end| *end = moved(*end));
     }
 
@@ -108,6 +111,7 @@ impl Timeline {
         self.spans.extend(spans.map(|span| Span { name: ids[span.name.index()], ..span }));
         self.lost_spans = self.lost_spans.saturating_add(other.lost_spans);
         self.pauses.extend(other.pauses);
+        self.memory.extend(other.memory);
         self.pause_coverage = self.pause_coverage.max(other.pause_coverage);
     }
 }

@@ -1,29 +1,36 @@
 //! The options that choose and tune events.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use crate::sizes::parse_size;
 
 const USUAL_ALLOC_INTERVAL: u64 = 512 << 10;
 const ALLOC_INTERVALS: RangeInclusive<u64> = 1000..=1 << 30;
+const USUAL_RETAINERS_LIMIT: Duration = Duration::from_secs(2);
+const RETAINERS_LIMITS: RangeInclusive<Duration> =
+    Duration::from_millis(1)..=Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
     Cpu,
     Wall,
     Alloc,
+    Nativemem,
     Lock,
     Pause,
 }
 
 impl EventKind {
-    const ALL: [Self; 5] = [Self::Cpu, Self::Wall, Self::Alloc, Self::Lock, Self::Pause];
+    const ALL: [Self; 6] =
+        [Self::Cpu, Self::Wall, Self::Alloc, Self::Nativemem, Self::Lock, Self::Pause];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
             Self::Wall => "wall",
             Self::Alloc => "alloc",
+            Self::Nativemem => "nativemem",
             Self::Lock => "lock",
             Self::Pause => "pause",
         }
@@ -36,15 +43,30 @@ pub struct EventOptions {
     /// Whether allocations are followed until they are freed.
     pub is_live: bool,
     alloc_interval: Option<u64>,
+    /// For how long a JVM may be stopped, to find what holds its objects.
+    pub retainers: Option<Duration>,
     traces: Vec<String>,
 }
 
 impl EventOptions {
-    pub(crate) const NAMES: &str = "event, live, alloc-interval, trace";
+    pub(crate) const NAMES: &str = "event, live, alloc-interval, retainers, trace";
 
     /// In the order in which they were asked for.
     pub fn kinds(&self) -> &[EventKind] {
         if self.asked.is_empty() { &[EventKind::Cpu] } else { &self.asked }
+    }
+
+    pub fn has(&self, kind: EventKind) -> bool {
+        self.kinds().contains(&kind)
+    }
+
+    pub fn is_about_memory(&self) -> bool {
+        self.has(EventKind::Alloc) || self.has(EventKind::Nativemem)
+    }
+
+    /// Who looks for a leak need not know which kind it is.
+    pub fn has_nativemem(&self) -> bool {
+        self.has(EventKind::Nativemem) || self.is_live
     }
 
     /// The mean number of bytes between samples.
@@ -102,6 +124,17 @@ impl EventOptions {
                     size => self.alloc_interval = size,
                 }
             }
+            ("retainers", "" | "yes" | "true") => self.retainers = Some(USUAL_RETAINERS_LIMIT),
+            ("retainers", "no" | "false") => self.retainers = None,
+            ("retainers", _) => {
+                match humantime::parse_duration(text)
+                    .ok()
+                    .filter(|it| RETAINERS_LIMITS.contains(it))
+                {
+                    None => return Some(Err("give the longest stop, from 1ms to 20s".into())),
+                    limit => self.retainers = limit,
+                }
+            }
             _ => return None,
         }
         Some(Ok(()))
@@ -109,9 +142,13 @@ impl EventOptions {
 
     fn add(&mut self, name: &str) -> Result<(), String> {
         let kind = EventKind::ALL.into_iter().find(|kind| kind.name() == name);
-        let cure = || match name {
+        let cure = || {
+            match name {
             "live" => "use -e alloc --live, or in the agent event=alloc,live=yes".into(),
+            "nativemem-live" => "use -e nativemem --live, or in the agent event=nativemem,live=yes".into(),
+            "retained" => "use -e alloc --live --retainers, or in the agent event=alloc,live=yes,retainers=yes".into(),
             _ => format!("choose from {}", EventKind::ALL.map(EventKind::name).join(", ")),
+        }
         };
         let kind = kind.ok_or_else(cure)?;
         if !self.asked.contains(&kind) {
@@ -122,15 +159,23 @@ impl EventOptions {
 
     /// Whether the options that were set fit together.
     pub(crate) fn check(&self) -> Result<(), String> {
-        match self.about_allocations().next().filter(|_| !self.asked.contains(&EventKind::Alloc)) {
-            Some((name, _)) => Err(format!("{name} is about allocations; add the event alloc")),
-            None => Ok(()),
+        match self.about_allocations().next() {
+            Some((name, _)) if !self.is_about_memory() => {
+                Err(format!("{name} is about allocations; add the event alloc or nativemem"))
+            }
+            _ if self.retainers.is_some() && !self.is_live => {
+                Err("retainers is about what survives; add --live, or in the agent live=yes".into())
+            }
+            _ => Ok(()),
         }
     }
 
     fn about_allocations(&self) -> impl Iterator<Item = (&'static str, String)> {
         let live = self.is_live.then(|| ("live", "yes".to_owned()));
-        live.into_iter().chain(self.alloc_interval.map(|size| ("alloc-interval", size.to_string())))
+        let interval = self.alloc_interval.map(|size| ("alloc-interval", size.to_string()));
+        let retainers =
+            self.retainers.map(|limit| ("retainers", format!("{}ms", limit.as_millis())));
+        [live, interval, retainers].into_iter().flatten()
     }
 
     pub(crate) fn encode(&self) -> Vec<(&'static str, String)> {

@@ -1,6 +1,7 @@
-//! Memory straight from the kernel, which is never unmapped.
+//! Memory straight from the kernel.
 
 use core::ffi::{c_int, c_void};
+use core::ops::Range;
 
 use crate::arch::syscall;
 use crate::loader::auxiliary_value;
@@ -16,7 +17,32 @@ pub fn map(size: usize) -> Option<usize> {
     let access = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: a new anonymous mapping overlaps nothing.
     let start = unsafe { libc::mmap(core::ptr::null_mut(), size, access, flags, -1, 0) };
-    (start != libc::MAP_FAILED).then_some(start as usize)
+    let start = (start != libc::MAP_FAILED).then_some(start as usize)?;
+    // SAFETY: it discards nothing. It is the mark by which `proc::areas` knows our memory.
+    unsafe { advise(start, size, libc::MADV_RANDOM) };
+    Some(start)
+}
+
+/// # Safety
+/// The range must come from [`map`], and be unused.
+pub unsafe fn unmap(start: usize, size: usize) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { syscall(libc::SYS_munmap, [start, size, 0, 0]) == 0 }
+}
+
+/// The starts of the resident pages that the range touches. It ends early at a hole.
+pub fn resident_pages(range: Range<usize>) -> impl Iterator<Item = usize> {
+    const AT_ONCE: usize = 1024;
+    let (page, end) = (page_size(), range.end);
+    let windows =
+        (range.start / page * page..end).step_by(AT_ONCE * page).map_while(move |start| {
+            let (mut marks, size) = ([0u8; AT_ONCE], (end - start).min(AT_ONCE * page));
+            // SAFETY: there is a mark for each page.
+            let status =
+                unsafe { syscall(libc::SYS_mincore, [start, size, &raw mut marks as usize, 0]) };
+            (status == 0).then(|| (start..start + size).step_by(page).zip(marks))
+        });
+    windows.flatten().filter(|(_, mark)| mark & 1 != 0).map(|(start, _)| start)
 }
 
 /// Gives back the pages that lie wholly in the range. All of it reads as zeros afterwards.

@@ -113,13 +113,14 @@ fn robust_list(tid: u32) -> Option<usize> {
     (head != 0).then_some(head)
 }
 
+/// What `pthread_self` gives that thread.
+pub fn descriptor_of(tid: u32) -> Option<usize> {
+    robust_list(tid)?.checked_sub(robust_list(0)?.checked_sub(thread::descriptor())?)
+}
+
 impl OtherThread {
     pub fn new(tid: u32) -> Self {
-        let key_blocks = || {
-            let offset = library::get()?.key_blocks?;
-            let list_offset = robust_list(0)?.checked_sub(thread::descriptor())?;
-            Some(robust_list(tid)?.checked_sub(list_offset)? + offset)
-        };
+        let key_blocks = || Some(library::get()?.key_blocks? + descriptor_of(tid)?);
         Self { tid, key_blocks: key_blocks() }
     }
 

@@ -19,6 +19,7 @@ pub mod jvm;
 pub mod skid;
 mod vm;
 
+use stacktick_events::memory::{HeapBudget, Retainers, VmMemory};
 use stacktick_events::onlooker::{Onlooker, StopWatch};
 use stacktick_events::{Allocations, BlindSpot, Fate, VmProbes};
 use stacktick_profile::recording::StreamWriter;
@@ -72,6 +73,18 @@ impl VmProbes for Probes {
 
     fn has_overflowed(&self) -> bool {
         jvm::probes::survivors::has_overflowed()
+    }
+
+    fn memory(&self) -> Option<Box<dyn VmMemory>> {
+        jvm::memory()
+    }
+
+    fn want_retainers(&self, budget: Option<HeapBudget>) {
+        jvm::probes::retainers::want(budget);
+    }
+
+    fn take_retainers(&self, must_walk: bool) -> Option<Result<Retainers, &'static str>> {
+        jvm::probes::retainers::take(must_walk)
     }
 
     fn check_earlier_waits(&self) {

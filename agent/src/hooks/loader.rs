@@ -80,5 +80,19 @@ unsafe extern "C" fn before_dlsym(handle: *mut c_void, name: *const c_char) -> u
         shield(crate::got::patch_new_objects);
         shield(patching::patch_new_objects);
     }
+    // The other two handles depend on who calls.
+    let is_of_library = ![libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&handle) && !name.is_null();
+    // SAFETY: the hook's contract.
+    if is_of_library && patching::stand_in(unsafe { CStr::from_ptr(name) }).is_some() {
+        return look_up_probed as *const () as usize;
+    }
     symbols::real_dlsym() as usize
+}
+
+/// Java's foreign calls go through no GOT, and what they free would seem to leak.
+unsafe extern "C" fn look_up_probed(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    // SAFETY: these are the host's arguments to `dlsym`.
+    let (found, name) = unsafe { (symbols::real_dlsym()(handle, name), CStr::from_ptr(name)) };
+    let probe = patching::stand_in(name).filter(|&(real, _)| real == found as usize);
+    probe.map_or(found, |(_, probe)| probe as *mut c_void)
 }

@@ -35,13 +35,17 @@ unsafe extern "C" fn pthread_create(
     argument: *mut c_void,
 ) -> c_int {
     // SAFETY: the hook's contract.
-    unsafe {
+    let status = unsafe {
         create(
             Call { routine, argument },
             library::get().is_some_and(|it| it.has_own_mask(attributes)),
             |call| real::pthread_create()(thread, attributes, call.routine, call.argument),
         )
+    };
+    if status == 0 {
+        stacktick_events::memory::note_thread(thread as usize);
     }
+    status
 }
 
 /// Its routine returns an `int`, which makes no difference, as we never see it return.

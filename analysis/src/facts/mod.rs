@@ -13,6 +13,7 @@ use stacktick_profile::{
 
 pub use self::unsampled::why_empty;
 use crate::frames::fold_stacks;
+use crate::memory::Footprint;
 use crate::words::{count, counted, measure, percent, shell_word, time};
 
 /// The achieved interval is stated if it is this many times the one that was asked for.
@@ -90,7 +91,9 @@ impl<'a> Facts<'a> {
             ("CPU time", self.cpu_time()),
             ("States", self.states()),
             ("Live", self.meaning_of_live()),
-            ("JVM", self.roles()),
+            ("Memory", Footprint::of(self.profile, &(0..u64::MAX)).map(|it| it.line())),
+            ("Retainers", self.heap_walk()),
+            ("JVM", self.roles().filter(|_| !self.event.is_exact())),
             ("Pauses", timeline::pauses(self.profile)),
             ("Processes", self.processes()),
             ("Labels", self.labels()),
@@ -112,6 +115,13 @@ impl<'a> Facts<'a> {
 
     fn samples(&self, markers: &[(Marker, Tally)]) -> String {
         let Self { event, total, .. } = self;
+        if event.is_exact() {
+            return format!(
+                "none, as {} counts every object; {} in all",
+                event.name,
+                measure(total.weight, event)
+            );
+        }
         let mut text =
             if total.is_counted() { count(total.samples) } else { "unknown number".into() };
         if event.name != "samples" {
@@ -217,12 +227,29 @@ impl<'a> Facts<'a> {
 
     fn meaning_of_live(&self) -> Option<String> {
         let mut frames = self.profile.locations.rows().iter().flat_map(|place| &place.frames);
-        let meaning =
-            match self.event.is_snapshot().then(|| frames.any(|f| f.kind == FrameKind::Class))? {
-                true => "objects that have survived a collection, and that none has freed since",
-                false => "what was allocated during the recording, and not freed by its end",
-            };
+        let meaning = match &*self.event.name {
+            "live" if frames.any(|frame| frame.kind == FrameKind::Class) => {
+                "objects that have survived a collection, and that none has freed since"
+            }
+            "live" => "what was allocated during the recording, and not freed by its end",
+            "nativemem-live" => {
+                "what came from malloc and mmap during the recording, and was not freed by its end"
+            }
+            "retained" => {
+                "all objects on the heap at the end, each under its shortest path from a root"
+            }
+            _ => return None,
+        };
         Some(meaning.into())
+    }
+
+    fn heap_walk(&self) -> Option<String> {
+        let processes = self.profile.processes.rows();
+        let longest =
+            processes.iter().max_by_key(|it| it.heap_walk_ns).filter(|it| it.heap_walk_ns > 0)?;
+        let (stop, objects) =
+            (time(longest.heap_walk_ns as f64), counted(longest.heap_objects, "object"));
+        Some(format!("the JVM was stopped for {stop}, to walk {objects}"))
     }
 
     fn roles(&self) -> Option<String> {
@@ -316,7 +343,8 @@ impl<'a> Facts<'a> {
         let mut lines = Vec::from_iter(self.lost_samples(markers));
         lines.extend(unsampled::missing_time(self.profile, self.event, self.total.weight));
         lines.extend(
-            unsampled::unseen_memory(self.profile).filter(|_| self.event.unit == Unit::Bytes),
+            unsampled::unseen_memory(self.profile)
+                .filter(|_| self.event.unit == Unit::Bytes && !self.event.is_exact()),
         );
         if lines.is_empty() && counts_failures(self.profile) {
             lines.push("none".into());

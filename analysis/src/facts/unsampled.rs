@@ -74,6 +74,13 @@ pub fn why_empty(profile: &Profile, event: Option<&Event>) -> String {
             "no sampled object survived a collection, or none ran; see --event alloc"
         }
         "live" if has_allocations => "every sampled allocation was freed; see --event alloc",
+        "nativemem-live" if known.is_empty() => {
+            "no sampled block or mapping was left; see --event nativemem"
+        }
+        "retained" if known.is_empty() && is_java => {
+            "the JVM was killed or halted before the recording ended"
+        }
+        "retained" if known.is_empty() => "only a JVM's heap is walked",
         // A guess would send the user the wrong way.
         _ if !known.is_empty() => "",
         "alloc" | "live" if is_java => {
@@ -81,7 +88,10 @@ pub fn why_empty(profile: &Profile, event: Option<&Event>) -> String {
         }
         "alloc" | "live" => {
             "too little came from malloc; run longer or lower --alloc-interval, unless the program \
-             has its own allocator linked in, which is not seen"
+             has its own allocator linked in, which -e nativemem shows"
+        }
+        "nativemem" => {
+            "too little came from malloc and mmap; run longer, or lower --alloc-interval"
         }
         "lock" => "no thread was seen to wait for a lock; -e wall shows other waits",
         "pause" if is_java => "the JVM made no pause",
@@ -165,7 +175,8 @@ pub fn stripped_code(profile: &Profile, event: &Event) -> Option<String> {
 pub fn unseen_memory(profile: &Profile) -> Option<String> {
     const NOTABLE_GROWTH: f64 = (16 << 20) as f64;
     let mut allocated = vec![0.0; profile.processes.len()];
-    for sample in profile.samples.iter().filter(|it| profile.events[it.event].name == "alloc") {
+    let is_counted = |name: &str| matches!(name, "alloc" | "nativemem");
+    for sample in profile.samples.iter().filter(|it| is_counted(&profile.events[it.event].name)) {
         allocated[profile.threads[sample.thread].process.index()] += sample.weight as f64;
     }
     let unseen = profile.processes.rows().iter().zip(allocated).filter_map(|(process, seen)| {
@@ -178,5 +189,9 @@ pub fn unseen_memory(profile: &Profile) -> Option<String> {
         false => "from mmap, or from an allocator that is linked into it, such as jemalloc",
     };
     let amount = crate::words::amount(bytes, stacktick_profile::Unit::Bytes);
-    Some(format!("{} gained {amount} that no sample shows: memory {source}", process.name))
+    let cause = match profile.events.rows().iter().any(|event| event.name == "nativemem") {
+        true => "see the account of its memory".into(),
+        false => format!("memory {source}; add --live or -e nativemem"),
+    };
+    Some(format!("{} gained {amount} that no sample shows: {cause}", process.name))
 }

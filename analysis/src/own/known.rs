@@ -69,6 +69,7 @@ pub const RUNTIME_PATHS: &[&str] = &[
 pub const LIBRARY_PATHS: &[&str] = &[
     "/.cargo/registry/", "/cargo/registry/", "/.cargo/git/", "/pkg/mod/", "node_modules/",
     "site-packages/", "dist-packages/", "/.pub-cache/", "/gems/", "/.conan2/", "/vcpkg_installed/",
+    "/jemalloc/", "/mimalloc/",
 ];
 
 /// File names up to the first dot, dash or digit.
@@ -92,7 +93,7 @@ pub const SYSTEM_FOLDERS: &[&str] = &["/lib/", "/lib64/", "/usr/lib/", "/usr/lib
 /// For formats that do not say which file a function is in.
 pub const C_FUNCTIONS: &[&str] = &[
     "malloc", "calloc", "realloc", "free", "cfree", "posix_memalign", "aligned_alloc", "memalign",
-    "mmap", "munmap", "operator new", "operator new[]", "operator delete", "memcpy", "memmove",
+    "mmap", "mmap64", "mremap", "munmap", "operator new", "operator new[]", "operator delete", "memcpy", "memmove",
     "memset", "memcmp", "strlen", "strcmp", "read", "write", "recv", "send", "poll", "select",
     "accept", "epoll_wait", "nanosleep", "clock_nanosleep", "usleep", "clock_gettime", "syscall",
     "clone", "clone3", "start_thread",

@@ -29,6 +29,9 @@ pub fn request(
         "cpu" => ("process_cpu", "cpu", None),
         "alloc" => ("memory", "alloc_space", SPACE),
         "live" => ("memory", "inuse_space", SPACE),
+        "nativemem" => ("nativemem", "alloc_space", SPACE),
+        "nativemem_live" => ("nativemem", "inuse_space", SPACE),
+        "retained" => ("retained", "inuse_space", SPACE),
         "lock" => ("mutex", "delay", CONTENTIONS),
         "alloc_space" | "alloc_objects" | "inuse_space" | "inuse_objects" => {
             ("memory", &*own, SPACE)

@@ -7,6 +7,7 @@ mod find;
 mod format;
 mod html;
 mod listing;
+mod memory;
 mod pairs;
 mod pauses;
 mod roots;
@@ -163,7 +164,7 @@ impl Args {
     }
 
     fn text(&self, whole: Profile, layout: &Layout) -> Result<String> {
-        let event = self.selection.one_event(&whole);
+        let event = self.selection.leading_event(&whole);
         let function = self.source.as_ref().or(self.callers.as_ref());
         let events = function.map(|name| find::events_with(&whole, name)).unwrap_or_default();
         let study = self.selection.study(whole, event.as_deref())?;

@@ -4,14 +4,16 @@ use std::collections::HashSet;
 use std::io;
 
 use anstyle::Style;
-use stacktick_analysis::{Culprit, Fact, Level, Request, Row, Study, totals, why_empty};
+use stacktick_analysis::{
+    Culprit, Fact, Level, Request, Row, Study, leading_event, totals, why_empty,
+};
 use stacktick_profile::query::{Selection, Spelling, Tally};
 use stacktick_profile::query::{escape_for_terminal, process_name, thread_name};
-use stacktick_profile::{Line, Profile, Sample};
+use stacktick_profile::{Line, Profile, Sample, Unit};
 
 use super::roots::{self, Root};
 use super::table::{Order, Table, error_legend, note, share_with_error};
-use super::{calls, contrast, culprits, pairs, pauses};
+use super::{calls, contrast, culprits, memory, pairs, pauses};
 use crate::selection::first_event;
 use crate::words::{CAUTION, FAINT, HEADING, Width, counted};
 
@@ -55,7 +57,10 @@ pub fn report(study: &Study, layout: &Layout) -> String {
         Body::Tree => calls::tree(study, &table, layout.spelling),
         Body::Callers(function) => calls::callers(study, &table, function, layout.spelling),
     };
-    format!("{}{body}\n{FAINT}{}{FAINT:#}\n", list(&header), error_legend(&total))
+    match event.is_exact() {
+        true => list(&header) + &body,
+        false => format!("{}{body}\n{FAINT}{}{FAINT:#}\n", list(&header), error_legend(&total)),
+    }
 }
 
 fn tables(study: &Study, table: &Table, layout: &Layout) -> String {
@@ -99,9 +104,16 @@ fn function_tables(study: &Study, table: &Table, layout: &Layout) -> String {
     let only_lines = layout.spelling.lines && has_lines;
     let mut text = String::new();
     let blame = study.blame(only_lines);
+    if table.event.is_exact() {
+        return memory::paths(table, profile) + &culprits::table(table, &blame, "Own field");
+    }
     if blame.is_telling {
         text +=
             &culprits::table(table, &blame, if only_lines { "Own line" } else { "Own function" });
+    }
+    text += &memory::growth(table, study);
+    if table.event.unit == Unit::Bytes {
+        text.extend(study.footprint().map(|footprint| memory::account(table, &footprint)));
     }
     if !study.pairs.is_empty() {
         text += &pairs::table(table, &study.pairs);
@@ -151,8 +163,8 @@ fn by_thread(
 /// The facts of the first event and its few hottest functions, ending in a newline. Print it
 /// through `anstream`, which drops the styles where they are not wanted.
 pub fn summary(profile: &Profile) -> String {
-    let selection =
-        Selection { event: first_event(profile).map(str::to_owned), ..Selection::default() };
+    let event = first_event(profile).map(|first| leading_event(profile, first).to_owned());
+    let selection = Selection { event, ..Selection::default() };
     let Ok(study) = Study::new(&mut profile.clone(), Request { selection, ..Request::default() })
     else {
         let reasons = why_empty(profile, profile.events.rows().first());

@@ -1,5 +1,6 @@
 //! Fitting into other programs and into a fleet, on real programs.
 
+mod allocator;
 #[path = "../common/mod.rs"]
 mod common;
 mod custom_vm;

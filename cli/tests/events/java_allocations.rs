@@ -61,9 +61,19 @@ fn a_running_jvm_is_sampled_at_each_attach() {
 }
 
 #[test]
-fn jdk_8_says_that_it_cannot() {
-    let run = Recorded::new(&ALLOC, &java(8, "Allocating sizes"));
-    assert!(run.stderr().contains("only from JDK 11"), "{}", run.stderr());
+fn jdk_8_is_sampled_at_each_new_buffer() {
+    for collector in ["Parallel", "G1"] {
+        let flags = format!("-XX:+Use{collector}GC -XX:-ResizeTLAB -XX:TLABSize=64k");
+        let run = Recorded::new(
+            &[&ALLOC[..], &["--live"]].concat(),
+            &java(8, &format!("{flags} Allocating sizes")),
+        );
+        let stacks = run.stacks(&["--event", "alloc"]);
+        for [method, class] in SIZES {
+            assert_near(&stacks, [&format!("Allocating.{method}"), class], run.reported(method));
+        }
+        assert!(run.stderr().contains("survive only from JDK 11"), "{}", run.stderr());
+    }
 }
 
 #[test]

@@ -4,11 +4,13 @@
 mod common;
 mod java_allocations;
 mod locks;
+mod memory;
 mod native_allocations;
 mod perf_clock;
 mod probed;
 mod probed_hosts;
 #[path = "../hosts/programs.rs"]
 mod programs;
+mod retainers;
 mod unseen;
 mod wall;

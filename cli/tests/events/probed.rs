@@ -15,8 +15,19 @@ pub const MB: f64 = (1 << 20) as f64;
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("probed");
     let source = |name: &str| workload(&format!("events/{name}"));
-    Jdk::new(8)
-        .compile(&["Allocating.java", "Contending.java", "Nothing.java"].map(source), &folder);
+    let jdk = Jdk::new(8);
+    jdk.compile(
+        &["Allocating.java", "Contending.java", "Leaking.java", "Nothing.java"].map(source),
+        &folder,
+    );
+    let arenas = source("Arenas.java");
+    run(Command::new(Jdk::new(25).bin("javac"))
+        .args(["-Xlint:all", "-Werror", "-d"])
+        .arg(&folder)
+        .arg("-cp")
+        .args([&folder, &arenas]));
+    compile_c(&source("leaking.c"), &folder.join("libleaking.so"), &jdk.library_flags());
+    compile_c(&source("footprint.c"), &folder.join("footprint"), &["-pthread"]);
     compile_c(&source("heap.c"), &folder.join("heap"), &["-Wl,-z,lazy"]);
     compile_c(&source("heap.c"), &folder.join("heap-sealed"), &["-fno-plt", "-Wl,-z,now,-z,relro"]);
     compile_c(&source("heap.c"), &folder.join("heap-fixed"), &["-fno-pie", "-no-pie"]);
@@ -46,6 +57,7 @@ pub fn native(words: &str) -> Command {
 /// Takes flags, a class and its arguments.
 pub fn java(version: u32, words: &str) -> Command {
     let mut java = Command::new(Jdk::new(version).bin("java"));
+    java.arg(format!("-Djava.library.path={}", BUILT.display()));
     java.arg("-cp").arg(&*BUILT).args(words.split_whitespace());
     java
 }

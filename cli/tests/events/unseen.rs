@@ -38,9 +38,14 @@ fn memory_that_no_sample_shows_is_owned_up_to() {
     for (program, place) in
         [(unseen("direct"), "outside the Java heap"), (case("burner.c", "mapped"), "from mmap")]
     {
-        let recorded = Recorded::new(&["-e", "alloc", "--live"], &program);
-        let said = recorded.stderr() + &report(&recorded, "live");
-        assert!(said.contains(place) && !said.contains("--alloc-interval"), "{said}");
+        let recorded = Recorded::new(&["-e", "alloc"], &program);
+        let said = recorded.stderr() + &report(&recorded, "alloc");
+        assert!(
+            said.contains(place)
+                && said.contains("add --live")
+                && !said.contains("--alloc-interval"),
+            "{said}"
+        );
     }
 }
 

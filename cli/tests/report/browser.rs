@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use stacktick_profile::query::ProfileBuilder;
 use stacktick_profile::recording::WrittenSpan;
-use stacktick_profile::{Event, FrameKind, Id, Process, ThreadRole, ThreadState, Unit};
+use stacktick_profile::{
+    Account, Event, FrameKind, Id, MemoryPart, Process, ThreadRole, ThreadState, Unit,
+};
 use stacktick_testkit::{repository, run};
 
 use crate::{Recorder, Scene, planted};
@@ -98,6 +100,12 @@ fn write_server(scene: &Scene) {
         [200, 50].map(Duration::from_millis),
         "G1CollectFull",
     );
+    for (ms, heap, native) in [(0, 20, 4), (1000, 24, 40), (2000, 24, 76)] {
+        let mut account = Account::default();
+        (account[MemoryPart::JavaHeap], account[MemoryPart::MallocUsed]) =
+            (heap << 20, native << 20);
+        recorder.writer.memory(start_us + ms * 1000, account, 128 << 20, 1024);
+    }
     scene.write("server.tick", recorder.at(1000).add(&locking, 1).at(2000).finish());
 }
 

@@ -104,7 +104,7 @@ pub(super) fn has_overflowed() -> bool {
 }
 
 /// Forgets the blocks of an earlier recording, or of the parent of a `fork`.
-pub(super) fn clear() {
+pub fn clear() {
     let used = (0..BLOCKS.counts.len()).filter(|&bucket| BLOCKS.counts[bucket].load(Relaxed) != 0);
     let tokens = used.flat_map(entries).map(|index| BLOCKS.tokens[index].load(Acquire));
     tokens.filter(|&token| token != 0).for_each(release);

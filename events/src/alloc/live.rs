@@ -8,7 +8,7 @@ use stacktick_profile::recording::{Ending, StreamWriter, WrittenSample};
 use stacktick_profile::{Event, Unit};
 
 use super::blocks;
-use crate::{Fate, VmProbes, probe};
+use crate::{Fate, probe};
 
 struct Followed {
     sample: WrittenSample,
@@ -18,7 +18,7 @@ struct Followed {
 
 pub struct Live {
     pub event: Event,
-    vm: &'static dyn VmProbes,
+    is_native: bool,
     /// By token.
     followed: FxHashMap<u64, Followed>,
     /// Learnt before a drain, which brings any of their samples that are missing.
@@ -28,14 +28,21 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn new(vm: &'static dyn VmProbes) -> Self {
+    /// The two events' keys must differ, so one has the odd ones.
+    pub fn new(is_native: bool) -> Self {
         let (followed, fates) = Default::default();
-        let event = Event { name: "live".into(), unit: Unit::Bytes, period: 1 };
-        Self { event, vm, followed, fates, last_key: 0, has_warned: false }
+        let name = if is_native { "nativemem-live" } else { "live" }.into();
+        let event = Event { name, unit: Unit::Bytes, period: 1 };
+        Self { event, is_native, followed, fates, last_key: is_native.into(), has_warned: false }
     }
 
-    pub fn learn_fates(&mut self, is_last: bool) {
-        self.fates.extend(self.vm.take_fates(is_last));
+    pub fn learn(&mut self, fates: impl IntoIterator<Item = (u64, Fate)>) {
+        self.fates.extend(fates);
+    }
+
+    /// The Unix time of the first sample that is not yet known to have survived.
+    pub fn oldest_unexamined_us(&self) -> Option<u64> {
+        self.followed.values().filter(|it| it.key == 0).map(|it| it.sample.unix_us).min()
     }
 
     pub fn follow(&mut self, token: u64, sample: WrittenSample) {
@@ -44,12 +51,17 @@ impl Live {
         }
     }
 
-    pub fn write_changes(&mut self, ending: Ending, writer: &mut StreamWriter) {
+    pub fn write_changes(
+        &mut self,
+        ending: Ending,
+        has_overflowed: bool,
+        writer: &mut StreamWriter,
+    ) {
         writer.set_ending(ending);
-        // Once a VM has brought its own probes, `free` is no longer watched.
-        let sees_frees = !probe::is_left_to_vm();
+        // Once a VM has brought its own probes, the blocks of its launcher are not the program's.
+        let keeps_blocks = self.is_native || !probe::is_left_to_vm();
         for (&token, followed) in self.followed.iter().filter(|it| blocks::is_token(*it.0)) {
-            if !sees_frees || !blocks::is_allocated(token) {
+            if !keeps_blocks || !blocks::is_allocated(token) {
                 self.fates.push((token, Fate::Freed));
             } else if followed.key == 0 {
                 self.fates.push((token, Fate::Survived));
@@ -60,15 +72,15 @@ impl Live {
                 let written = self.followed.remove(&token).filter(|followed| followed.key != 0);
                 written.inspect(|followed| writer.withdraw(followed.key));
             } else if let Some(followed) = self.followed.get_mut(&token) {
-                self.last_key += 1;
+                self.last_key += 2;
                 followed.key = self.last_key;
                 writer.keyed_sample(&self.event, followed.sample, followed.key);
             }
         }
-        if !self.has_warned && (self.vm.has_overflowed() || blocks::has_overflowed()) {
+        if !self.has_warned && (has_overflowed || keeps_blocks && blocks::has_overflowed()) {
             self.has_warned = true;
             writer.warning_about(
-                &["live"],
+                if self.is_native { &["nativemem-live"] } else { &["live"] },
                 "live is too low, as too many samples survive; raise --alloc-interval",
             );
         }

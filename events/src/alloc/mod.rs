@@ -1,8 +1,8 @@
-//! Sampled allocations, and those of them that survive.
+//! Sampled allocations, and those of them that survive. The native probes are turned on by `memory`.
 
-mod blocks;
+pub mod blocks;
 pub mod chance;
-mod live;
+pub mod live;
 pub mod native;
 
 use std::time::Duration;
@@ -17,7 +17,7 @@ use self::live::Live;
 use crate::source::{Round, Source};
 use crate::{Allocations, VmProbes, probe};
 
-pub const EVENTS: &[&str] = &["alloc", "live"];
+pub const EVENTS: &[&str] = &["alloc", "live", "nativemem", "nativemem-live"];
 
 pub struct Alloc {
     event: Event,
@@ -33,7 +33,7 @@ impl Alloc {
     pub fn new(options: &Options, vm: &'static dyn VmProbes) -> Self {
         vm.expect();
         let event = Event { name: "alloc".into(), unit: Unit::Bytes, period: 1 };
-        let live = options.events.is_live.then(|| Live::new(vm));
+        let live = options.events.is_live.then(|| Live::new(false));
         let interval = options.events.alloc_interval();
         Self { event, vm, interval, live, is_on: false, memory_at_start: None }
     }
@@ -49,27 +49,29 @@ impl Source for Alloc {
         writer.announce(&self.event);
     }
 
+    fn takes(&self, tag: sampler::Event) -> bool {
+        tag == sampler::Event::ALLOC || tag == sampler::Event::MALLOC && !probe::is_left_to_vm()
+    }
+
     fn start(&mut self, _: Duration, _: &mut StreamWriter) {
         self.is_on = true;
         let (interval, follows_survivors) = (self.interval, self.live.is_some());
-        if follows_survivors {
-            blocks::clear();
-        }
-        probe::want_allocations(interval, follows_survivors);
         self.memory_at_start = proc::anonymous_memory();
         self.vm.want_allocations(Some(Allocations { interval, follows_survivors }));
     }
 
     fn stop(&mut self) {
         if std::mem::take(&mut self.is_on) {
-            self.live.iter_mut().for_each(|live| live.learn_fates(true));
-            probe::want_allocations(0, false);
+            self.live.iter_mut().for_each(|live| live.learn(self.vm.take_fates(true)));
             self.vm.want_allocations(None);
         }
     }
 
     fn begin_round(&mut self) {
-        self.live.iter_mut().filter(|_| self.is_on).for_each(|live| live.learn_fates(false));
+        self.live
+            .iter_mut()
+            .filter(|_| self.is_on)
+            .for_each(|live| live.learn(self.vm.take_fates(false)));
     }
 
     fn take(&mut self, header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
@@ -78,7 +80,10 @@ impl Source for Alloc {
     }
 
     fn end_round(&mut self, round: Round, writer: &mut StreamWriter) {
-        self.live.iter_mut().for_each(|live| live.write_changes(round.ending, writer));
+        if let Some(live) = &mut self.live {
+            live.write_changes(round.ending, self.vm.has_overflowed(), writer);
+            writer.set_oldest_unexamined(live.oldest_unexamined_us());
+        }
         if let Some(memory) = proc::anonymous_memory() {
             writer.set_memory_growth(
                 memory.saturating_sub(*self.memory_at_start.get_or_insert(memory)),

@@ -9,7 +9,7 @@ use stacktick_sys::errno::shield;
 
 use super::blocks;
 use super::chance::{bytes_behind_sample, bytes_to_next_sample};
-use crate::probe::{self as wishes, Probe, may_walk};
+use crate::probe::{self as wishes, Probe, may_walk, walk_under};
 
 // Pointers are plain numbers here. An operator with fewer arguments ignores those that follow.
 probes! {
@@ -63,15 +63,16 @@ probes! {
     Delete fn _ZdaPvmSt11align_val_t(block: usize, size: usize, align: usize) = |real| freeing(block, real);
 }
 
-#[derive(Clone, Copy)]
 struct Countdown {
-    bytes: u64,
+    bytes: Cell<u64>,
     /// What it was drawn for.
-    interval: u64,
+    interval: Cell<u64>,
+    last_block: Cell<usize>,
 }
 
 thread_local! {
-    static COUNTDOWN: Cell<Countdown> = const { Cell::new(Countdown { bytes: 0, interval: 0 }) };
+    static COUNTDOWN: Countdown =
+        const { Countdown { bytes: Cell::new(0), interval: Cell::new(0), last_block: Cell::new(0) } };
 }
 
 #[inline(always)]
@@ -82,32 +83,59 @@ fn freeing(block: usize, free: impl FnOnce()) {
 
 #[inline(always)]
 fn note(probe: &Probe, block: usize, size: usize) -> usize {
-    let interval = wishes::allocation_interval();
-    COUNTDOWN.with(|countdown| match countdown.get() {
-        old if old.interval == interval && old.bytes >= size as u64 => {
-            countdown.set(Countdown { bytes: old.bytes - size as u64, interval });
-        }
-        _ => count_out(probe, block, size as u64, interval, countdown),
-    });
+    count(Some(probe), block, size);
     block
+}
+
+/// For an allocator that tells of its blocks itself. One that has just come from `malloc` has counted.
+pub extern "C" fn allocated(block: usize, size: usize) {
+    if wishes::allocation_interval() != 0 && COUNTDOWN.with(|it| it.last_block.take()) != block {
+        count(None, block, size);
+    }
+}
+
+pub extern "C" fn forget(block: usize) {
+    blocks::forget(block);
+}
+
+#[inline(always)]
+fn count(probe: Option<&Probe>, block: usize, size: usize) {
+    // A block that was freed behind our back shows when its address is given out again.
+    if wishes::wants_frees() {
+        blocks::forget(block);
+    }
+    let interval = wishes::allocation_interval();
+    COUNTDOWN.with(|countdown| {
+        countdown.last_block.set(if probe.is_some() { block } else { 0 });
+        match countdown.bytes.get().checked_sub(size as u64) {
+            Some(left) if countdown.interval.get() == interval => countdown.bytes.set(left),
+            _ => count_out(probe, block, size as u64, interval, countdown),
+        }
+    });
 }
 
 #[cold]
 #[inline(never)]
-fn count_out(probe: &Probe, block: usize, size: u64, interval: u64, countdown: &Cell<Countdown>) {
+fn count_out(probe: Option<&Probe>, block: usize, size: u64, interval: u64, countdown: &Countdown) {
     if interval == 0 || block == 0 {
         return;
     }
     let draw = |salt| bytes_to_next_sample(interval, arch::ticks() ^ salt);
-    let is_first = countdown.get().interval != interval;
+    let is_first = countdown.interval.replace(interval) != interval;
     let is_sampled = !is_first || draw(block as u64) < size;
-    countdown.set(Countdown { bytes: draw(!0), interval });
-    let wanted = wishes::wanted();
-    if is_sampled && wanted.allocations {
+    countdown.bytes.set(draw(!0));
+    let is_wanted = wishes::wants_mappings() || !wishes::is_left_to_vm();
+    if is_sampled && is_wanted {
         shield(|| {
             if may_walk() {
-                let token = if wanted.frees { blocks::follow(block) } else { 0 };
-                sample_here(Event::ALLOC, bytes_behind_sample(size, interval), token, probe.walk());
+                let token = if wishes::wants_frees() { blocks::follow(block) } else { 0 };
+                let weight = bytes_behind_sample(size, interval);
+                match probe {
+                    Some(probe) => sample_here(Event::MALLOC, weight, token, probe.walk()),
+                    // Its allocator's mappings are in `nativemem` already.
+                    None if wishes::is_left_to_vm() => return blocks::forget(block),
+                    None => sample_here(Event::ALLOC, weight, token, walk_under("__rust_alloc")),
+                };
             }
         });
     }

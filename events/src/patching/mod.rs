@@ -6,6 +6,7 @@
 mod real;
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
@@ -17,6 +18,7 @@ use stacktick_sampler::{self as sampler, signals};
 use stacktick_sys::arch::LAZY_RELOCATION;
 use stacktick_sys::futex::Lock;
 use stacktick_sys::got::{self, Id, Import, Object, PATIENCE};
+use stacktick_sys::loader;
 use stacktick_sys::memory::read;
 
 use self::real::{Found, Gaps, all};
@@ -48,16 +50,28 @@ static PATCHING: Patching = Patching {
     has_deep_binding: AtomicBool::new(false),
 };
 
-/// For the constructor of a preloaded agent, as it takes the loader's lock. An idle agent may be
-/// asked for any event.
+/// For the agent's start, as it takes the loader's lock. An idle agent may be asked for any event.
 pub fn prepare(options: &Options) {
-    let is_probed = |kind: &EventKind| matches!(kind, EventKind::Alloc | EventKind::Lock);
-    if !options.starts || options.events.kinds().iter().any(is_probed) {
+    if !options.starts || options.events.is_about_memory() || options.events.has(EventKind::Lock) {
         PATCHING.found.get_or_init(real::find);
     }
 }
 
-/// For a VM that has probes of its own. Its calls would drown those of its program.
+/// An address in the C library.
+pub(crate) fn c_library() -> Option<usize> {
+    PATCHING.found.get().map(|found| found.libc)
+}
+
+/// The real function and its probe, if a VM that looks it up should get the probe.
+pub fn stand_in(name: &CStr) -> Option<(usize, usize)> {
+    let is_it = |probe: &&Probe| probe.is_of_heap() && probe.real() != 0 && probe.c_name() == name;
+    let probe =
+        (probe::is_left_to_vm() && probe::wants_mappings()).then(|| all().find(is_it))??;
+    Some((probe.real(), (probe.hook)()))
+}
+
+/// For a VM that has probes of its own. Its calls would drown those of its program, and so count
+/// only for `nativemem`.
 pub fn leave_to_vm() {
     probe::leave_to_vm();
     refresh();
@@ -73,7 +87,7 @@ pub fn note_deep_binding() {
 /// # Safety
 /// There must be one thread.
 pub unsafe fn restart_after_fork() {
-    probe::want_allocations(0, false);
+    probe::want_allocations(None);
     probe::want_locks(false);
     // SAFETY: the caller's promise.
     unsafe { PATCHING.patches.reset(UNPATCHED) };
@@ -141,8 +155,16 @@ impl Patches {
 fn probed_imports(object: &Object, found: Found) -> Vec<(Import, &'static Probe)> {
     // An allocator's functions may call each other, which would count twice.
     let is_allocator = object.image.holds(found.allocator) && !object.image.holds(found.libc);
-    let is_probed = |probe: &&Probe| {
-        probe.real() != 0 && !(is_allocator && matches!(probe.role, Role::Allocate | Role::New))
+    // The loader allocates our thread-local data, which those probes use.
+    let skips_allocations = is_allocator || loader::is_loader(object.image.bias);
+    let is_of_executable = loader::executable().is_some_and(|it| it.start == object.image.start);
+    let has_seen_blocks = is_allocator && !is_of_executable;
+    let is_probed = |probe: &&Probe| match probe.role {
+        _ if probe.real() == 0 => false,
+        Role::Allocate | Role::New => !skips_allocations,
+        Role::Map => !has_seen_blocks,
+        Role::AllocatorsMap => has_seen_blocks,
+        Role::Free | Role::Delete | Role::Lock => true,
     };
     let probes: Vec<_> =
         all().filter(is_probed).map(|probe| (probe.name().as_bytes(), probe)).collect();

@@ -8,7 +8,7 @@ use stacktick_sys::loader::{self, LinkMap};
 use stacktick_sys::symbols::{self, Scope};
 
 use crate::probe::{Probe, Role};
-use crate::{alloc, lock};
+use crate::{alloc, lock, memory};
 
 const OWN_LOCKS: &str = "a program or library stands in for some of the C library's lock functions, \
     and lock lacks the waits in those";
@@ -40,7 +40,7 @@ pub struct Found {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Probe> {
-    alloc::native::ALL.iter().chain(lock::native::ALL)
+    alloc::native::ALL.iter().chain(memory::all_probes()).chain(lock::native::ALL)
 }
 
 fn link_map(address: usize) -> Option<LinkMap> {

@@ -44,6 +44,7 @@ const MODULES: &[(&str, &str)] = files!("src":
     "panels/footer.js"
     "panels/functions.js"
     "panels/header.js"
+    "panels/memory.js"
     "panels/neighbors.js"
     "panels/own.js"
     "panels/slowest.js"

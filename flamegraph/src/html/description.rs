@@ -9,7 +9,7 @@ use stacktick_analysis::{Study, pool_names};
 use stacktick_profile::query::{
     counts_failures, escape_for_terminal as text, process_name, thread_name,
 };
-use stacktick_profile::{LabelSet, ThreadKey, Unit};
+use stacktick_profile::{LabelSet, MemoryPart, ThreadKey, Unit};
 
 use super::places::Places;
 use super::{Differences, HtmlOptions};
@@ -20,6 +20,8 @@ use crate::title::title;
 const DEEPEST_PLUMBING: f64 = 20.0;
 /// More would not show as marks of their own.
 const MOST_PAUSES: usize = 5000;
+const MOST_READINGS: usize = 400;
+const MOST_SITES: usize = 20;
 
 pub(super) fn write(
     study: &Study,
@@ -66,6 +68,7 @@ pub(super) fn write(
         "labelSets": label_sets,
         "pauses": pauses(study),
         "slowest": slowest(study),
+        "memory": memory(study),
         "names": places.names.rows(),
         "files": places.files.rows(),
         "colors": colors,
@@ -113,6 +116,30 @@ fn slowest(study: &Study) -> Value {
             "lengthNs": span.length_ns,
         })
     })
+}
+
+fn memory(study: &Study) -> Option<Value> {
+    let footprint = study.footprint()?;
+    // Of many readings in one column of the chart, the largest matters.
+    let columns = footprint.readings.chunks(footprint.readings.len().div_ceil(MOST_READINGS));
+    let [first, last] = footprint.ends();
+    let largest = columns.filter_map(|it| it.iter().max_by_key(|reading| reading.account.total()));
+    let mut readings = Vec::from_iter([first].into_iter().chain(largest).chain([last]));
+    readings.dedup();
+    let growing = study.sites.iter().filter_map(|site| Some((site, site.bytes_per_second?)));
+    Some(json!({
+        "process": footprint.process.as_deref().map(text),
+        "limit": last.limit,
+        "timesUs": list(&readings, |reading| (reading.time_ns / 1000).into()),
+        "parts": list(footprint.parts(), |part| {
+            let color = MemoryPart::ALL.iter().position(|&it| it == part);
+            json!({ "name": part.name(), "color": color, "bytes": list(&readings, |it| it.account[part].into()) })
+        }),
+        "growing": list(growing.take(MOST_SITES), |(site, rate)| {
+            json!({ "event": text(&site.event), "name": text(&site.function), "doing": text(&site.doing), "bytesPerSecond": rate })
+        }),
+        "remarks": footprint.remarks(),
+    }))
 }
 
 fn opening(study: &Study, options: &HtmlOptions, has_own_code: bool) -> Value {

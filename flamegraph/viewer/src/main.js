@@ -8,6 +8,7 @@ import { startChanges } from "#viewer/panels/changes.js";
 import { startFooter } from "#viewer/panels/footer.js";
 import { startFunctionTable } from "#viewer/panels/functions.js";
 import { startHeader } from "#viewer/panels/header.js";
+import { startMemory } from "#viewer/panels/memory.js";
 import { startNeighbors } from "#viewer/panels/neighbors.js";
 import { startOwnList } from "#viewer/panels/own.js";
 import { startSlowest } from "#viewer/panels/slowest.js";
@@ -31,6 +32,7 @@ const VIEWS = [
   startFunctionTable,
   startOwnList,
   startSlowest,
+  startMemory,
   startChanges,
   startNeighbors,
   startSource,

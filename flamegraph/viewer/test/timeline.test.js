@@ -121,3 +121,16 @@ inBoth(
   },
   "server.tick",
 );
+
+inBoth(
+  "the account of memory has its parts at the end, or at the time under the pointer",
+  async (viewer) => {
+    await viewer.click("#list-memory");
+    assert.equal(await viewer.text("#memory-title"), "100 MiB of 128 MiB resident at 2.0 s");
+    const cells = ["malloc in use", "76 MiB", "+72 MiB", "Java heap", "24 MiB", "+4 MiB"];
+    assert.deepEqual(await viewer.texts("#memory-parts td"), cells);
+    await viewer.page.hover("#memory-chart", { position: { x: 60, y: 60 } });
+    assert.match(await viewer.text("#memory-title"), /^64 MiB .* 1.0 s$/);
+  },
+  "server.tick",
+);

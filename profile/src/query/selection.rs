@@ -119,6 +119,22 @@ impl Selection {
         Some([prune(profile, &stacks, chosen.samples, false), holders])
     }
 
+    /// The chosen allocations that were live at any time, and for each when it was freed.
+    pub fn lifetimes(&self, profile: &Profile) -> Option<(Profile, Vec<u64>)> {
+        let lasts = Vec::from_iter(
+            profile.events.rows().iter().map(|it| it.is_snapshot() && !it.is_exact()),
+        );
+        let live =
+            profile.samples.iter().filter(|it| lasts[it.event.index()]).map(|&it| (it, u64::MAX));
+        let (samples, tags) =
+            live.chain(profile.freed.iter().map(|it| (it.sample, it.end_ns))).unzip();
+        let mut chosen: Chosen<u64> = Chosen { profile, samples, tags };
+        chosen.samples.first()?;
+        self.choose_origin(&mut chosen).ok()?;
+        let stacks = self.choose_frames(&mut chosen).ok()?;
+        Some((prune(profile, &stacks, chosen.samples, false), chosen.tags))
+    }
+
     /// The spans that start at the chosen times, in the chosen processes and threads.
     pub fn ranking(&self, profile: &Profile) -> Ranking {
         let processes = profile.processes.rows().iter().filter(|process| {
@@ -164,7 +180,6 @@ impl Selection {
         &self,
         chosen: &mut Chosen<'a, T>,
     ) -> Result<Cow<'a, Table<StackNode>>, SelectionError> {
-        let profile = chosen.profile;
         if self.spans.is_given() {
             self.choose_spans(chosen)?;
         }
@@ -173,6 +188,14 @@ impl Selection {
             chosen.narrow("--state", |sample| sample.state == state, hint)?;
         }
         self.choose_time(chosen)?;
+        self.choose_frames(chosen)
+    }
+
+    fn choose_frames<'a, T: Copy>(
+        &self,
+        chosen: &mut Chosen<'a, T>,
+    ) -> Result<Cow<'a, Table<StackNode>>, SelectionError> {
+        let profile = chosen.profile;
         let stacks = awaiters::choose(profile, &mut chosen.samples, self.machine_stacks);
         for (option, filter, wanted) in
             [("--include", &self.include, true), ("--exclude", &self.exclude, false)]

@@ -76,6 +76,28 @@ pub struct Body {
     pub pause_coverage: i32,
     #[prost(message, repeated, tag = "28")]
     pub holdings: Vec<Holding>,
+    #[prost(message, repeated, tag = "29")]
+    pub memory: Vec<Memory>,
+    #[prost(uint64, tag = "30")]
+    pub heap_walk_ns: u64,
+    #[prost(uint64, tag = "31")]
+    pub heap_objects: u64,
+}
+
+/// See [`crate::MemoryReading`].
+#[derive(Message)]
+pub struct Memory {
+    /// Unix time.
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint64, repeated, tag = "2")]
+    pub parts: Vec<u64>,
+    #[prost(uint64, tag = "3")]
+    pub limit: u64,
+    #[prost(uint64, tag = "4")]
+    pub alloc_interval: u64,
+    #[prost(uint64, tag = "5")]
+    pub unexamined_us: u64,
 }
 
 /// Columns, of which the last two may be cut short where only zeros follow.

@@ -24,10 +24,23 @@ impl Event {
     pub const HOLDER: Self = Self(4);
     /// Of a thread that a VM is waiting for, in order to pause.
     pub const PAUSE: Self = Self(5);
+    pub const MALLOC: Self = Self(6);
+    /// Of a call that maps memory, or starts a thread.
+    pub const MAPPING: Self = Self(7);
     /// No sample, but a span that has ended.
-    pub const SPAN: Self = Self(6);
-    pub(crate) const ALL: [Self; 6] =
-        [Self::CPU, Self::WALL, Self::ALLOC, Self::LOCK, Self::HOLDER, Self::PAUSE];
+    pub const SPAN: Self = Self(8);
+    /// No sample either, but a change of the address space.
+    pub const RANGE: Self = Self(9);
+    pub(crate) const ALL: [Self; 8] = [
+        Self::CPU,
+        Self::WALL,
+        Self::ALLOC,
+        Self::LOCK,
+        Self::HOLDER,
+        Self::PAUSE,
+        Self::MALLOC,
+        Self::MAPPING,
+    ];
 
     pub(crate) fn index(self) -> usize {
         self.0.into()

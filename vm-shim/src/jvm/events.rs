@@ -214,6 +214,8 @@ unsafe extern "C" fn on_init(jvmti: Env, env: *mut JNIEnv, thread: jobject) {
 unsafe extern "C" fn on_death(_: Env, env: *mut JNIEnv) {
     // SAFETY: the VM passes the calling thread's environment.
     shield(|| unsafe { probes::survivors::check(env, true) });
+    // SAFETY: as above.
+    shield(|| unsafe { probes::retainers::walk_if_wanted(env) });
     if let Some(jvm) = JVM.get().filter(|jvm| jvm.helper.is_running()) {
         doorbell::ring().wait(PATIENCE);
         jvm.helper.stop();

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use jni_sys::JavaVM;
 use stacktick_events::BlindSpot;
+use stacktick_events::memory::VmMemory;
 use stacktick_events::onlooker::{Onlooker, StopWatch};
 use stacktick_profile::recording::StreamWriter;
 use stacktick_protocol::WalkerChoice;
@@ -27,7 +28,7 @@ use stacktick_sys::with_std::*;
 
 use self::choice::Way;
 use self::hotspot::HotSpot;
-use self::hotspot::outside::{Outside, Stops};
+use self::hotspot::outside::{Areas, Outside, Stops};
 pub use self::state::Plan;
 use self::state::{JVM, Jvm, WISHES, hotspot, living, warn};
 
@@ -137,6 +138,10 @@ pub fn onlooker() -> Option<Box<dyn Onlooker>> {
     Some(Box::new(Outside::new(living()?.own_walker()?)))
 }
 
+pub(crate) fn memory() -> Option<Box<dyn VmMemory>> {
+    Some(Box::new(Areas::new(hotspot()?, living()?.address)?))
+}
+
 pub(crate) fn stop_watch(needs_details: bool, from_birth: bool) -> Option<Box<dyn StopWatch>> {
     let jvm = living()?;
     let hotspot = jvm.hotspot.as_ref().ok()?;
@@ -168,9 +173,17 @@ pub fn hides_parked_threads() -> Option<&'static str> {
 }
 
 pub(crate) fn blind_spot(event: &str) -> Option<BlindSpot> {
+    const NATIVE: &[&str] = &["nativemem", "nativemem-live"];
     match event {
         "wall" => Some((&["wall"], hides_parked_threads()?)),
         "lock" => Some((&["lock"], hides_parked_threads()?)),
+        "nativemem" if living()?.openj9.get().is_some() => {
+            Some((NATIVE, "native memory is not sampled in OpenJ9"))
+        }
+        "nativemem" if living()?.jvmti.get().is_some() && !living()?.uses(Way::Vm) => Some((
+            NATIVE,
+            "the stacks of native memory have no Java frames, as the walker is not vm",
+        )),
         "pause" if living()?.hotspot.is_err() => {
             Some((&["pause"], "this JVM does not tell of its pauses"))
         }

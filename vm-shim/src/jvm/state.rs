@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 
 use jni_sys::JavaVM;
+use stacktick_events::memory::Retainers;
 use stacktick_protocol::{Options, WalkerChoice};
 use stacktick_sampler::{Stack, Walker};
 use stacktick_sys::errno;
@@ -60,6 +61,7 @@ pub struct Jvm {
     pub helper: Helper,
     /// Those that have yet to be written, each with the events that it is about.
     pub warnings: Unforked<Vec<(&'static [&'static str], String)>>,
+    pub retainers: Unforked<Option<Result<Retainers, &'static str>>>,
 }
 
 pub static JVM: OnceLock<Jvm> = OnceLock::new();
@@ -73,6 +75,9 @@ pub struct Wishes {
     pub allocation_interval: AtomicU64,
     pub follows_survivors: AtomicBool,
     pub locks: AtomicBool,
+    /// What a walk of the heap may take. The time is 0 for no walk.
+    pub heap_walk_ms: AtomicU64,
+    pub heap_walk_bytes: AtomicU64,
 }
 
 // SAFETY: it holds only atomics, for which zero is valid.
@@ -121,11 +126,15 @@ impl Jvm {
         let [flag] = tables.as_ref().map_or([0], |tables| tables.flags(["DebugNonSafepoints"]));
         let has_coarse_code = is_running && read::<u8>(flag) != Some(1);
         tables.iter().for_each(Tables::ask_for_debug_information);
+        if !is_running && WISHES.allocation_interval.load(SeqCst) != 0 {
+            tables.iter().for_each(Tables::ask_for_slow_refills);
+        }
         let hotspot =
             tables.as_ref().ok_or_else(|| "it is not HotSpot".to_owned()).and_then(HotSpot::new);
         let release =
             tables.as_ref().and_then(|tables| Some((tables.release()?, tables.version()?)));
-        let (way, openj9, vm, jvmti, tracks_threads, helper, warnings) = Default::default();
+        let (way, openj9, vm, jvmti, tracks_threads, helper, warnings, retainers) =
+            Default::default();
         Self {
             portable: Portable::new(library, hotspot.is_ok()),
             hotspot,
@@ -142,6 +151,7 @@ impl Jvm {
             tracks_threads,
             helper,
             warnings,
+            retainers,
         }
     }
 

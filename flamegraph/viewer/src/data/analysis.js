@@ -100,6 +100,7 @@ export class Analysis {
   get list() {
     const { list, baseline } = this.store.state;
     if (list === "changes" && (baseline || this.whole.comparison)) return list;
+    if (list === "memory" && this.whole.memory) return list;
     if (list === "slowest" && this.whole.slowest.length > 0) return list;
     return list === "own" && this.whole.hasOwnCode ? list : "functions";
   }

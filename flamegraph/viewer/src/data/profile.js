@@ -41,6 +41,14 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {number} startUs
  * @property {number} lengthNs
  *
+ * @typedef {object} Memory The account of one process.
+ * @property {string | null} process
+ * @property {number} limit Its container's, or 0.
+ * @property {number[]} timesUs
+ * @property {{name: string, color: number, bytes: number[]}[]} parts
+ * @property {{event: string, name: string, doing: string, bytesPerSecond: number}[]} growing
+ * @property {string[]} remarks
+ *
  * @typedef {object} Description
  * @property {string} title
  * @property {number} startUnixMs
@@ -53,6 +61,7 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {[key: string, value: string][][]} labelSets The first is empty.
  * @property {Pause[]} pauses The longest first.
  * @property {Span[]} slowest Likewise.
+ * @property {Memory | null} memory
  * @property {string[]} names Of functions, each once.
  * @property {{path: string, source: number | null}[]} files
  * @property {{label: string, light: string, dark: string}[]} colors

@@ -12,7 +12,7 @@ import { nameElement } from "#viewer/ui/names.js";
 /** @import { Tally } from "#viewer/data/totals.js" */
 
 const ROW_HEIGHT = 22;
-const LISTS = ["own", "functions", "slowest", "changes"];
+const LISTS = ["own", "functions", "slowest", "memory", "changes"];
 /** Each column, and the order in which it sorts until a minus sign reverses it. */
 const COLUMNS = { self: "descending", total: "descending", name: "ascending" };
 
@@ -40,6 +40,7 @@ export function startFunctionTable(analysis) {
     byId("list-own").hidden = !profile.hasOwnCode;
     byId("list-changes").hidden = !(profile.comparison || store.state.baseline);
     byId("list-slowest").hidden = profile.slowest.length === 0;
+    byId("list-memory").hidden = !profile.memory;
     byId("lists").hidden = LISTS.filter((name) => !byId(`list-${name}`).hidden).length < 2;
     byId("functions-list").hidden = analysis.list !== "functions";
     if (!table || analysis.list !== "functions" || !changed(rows(), analysis.selected)) return;

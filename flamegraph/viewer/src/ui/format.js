@@ -41,6 +41,11 @@ export function duration(ns) {
   return scaled(ns, 1000, ["ns", "µs", "ms", "s"]);
 }
 
+/** @param {number} size */
+export function bytes(size) {
+  return scaled(size, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+}
+
 /** @param {number[]} span In microseconds. */
 export function timeRange(span) {
   return span.map((us) => `${us / 1e6} s`).join(" to ");
@@ -70,7 +75,7 @@ export function isClock(event) {
 export function measure(event, w) {
   const value = w * event.period;
   if (event.unit === "nanoseconds") return duration(value);
-  if (event.unit === "bytes") return scaled(value, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+  if (event.unit === "bytes") return bytes(value);
   return count(value);
 }
 

@@ -1,6 +1,7 @@
 //! A profile as one JFR chunk, whose ticks are nanoseconds.
 
 mod buffer;
+mod native_memory;
 mod pools;
 mod schema;
 
@@ -42,8 +43,10 @@ pub fn write_jfr(profile: &Profile, mut out: impl Write) -> io::Result<()> {
     for (event, &written_as) in profile.events.rows().iter().zip(&types) {
         write_settings(event, written_as, &mut chunk);
     }
-    let samples = whole_waits(profile);
-    let mut writer = Samples { profile, types: &types, pools: Pools::default(), out: &mut chunk };
+    let mut samples = whole_waits(profile);
+    let knows_frees = native_memory::leave_only_freed(profile, &mut samples);
+    let mut writer =
+        Samples { profile, types: &types, pools: Pools::default(), knows_frees, out: &mut chunk };
     samples.iter().flat_map(observations).for_each(|sample| writer.write(&sample));
     let pools = writer.pools;
     let checkpoint_position = chunk.0.len() as u64;
@@ -93,6 +96,7 @@ fn event_types(profile: &Profile) -> io::Result<Vec<TypeId>> {
     }
     let mut types: Vec<_> = (events.iter())
         .map(|event| match event.unit {
+            Unit::Bytes if matches!(&*event.name, "nativemem" | "nativemem-live") => TypeId::Malloc,
             Unit::Bytes if event.is_snapshot() => TypeId::LiveObject,
             Unit::Bytes => TypeId::AllocationSample,
             Unit::Nanoseconds if event.name == "park" => TypeId::ThreadPark,
@@ -111,7 +115,9 @@ fn event_types(profile: &Profile) -> io::Result<Vec<TypeId>> {
     {
         types[wall] = TypeId::WallClockSample;
     }
-    match (1..types.len()).find(|&index| types[..index].contains(&types[index])) {
+    let is_taken =
+        |&index: &usize| types[index] != TypeId::Malloc && types[..index].contains(&types[index]);
+    match (1..types.len()).find(is_taken) {
         Some(index) => Err(refusal(format!(
             "JFR has no place for the event {} beside the others; choose one with --event",
             escape_for_terminal(&events[index].name)
@@ -146,6 +152,7 @@ struct Samples<'a, 'b> {
     profile: &'a Profile,
     types: &'b [TypeId],
     pools: Pools<'a>,
+    knows_frees: bool,
     out: &'b mut Buffer,
 }
 
@@ -157,6 +164,19 @@ impl Samples<'_, '_> {
         let stack = self.pools.stack(stack);
         let state = if sample.state == ThreadState::Sleeping { SLEEPING } else { RUNNABLE };
         let amount = sample.weight.saturating_mul(self.profile.events[sample.event].period);
+        if written_as == TypeId::Malloc {
+            // Any address will do that no other block has.
+            let address = self.out.0.len() as u64;
+            self.out.event(written_as as u64, |out| {
+                _ = out.numbers([time, thread, stack, address, amount])
+            });
+            if self.knows_frees && !self.profile.events[sample.event].is_snapshot() {
+                self.out.event(TypeId::Free as u64, |out| {
+                    _ = out.numbers([time.saturating_add(1), thread, 0, address])
+                });
+            }
+            return;
+        }
         let mut emit = |fields: &[u64]| {
             self.out.event(written_as as u64, |out| _ = out.numbers(fields.iter().copied()));
         };

@@ -6,7 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::audit::Auditor;
 use super::{Ending, Error, wire};
-use crate::{Event, Frame, FrameKind, Function, Id, Interner, LabelSet, Line, Location, Loss};
+use crate::{
+    Event, Frame, FrameKind, Freed, Function, Id, Interner, LabelSet, Line, Location, Loss,
+};
 use crate::{Marker, Module, NativeAddress, Process, Profile, Sample, StackNode, Thread};
 use crate::{Sighting, SpanName, ThreadRole, ThreadState, Unit};
 
@@ -89,6 +91,10 @@ impl Assembly {
             .holdings
             .iter_mut()
             .for_each(|it| it.wait.time_ns = it.wait.time_ns.saturating_sub(start));
+        for Freed { sample, end_ns } in &mut profile.freed {
+            (sample.time_ns, *end_ns) =
+                (sample.time_ns.saturating_sub(start), end_ns.saturating_sub(start));
+        }
         profile.samples.iter_mut().for_each(|sample| sample.time_ns -= start);
         profile.start_unix_ns = start;
         profile.duration_ns = self.end_unix_ns.saturating_sub(start);
@@ -190,7 +196,8 @@ impl Stream {
         for wire::EventWarning { text, events } in body.event_warnings {
             into.spend(events.len() * size_of::<String>())?;
             into.warn(text.clone());
-            into.profile.warned_events.insert(text, events);
+            let known = into.profile.warned_events.entry(text).or_default();
+            known.extend(events);
         }
         let mut definitions = body.definitions.unwrap_or_default();
         self.define_names(&mut definitions, into)?;
@@ -208,6 +215,8 @@ impl Stream {
         process.agent_cpu_ns = body.agent_cpu_us.saturating_mul(1000);
         process.agent_inline_cpu_ns = body.agent_inline_cpu_us.saturating_mul(1000);
         process.memory_growth = process.memory_growth.max(body.memory_growth);
+        process.heap_walk_ns = process.heap_walk_ns.max(body.heap_walk_ns);
+        process.heap_objects = process.heap_objects.max(body.heap_objects);
         if let Some(wire::Process {
             pid, parent_pid, name, command, runtime, architecture, ..
         }) = body.process
@@ -232,7 +241,14 @@ impl Stream {
         body.spans.map_or(Ok(()), |spans| self.add_spans(spans, (body.time_us, pid), into))?;
         into.add_pauses(body.pauses, body.pause_coverage, pid)?;
         self.add_holdings(body.holdings, id, into)?;
-        into.withdrawn.extend(body.withdrawn.iter().filter_map(|key| self.keyed.remove(key)));
+        into.add_memory(body.memory, pid)?;
+        for position in body.withdrawn.iter().filter_map(|key| self.keyed.remove(key)) {
+            let (sample, end_ns) =
+                (into.profile.samples[position], body.time_us.saturating_mul(1000));
+            into.spend(2 * size_of::<Freed>())?;
+            into.profile.freed.push(Freed { sample, end_ns });
+            into.withdrawn.insert(position);
+        }
         Ok(())
     }
 
@@ -394,7 +410,7 @@ impl Stream {
             into.profile.samples.push(Sample {
                 time_ns,
                 weight,
-                observations: 1,
+                observations: (!into.profile.events[event].is_exact()).into(),
                 event,
                 thread,
                 stack,

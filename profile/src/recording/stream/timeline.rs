@@ -1,8 +1,8 @@
-//! Reads what is no sample: spans, pauses, and the holders of locks.
+//! Reads what is no sample: spans, pauses, the holders of locks, and the account of memory.
 
 use super::{Assembly, Error, Stream, cell, wire};
+use crate::{Account, MemoryPart, MemoryReading, ThreadKey, ThreadState, Unit};
 use crate::{Event, Holding, Id, Marker, Pause, Process, Sample, Sighting, Span, SpanName};
-use crate::{ThreadKey, ThreadState, Unit};
 
 impl Stream {
     pub(super) fn add_spans(
@@ -77,6 +77,25 @@ impl Stream {
 }
 
 impl Assembly {
+    pub(super) fn add_memory(&mut self, rows: Vec<wire::Memory>, pid: u32) -> Result<(), Error> {
+        self.spend(rows.len() * 2 * size_of::<MemoryReading>())?;
+        for wire::Memory { time_us, parts, limit, alloc_interval, unexamined_us } in rows {
+            let mut account = Account::default();
+            for (number, bytes) in parts.into_iter().enumerate() {
+                // A later release may know more parts.
+                let known =
+                    if number < account.0.len() { number } else { MemoryPart::Unexplained as _ };
+                account.0[known] = account.0[known].saturating_add(bytes);
+            }
+            let [time_ns, unexamined_ns] =
+                [time_us, unexamined_us].map(|it| it.saturating_mul(1000));
+            let reading =
+                MemoryReading { pid, time_ns, account, limit, alloc_interval, unexamined_ns };
+            self.profile.timeline.memory.push(reading);
+        }
+        Ok(())
+    }
+
     pub(super) fn add_pauses(
         &mut self,
         pauses: Vec<wire::Pause>,

@@ -77,6 +77,7 @@ pub struct StreamWriter {
     warnings: Vec<(String, &'static [&'static str])>,
     ending: wire::Ending,
     pause_coverage: PauseCoverage,
+    oldest_unexamined_us: Option<u64>,
     clocks: Clocks,
     known: Known,
     body: wire::Body,

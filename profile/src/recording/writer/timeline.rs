@@ -1,9 +1,9 @@
-//! Encodes what is no sample: spans, pauses, and the holders of locks.
+//! Encodes what is no sample: spans, pauses, the holders of locks, and the account of memory.
 
 use std::time::Duration;
 
 use super::{MAX_TEXT, StreamWriter, WrittenSample, cut, number, push_unless_default, wire};
-use crate::PauseCoverage;
+use crate::{Account, PauseCoverage};
 
 pub struct WrittenSpan<'a> {
     /// Empty for a traced method.
@@ -48,6 +48,29 @@ impl StreamWriter {
         let size = cause.len() + 40;
         self.body.pauses.push(wire::Pause { start_us, length_ns, reaching_ns, cause });
         self.grew(size);
+    }
+
+    /// For the next readings of memory: the Unix time of the first sample whose fate is unknown.
+    pub fn set_oldest_unexamined(&mut self, unix_us: Option<u64>) {
+        self.oldest_unexamined_us = unix_us;
+    }
+
+    pub fn memory(&mut self, time_us: u64, account: Account, limit: u64, alloc_interval: u64) {
+        let unexamined_us = self.oldest_unexamined_us.map_or(0, |it| time_us.saturating_sub(it));
+        let parts = account.0.into();
+        self.body.memory.push(wire::Memory {
+            time_us,
+            parts,
+            limit,
+            alloc_interval,
+            unexamined_us,
+        });
+        self.grew(160);
+    }
+
+    pub fn heap_walk(&mut self, stop: Duration, objects: u64) {
+        (self.body.heap_walk_ns, self.body.heap_objects) = (stop.as_nanos() as u64, objects);
+        self.grew(24);
     }
 
     /// The wait has the time and the weight of the look.

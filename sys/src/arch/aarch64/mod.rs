@@ -2,7 +2,10 @@ mod calls;
 mod context;
 mod entries;
 pub(crate) mod guarded;
+mod redirect;
 pub(super) mod sleeps;
+
+pub use redirect::redirect_calls;
 
 use core::arch::asm;
 

@@ -2,7 +2,10 @@ mod calls;
 mod context;
 mod entries;
 pub(crate) mod guarded;
+mod redirect;
 pub(super) mod sleeps;
+
+pub use redirect::redirect_calls;
 
 use core::arch::asm;
 use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _rdtsc};

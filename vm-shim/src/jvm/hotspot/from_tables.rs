@@ -284,6 +284,7 @@ fn outside(tables: &Tables) -> OutsideLayout {
             mirror: field("Klass::_java_mirror")?,
         })
     };
+    let in_reserved = |name| Some(field("CollectedHeap::_reserved")? + field(name)?);
     let [has_counters] = tables.flags(["UsePerfData"]);
     OutsideLayout {
         threads: array().or_else(linked),
@@ -291,6 +292,7 @@ fn outside(tables: &Tables) -> OutsideLayout {
         monitors: monitors(),
         classes: classes(),
         has_counters,
+        reserved: in_reserved("MemRegion::_start").zip(in_reserved("MemRegion::_word_size")),
         counters: field("PerfMemory::_prologue"),
     }
 }

@@ -31,6 +31,7 @@ use self::views::cpu;
 pub use self::views::cpu::IS_ASGCT_SAFE;
 use self::views::frames::JavaFrame;
 use self::views::layout::Layout;
+use self::views::method::Class;
 use self::views::thread::Thread;
 
 /// It lasts as long as the process.
@@ -97,6 +98,11 @@ impl HotSpot {
         }
     }
 
+    /// The signature of the class that is at this address.
+    pub fn class_at(&self, address: usize) -> Option<Vec<u8>> {
+        Class(self.layout, address).spelling()
+    }
+
     pub fn resolver(&'static self) -> HotSpotResolver {
         HotSpotResolver::new(self.layout, &self.routines)
     }
@@ -117,6 +123,14 @@ impl HotSpot {
     /// How many methods are known to start an awaiter chain.
     pub fn boundaries(&self) -> u32 {
         self.layout.boundaries.load(SeqCst)
+    }
+}
+
+impl Class {
+    /// As JVMTI has it.
+    fn spelling(self) -> Option<Vec<u8>> {
+        let name = self.name()?.to_vec()?;
+        Some(if name.starts_with(b"[") { name } else { [b"L", &name[..], b";"].concat() })
     }
 }
 

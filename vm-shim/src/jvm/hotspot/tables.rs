@@ -102,12 +102,22 @@ impl Tables {
     /// Has the compilers say which inlined method each instruction belongs to, and not only each
     /// safepoint, unless the user has chosen otherwise. It changes no generated code.
     pub fn ask_for_debug_information(&self) {
+        self.change_default("DebugNonSafepoints", true);
+    }
+
+    /// Has JDK 8's C1 code go to the VM for a new allocation buffer, as all other code does. Only
+    /// for a VM that has yet to start.
+    pub fn ask_for_slow_refills(&self) {
+        self.change_default("FastTLABRefill", false);
+    }
+
+    fn change_default(&self, name: &str, value: bool) {
         const ORIGIN: u32 = 15;
-        let name = Name::of("DebugNonSafepoints".bytes());
+        let name = Name::of(name.bytes());
         let flag = self.all_flags().into_iter().flatten().find(|flag| flag.0 == name);
         if let Some((_, address, _)) = flag.filter(|flag| flag.2 & ORIGIN == 0) {
-            // SAFETY: the flag is a `bool` variable that each compilation reads as it starts.
-            unsafe { (address as *mut bool).write_volatile(true) };
+            // SAFETY: either flag is a `bool` variable, which the VM reads as it starts to generate code.
+            unsafe { (address as *mut bool).write_volatile(value) };
         }
     }
 

@@ -41,7 +41,7 @@ pub enum Capability {
     SampledAllocations = 43,
 }
 
-/// An environment is never disposed of, and any thread that is attached to the VM may use it.
+/// Any thread that is attached to the VM may use an environment.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Env(pub(crate) *const *const usize);
@@ -90,6 +90,13 @@ impl Env {
         // SAFETY: the caller's promise.
         (unsafe { ((**vm).v1_2.GetEnv)(vm, &mut env, VERSION_1_0) } == JNI_OK)
             .then_some(Self(env.cast()))
+    }
+
+    /// # Safety
+    /// No copy of it may be used afterwards.
+    pub unsafe fn dispose(self) {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self, 127) };
     }
 
     pub fn obtain(self, capability: Capability) -> Option<()> {
@@ -142,7 +149,7 @@ impl Env {
     }
 
     /// Copies and frees an array that the VM allocated.
-    unsafe fn take<T: Copy>(self, start: *mut T, count: usize) -> Vec<T> {
+    pub(in crate::jvm) unsafe fn take<T: Copy>(self, start: *mut T, count: usize) -> Vec<T> {
         if start.is_null() {
             return Vec::new();
         }
@@ -154,7 +161,7 @@ impl Env {
         }
     }
 
-    unsafe fn take_text(self, text: *mut c_char) -> Vec<u8> {
+    pub(in crate::jvm) unsafe fn take_text(self, text: *mut c_char) -> Vec<u8> {
         // SAFETY: as for `take`; the VM's strings are terminated.
         unsafe { self.take(text.cast(), CStr::from_ptr(text).count_bytes()) }
     }

@@ -49,6 +49,8 @@ impl Portable {
         }
         match walk_native(&mut top, stack, |pc| !loader::is_loaded(pc)) {
             Step::Root => {}
+            // A native probe can ask the VM for nothing.
+            _ if context.is_none() => stack.push(Marker::BROKEN),
             _ if is_polled => {
                 // The Java frames are those of a moment later, and may not have called these.
                 stack.rewind(0);

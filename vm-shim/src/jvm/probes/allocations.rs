@@ -10,7 +10,7 @@ use stacktick_sampler::{self as sampler, Event};
 use stacktick_sys::with_std::*;
 
 use super::common::{PROBES, walk_under};
-use super::survivors;
+use super::{refills, survivors};
 use crate::jvm::jvmti::{Capability, Env};
 use crate::jvm::state::{hotspot, shield, warn};
 
@@ -26,10 +26,7 @@ thread_local! {
 
 pub fn start(jvmti: Env, settings: Allocations) {
     if jvmti.major_version() < FIRST_RELEASE {
-        return warn(
-            &["alloc", "live"],
-            "Java allocations are not sampled, as a JVM reports them only from JDK 11 on".into(),
-        );
+        return refills::start(settings);
     }
     if jvmti.obtain(Capability::SampledAllocations).is_none() {
         return warn(
@@ -51,9 +48,9 @@ pub fn start(jvmti: Env, settings: Allocations) {
 /// # Safety
 /// `env` must be the calling thread's.
 pub unsafe fn stop(jvmti: Env, env: *mut JNIEnv) {
-    if PROBES.interval.swap(0, Relaxed) != 0 {
+    if PROBES.interval.swap(0, Relaxed) != 0 && jvmti.major_version() >= FIRST_RELEASE {
         jvmti.switch(SAMPLED, false);
-        // SAFETY: the probe was on, so the release is late enough.
+        // SAFETY: the release is late enough.
         unsafe { jvmti.set_sampling_interval(VMS_OWN_INTERVAL) };
         jvmti.relinquish(Capability::SampledAllocations);
         // SAFETY: the caller's promise.

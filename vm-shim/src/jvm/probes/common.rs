@@ -1,7 +1,7 @@
 //! What the probes share: an environment of their own, and the walk from a callback.
 
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
 use stacktick_events::{Allocations, Subject};
@@ -21,6 +21,8 @@ pub struct Probes {
     pub interval: AtomicU64,
     pub follows_survivors: AtomicBool,
     pub gives_head_starts: AtomicBool,
+    /// The functions that JDK 8's probes stand in for.
+    pub real_reports: [AtomicUsize; 2],
     /// Some waits that began before the recording go on.
     pub has_earlier_waits: AtomicBool,
 }
@@ -31,6 +33,7 @@ pub static PROBES: Probes = Probes {
     interval: AtomicU64::new(0),
     follows_survivors: AtomicBool::new(false),
     gives_head_starts: AtomicBool::new(false),
+    real_reports: [const { AtomicUsize::new(0) }; 2],
     has_earlier_waits: AtomicBool::new(false),
 };
 

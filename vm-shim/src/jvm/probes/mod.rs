@@ -9,6 +9,8 @@ pub mod earlier;
 mod locks;
 mod monitors;
 mod parks;
+mod refills;
+pub mod retainers;
 pub mod survivors;
 pub mod traces;
 

@@ -3,7 +3,6 @@
 use stacktick_events::onlooker::{Holder, LockId, Share, Survey, WantedLock};
 use stacktick_sampler::errand::Condition;
 use stacktick_sys::memory::{follow, order_reads, read};
-use stacktick_sys::with_std::*;
 use stacktick_unwind::arch::WORD;
 
 use super::{Outside, containers, java_threads};
@@ -12,7 +11,6 @@ use crate::jvm::hotspot::views::fields::{Field, OWNABLE, VIRTUAL_THREAD, last_in
 use crate::jvm::hotspot::views::frames::VmThread;
 use crate::jvm::hotspot::views::heap::{Heap, Object};
 use crate::jvm::hotspot::views::layout::MonitorLayout;
-use crate::jvm::hotspot::views::method::Class;
 use crate::jvm::hotspot::views::release::Change;
 use crate::jvm::hotspot::views::thread::Thread;
 
@@ -52,15 +50,9 @@ fn pending_monitor(thread: Thread) -> Option<usize> {
 fn wanted(id: u64, object: Object) -> Option<WantedLock> {
     Some(WantedLock {
         id: LockId::Vm(id),
-        class: spelling(object.class()?)?,
+        class: object.class()?.spelling()?,
         address: object.address,
     })
-}
-
-/// As JVMTI has it.
-fn spelling(class: Class) -> Option<Vec<u8>> {
-    let name = class.name()?.to_vec()?;
-    Some(if name.starts_with(b"[") { name } else { [b"L", &name[..], b";"].concat() })
 }
 
 /// What a thread has parked for, if that is a lock. A latch is built like one, but is none.

@@ -1,6 +1,7 @@
 //! What the collector reads of the VM while that runs on: parked virtual threads, who holds a lock,
-//! and its stops. It calls nothing in the VM, and so never makes a thread wait.
+//! its stops and its areas. It calls nothing in the VM, and so never makes a thread wait.
 
+mod areas;
 mod classes;
 mod containers;
 mod java_threads;
@@ -8,7 +9,7 @@ mod locks;
 mod parked;
 mod safepoints;
 mod stops;
-mod variables;
+pub mod variables;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,6 +19,7 @@ use stacktick_events::onlooker::{
 use stacktick_sampler::{RawFrame, STACK_SLOTS};
 use stacktick_sys::with_std::*;
 
+pub use self::areas::Areas;
 use self::classes::Classes;
 pub use self::locks::{awaited_by_current, awaited_by_thread};
 pub use self::safepoints::Safepoints;

@@ -1,4 +1,4 @@
-//! The VM's variables that its tables leave out, from the symbol table in its library's file.
+//! The VM's variables and functions that its tables leave out, from the symbol table in its library's file.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
 use object::LittleEndian as LE;
-use object::elf::{FileHeader64, SHT_SYMTAB, STT_OBJECT, SectionHeader64, Sym64};
+use object::elf::{FileHeader64, SHT_SYMTAB, STT_FUNC, STT_OBJECT, SectionHeader64, Sym64};
 use object::pod::{Pod, bytes_of_slice_mut};
 use rustc_hash::FxHashMap;
 use stacktick_sys::with_std::*;
@@ -24,7 +24,7 @@ fn read<T: Pod>(file: &File, position: u64, size: u64) -> Option<Vec<T>> {
     file.read_exact_at(bytes_of_slice_mut(&mut rows), position).ok().map(|()| rows)
 }
 
-/// Where the variables are whose symbols are wanted. `address` lies in the library.
+/// Where those are whose symbols are wanted. `address` lies in the library.
 pub fn find(
     address: usize,
     is_wanted: impl Fn(&[u8]) -> bool,
@@ -39,12 +39,16 @@ pub fn find(
     let strings = sections.get(table.sh_link.get(LE) as usize)?;
     let names = read::<u8>(file, strings.sh_offset.get(LE), strings.sh_size.get(LE))?;
     let symbols = read::<Sym64<LE>>(file, table.sh_offset.get(LE), table.sh_size.get(LE))?;
-    let variables = symbols.iter().filter(|it| it.st_type() == STT_OBJECT).filter_map(|symbol| {
-        let name = names.get(symbol.st_name.get(LE) as usize..)?.split(|&byte| byte == 0).next()?;
-        let start = module.image().bias.wrapping_add(symbol.st_value.get(LE) as usize);
-        let range = start..start.saturating_add(symbol.st_size.get(LE) as usize);
-        (is_wanted(name) || name == WITNESS).then(|| (name.to_vec(), range))
-    });
+    let variables = symbols
+        .iter()
+        .filter(|it| [STT_OBJECT, STT_FUNC].contains(&it.st_type()))
+        .filter_map(|symbol| {
+            let name =
+                names.get(symbol.st_name.get(LE) as usize..)?.split(|&byte| byte == 0).next()?;
+            let start = module.image().bias.wrapping_add(symbol.st_value.get(LE) as usize);
+            let range = start..start.saturating_add(symbol.st_size.get(LE) as usize);
+            (is_wanted(name) || name == WITNESS).then(|| (name.to_vec(), range))
+        });
     let found = FxHashMap::from_iter(variables);
     (found.get(WITNESS)?.start == module.image().dynamic()?.exported(WITNESS)?).then_some(found)
 }

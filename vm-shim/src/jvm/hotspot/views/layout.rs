@@ -215,6 +215,8 @@ pub struct OutsideLayout {
     /// The addresses of the flag that turns the counters for `jstat` on, and of a pointer to them.
     pub has_counters: usize,
     pub counters: Option<usize>,
+    /// Where the heap says where it starts, and how many words it may grow to.
+    pub reserved: Option<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]

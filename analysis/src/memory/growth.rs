@@ -1,0 +1,177 @@
+//! Tells a leak from a cache that has filled, by how each site's live bytes went on in the later half
+//! of the time.
+
+use rustc_hash::FxHashMap;
+use stacktick_profile::query::Selection;
+use stacktick_profile::{MemoryReading, Profile};
+
+use crate::blame::NO_OWN_CODE;
+use crate::explain::explain;
+use crate::own::Ownership;
+
+/// The time is cut into so many slices. A level is the lowest over some of them, which takes out what
+/// rises and falls with each collection or request.
+const SLICES: usize = 64;
+const SLICES_PER_LEVEL: usize = 8;
+/// In standard deviations of the sampling error.
+const CERTAINTY: f64 = 2.5;
+/// Growth has levelled off if the last quarter adds less than this part of what the one before did.
+const LEAST_PACE: f64 = 0.4;
+/// In less time, all that a program takes seems to grow.
+const SHORTEST_SECONDS: f64 = 1.0;
+
+/// No text is escaped.
+pub struct Site {
+    pub event: String,
+    /// The own function, and what most of the bytes are.
+    pub function: String,
+    pub doing: String,
+    /// Live at the end.
+    pub bytes: u64,
+    /// Over the later half, unless it has levelled off.
+    pub bytes_per_second: Option<f64>,
+    pub gain: f64,
+}
+
+struct History<'a> {
+    /// How the live bytes changed in each slice.
+    changes: [f64; SLICES + 1],
+    /// Of the changes in the later half.
+    variance: f64,
+    doing: FxHashMap<&'a str, u64>,
+    seconds: f64,
+}
+
+/// Those that keep growing come first, the fastest first, and then the largest.
+pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> Vec<Site> {
+    let mut last_readings = FxHashMap::<u32, &MemoryReading>::default();
+    for reading in &whole.timeline.memory {
+        let last = last_readings.entry(reading.pid).or_insert(reading);
+        *last = std::cmp::max_by_key(*last, reading, |it| it.time_ns);
+    }
+    let Some((profile, ends)) =
+        last_readings.values().next().and_then(|_| selection.lifetimes(whole))
+    else {
+        return Vec::new();
+    };
+    // In a rotating recording's later file, all that is older is dated at its start.
+    let start =
+        profile.samples.iter().map(|it| it.time_ns).min().unwrap_or(0).max(selection.range().start);
+    let mut sites = explain(&profile, ownership, |explanations| {
+        let mut histories = FxHashMap::default();
+        for ((sample, freed), it) in profile.samples.iter().zip(ends).zip(explanations) {
+            let event = &*profile.events[sample.event].name;
+            let Some(last) =
+                last_readings.get(&profile.processes[profile.threads[sample.thread].process].pid)
+            else {
+                continue;
+            };
+            let known =
+                last.time_ns.saturating_sub(if event == "live" { last.unexamined_ns } else { 0 });
+            let length = known.min(selection.range().end).saturating_sub(start).max(1) as f64;
+            let slice = |time: u64| {
+                (time.saturating_sub(start) as f64 / length * SLICES as f64).ceil() as usize
+            };
+            let key = (event, it.function, if it.function == NO_OWN_CODE { it.doing } else { "" });
+            let new = || History {
+                changes: [0.0; _],
+                variance: 0.0,
+                doing: FxHashMap::default(),
+                seconds: length / 1e9,
+            };
+            let (history, weight) =
+                (histories.entry(key).or_insert_with(new), sample.weight as f64);
+            let [born, freed] = [sample.time_ns, freed].map(slice);
+            for (slice, change) in [(born, weight), (freed, -weight)] {
+                history.changes.get_mut(slice).into_iter().for_each(|it| *it += change);
+            }
+            let is_live_at = |slice| (born..freed).contains(&slice);
+            if is_live_at(SLICES / 2) != is_live_at(SLICES) {
+                history.variance += weight * weight.min(last.alloc_interval as f64);
+            }
+            if is_live_at(SLICES) {
+                let bytes = history.doing.entry(it.doing).or_default();
+                *bytes = bytes.saturating_add(sample.weight);
+            }
+        }
+        Vec::from_iter(histories.into_iter().filter_map(|((event, function, _), history)| {
+            (history.seconds >= SHORTEST_SECONDS).then_some(())?;
+            let doing = *history.doing.iter().max_by_key(|it| (it.1, it.0))?.0;
+            let gain = history.gain();
+            Some(Site {
+                event: event.into(),
+                function: function.into(),
+                doing: doing.into(),
+                bytes: history.doing.values().copied().fold(0, u64::saturating_add),
+                bytes_per_second: gain.map(|gain| gain / (history.seconds / 2.0)),
+                gain: gain.unwrap_or(0.0),
+            })
+        }))
+    });
+    let rate = |site: &Site| site.bytes_per_second.unwrap_or(0.0);
+    sites.sort_by(|a, b| {
+        rate(b).total_cmp(&rate(a)).then((b.bytes, &a.function, &a.doing).cmp(&(
+            a.bytes,
+            &b.function,
+            &b.doing,
+        )))
+    });
+    sites
+}
+
+impl History<'_> {
+    /// What the later half has added, if it went on to the end and is more than chance.
+    fn gain(&self) -> Option<f64> {
+        let mut levels = self.changes;
+        (1..levels.len()).for_each(|at| levels[at] += levels[at - 1]);
+        let floor = |end: usize| {
+            levels[end - SLICES_PER_LEVEL..=end].iter().copied().fold(f64::MAX, f64::min)
+        };
+        let [middle, later, last] = [2, 3, 4].map(|quarters| floor(SLICES * quarters / 4));
+        let goes_on = later > middle && last - later >= (later - middle) * LEAST_PACE;
+        (goes_on && last - middle > CERTAINTY * self.variance.sqrt()).then_some(last - middle)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use stacktick_profile::query::ProfileBuilder;
+    use stacktick_profile::{Freed, Id};
+
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    /// Each allocates 1,000 bytes ten times a second for 100 s, and frees them at the time that it gives.
+    fn rate(freed: impl Fn(u64) -> Option<u64>) -> Option<f64> {
+        let mut builder = ProfileBuilder::default();
+        (0..1000).for_each(|step| {
+            builder.add(&["main", "site", "malloc"], 1000).time_ns = step * SECOND / 10
+        });
+        let mut profile = builder.profile;
+        profile.events[Id::from_index(0)].name = "live".into();
+        for sample in std::mem::take(&mut profile.samples) {
+            match freed(sample.time_ns).filter(|&end| end < 100 * SECOND) {
+                Some(end_ns) => profile.freed.push(Freed { sample, end_ns }),
+                None => profile.samples.push(sample),
+            }
+        }
+        let reading = MemoryReading {
+            time_ns: 100 * SECOND,
+            alloc_interval: 1000,
+            ..MemoryReading::default()
+        };
+        profile.timeline.memory.push(reading);
+        sites(&profile, &Selection::default(), &Ownership::guess(&profile))[0].bytes_per_second
+    }
+
+    #[test]
+    fn only_a_leak_keeps_growing() {
+        let leak = rate(|_| None).unwrap();
+        assert!((9_700.0..10_300.0).contains(&leak), "{leak}");
+        let evicting = |time| Some(time + 30 * SECOND);
+        let filling = |time| (time > 60 * SECOND).then_some(time + 1);
+        let collected = |time: u64| Some((time + 1).next_multiple_of(9 * SECOND));
+        assert_eq!([rate(evicting), rate(filling), rate(collected)], [None; 3]);
+    }
+}
