@@ -19,6 +19,10 @@ pub type List = *const *const c_char;
 
 const PRELOAD: &[u8] = b"LD_PRELOAD";
 const LONGEST_PRELOAD: usize = 2048;
+/// It has the options, for a program whose own environment lacks them. It comes last, after an
+/// `LD_PRELOAD` of ours.
+const HIDDEN: &[u8] = b"STACKTICK_FOLLOW=";
+pub const LONGEST_HIDDEN: usize = 4096;
 
 unsafe extern "C" {
     static mut environ: List;
@@ -169,4 +173,62 @@ unsafe fn copy_without_agent<const ROOM: usize, T>(
     let others = (preload[0] != 0).then_some(preload.as_ptr().cast());
     copy.iter_mut().zip(kept.chain(others)).for_each(|(slot, entry)| *slot = entry);
     work(copy.as_ptr())
+}
+
+/// Lends out a copy of `list` with two more entries, which [`take_hidden`] removes again. glibc goes by
+/// the last `LD_PRELOAD`. `options` writes its text, and says whether it did.
+///
+/// # Safety
+/// As for [`entries`].
+pub unsafe fn with_hidden<T>(
+    list: List,
+    agent: &CStr,
+    options: impl FnOnce(&mut &mut [u8]) -> bool,
+    work: impl FnOnce(List) -> T,
+) -> T {
+    let (mut preload, mut hidden) = ([0; LONGEST_PRELOAD], [0; LONGEST_HIDDEN]);
+    // SAFETY: the caller's promise.
+    let (entries, given) = unsafe { (entries(list), find(list, PRELOAD).unwrap_or_default().1) };
+    let (mut first, mut second) =
+        (&mut preload[..LONGEST_PRELOAD - 1], &mut hidden[..LONGEST_HIDDEN - 1]);
+    let parts = [PRELOAD, b"=", given, if given.is_empty() { b"" } else { b":" }, agent.to_bytes()];
+    let fits = parts.iter().all(|part| first.write_all(part).is_ok())
+        && second.write_all(HIDDEN).is_ok()
+        && options(&mut second);
+    let added = [preload.as_ptr().cast(), hidden.as_ptr().cast()];
+    match entries.len() + added.len() {
+        ..256 if fits => joined::<256, T>(entries, added, work),
+        256..4096 if fits => joined::<4096, T>(entries, added, work),
+        _ => work(list),
+    }
+}
+
+#[inline(never)]
+fn joined<const ROOM: usize, T>(
+    entries: &[*const c_char],
+    added: [*const c_char; 2],
+    work: impl FnOnce(List) -> T,
+) -> T {
+    let mut copy = [ptr::null(); ROOM];
+    copy.iter_mut().zip(entries.iter().chain(&added)).for_each(|(slot, entry)| *slot = *entry);
+    work(copy.as_ptr())
+}
+
+/// Gives the options that [`with_hidden`] has added, and leaves the environment as it was given.
+pub fn take_hidden() -> Option<Vec<u8>> {
+    // SAFETY: see `own`; this runs before `main`. The two entries are the process's own writable
+    // strings, which the loader is done with, and the list stays within its bounds.
+    unsafe {
+        let (index, options) =
+            find(own(), &HIDDEN[..HIDDEN.len() - 1]).map(|it| (it.0, it.1.to_vec()))?;
+        let (list, count) = (own().cast_mut(), entries(own()).len());
+        let first = index.checked_sub(1).filter(|&at| value(*list.add(at), PRELOAD).is_some())?;
+        for entry in [*list.add(first), *list.add(index)] {
+            entry.cast_mut().write_bytes(0, CStr::from_ptr(entry).count_bytes());
+        }
+        list.add(first).copy_from(list.add(index + 1), count - index);
+        // Go looks for the auxiliary vector right after the list's end, so the gap becomes an entry of it.
+        list.add(count - 1).write(ptr::without_provenance(libc::AT_IGNORE as usize));
+        Some(options)
+    }
 }

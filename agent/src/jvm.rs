@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::path;
 
 use jni_sys::{JNI_ERR, JNI_OK, JavaVM, jint};
-use stacktick_collector::{Runtime, StartUp, State};
+use stacktick_collector::{Runtime, StartUp};
 use stacktick_events::patching::{leave_to_vm, prepare};
 use stacktick_protocol::rotation::{follow_links, numbered};
 use stacktick_protocol::{OptionError, Options};
@@ -13,7 +13,7 @@ use stacktick_sys::errno::shield;
 use stacktick_vm_shim::jvm;
 
 use crate::start::start;
-use crate::{environment, got, hooks, messages};
+use crate::{attach, environment, got, hooks, messages};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *mut c_void) -> jint {
@@ -51,23 +51,17 @@ unsafe extern "C" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *m
     status.unwrap_or(JNI_OK)
 }
 
-/// The host's threads are running, so its environment is left alone and the agent stays idle.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn Agent_OnAttach(vm: *mut JavaVM, text: *const c_char, _: *mut c_void) -> jint {
     // SAFETY: the JVM passes null or a C string.
     let text = if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } };
     let attach = || {
-        let options = Options { starts: false, ..Options::parse(text.to_bytes()).ok()? };
-        let earlier = Runtime::current();
-        if earlier.is_some_and(|runtime| runtime.state() != State::Ended) {
+        let options = Options::parse(text.to_bytes()).ok()?;
+        if attach::is_needless() {
             return Some(());
         }
         leave_to_vm();
-        prepare(&options);
-        let runtime = start(options, StartUp::now())?;
-        if earlier.is_none() {
-            got::start_patching(hooks::named);
-        }
+        let runtime = attach::start_idle(options)?;
         // SAFETY: the JVM is up, and passed itself on its own thread.
         unsafe { jvm::on_attach(vm, runtime.options().into()) };
         Some(())

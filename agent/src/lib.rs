@@ -1,8 +1,10 @@
 //! The shared library. It starts from its constructor under `LD_PRELOAD`, from
-//! `Agent_OnLoad` under `-agentpath`, and from `Agent_OnAttach` in a JVM that is running.
+//! `Agent_OnLoad` under `-agentpath`, and from `Agent_OnAttach` or `stacktick_attach` in a process that is
+//! running.
 
 mod allocator;
 mod api;
+mod attach;
 mod environment;
 mod got;
 mod hooks;
@@ -42,7 +44,16 @@ extern "C" fn on_load() {
         loader::initialize();
         let is_preloaded = AGENT.preloaded_as.get_or_init(preloaded_as).is_some();
         hooks::find_real_functions(is_preloaded);
-        match is_preloaded.then(|| Options::parse(environment::options().unwrap_or_default())) {
+        AGENT.path.get_or_init(|| Some(symbols::owner(on_load as *const () as usize)?.path));
+        let options = || {
+            Options::parse(
+                environment::take_hidden()
+                    .as_deref()
+                    .or(environment::options())
+                    .unwrap_or_default(),
+            )
+        };
+        match is_preloaded.then(options) {
             Some(Ok(options)) => {
                 stacktick_events::patching::prepare(&options);
                 start::start(options, start_up);

@@ -16,7 +16,9 @@ pub struct Agent {
     /// Our entry in `LD_PRELOAD`, or `None` if we were loaded in another way. It is unset until the
     /// constructor runs.
     pub preloaded_as: OnceLock<Option<&'static CStr>>,
-    /// That variable's entry before and after we were last taken out of it.
+    /// Our file, however we were loaded.
+    pub path: OnceLock<Option<&'static CStr>>,
+    /// `LD_PRELOAD`'s entry before and after we were last taken out of it.
     pub removal: [AtomicPtr<c_char>; 2],
     /// The device and inode of the file that the host began with.
     pub standard_error: OnceLock<Option<(u64, u64)>>,
@@ -32,6 +34,7 @@ pub struct Agent {
 
 pub static AGENT: Agent = Agent {
     preloaded_as: OnceLock::new(),
+    path: OnceLock::new(),
     removal: [const { AtomicPtr::new(std::ptr::null_mut()) }; 2],
     standard_error: OnceLock::new(),
     is_ahead_of_libjsig: AtomicBool::new(false),

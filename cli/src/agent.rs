@@ -54,6 +54,16 @@ pub fn path() -> Result<PathBuf> {
     bail!("the agent cannot go in {}; set XDG_CACHE_HOME to another folder", refusals.join(", "))
 }
 
+/// For the programs that root starts as other users, unless those can read `own`.
+pub fn public_copy(own: &Path) -> Option<PathBuf> {
+    let is_open = |folder: &Path| fs::metadata(folder).is_ok_and(|it| it.mode() & 0o001 != 0);
+    let is_public = |path: &PathBuf| path.ancestors().skip(1).all(is_open);
+    (geteuid().is_root() && !is_public(&own.into())).then_some(())?;
+    ["/tmp", "/var/tmp"]
+        .iter()
+        .find_map(|it| extract_to(&Path::new(it).join("stacktick-0")).ok().filter(is_public))
+}
+
 pub fn extract_to(folder: &Path) -> Result<PathBuf> {
     // The first three separate the entries of LD_PRELOAD, and the last ends -agentpath's path.
     let is_loadable = !folder.as_os_str().as_bytes().iter().any(|byte| b" \t:=$".contains(byte));

@@ -14,6 +14,7 @@ mod report;
 mod selection;
 mod sources;
 mod stacks;
+mod status;
 mod view;
 mod words;
 
@@ -28,7 +29,7 @@ const ERROR_STATUS: u8 = 2;
 const EXAMPLES: &str = "\
 Examples:
   stacktick record -- java -jar app.jar    Profile a command into profile.tick
-  stacktick record --pid 4242              Profile a JVM that is running
+  stacktick record --pid 4242              Profile a process that is running
   stacktick report                         List its hottest functions and lines
   stacktick view                           Explore it in a browser
   stacktick diff before.tick after.tick    See what really changed
@@ -46,6 +47,8 @@ struct Cli {
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Record(record::Args),
+    Status(status::StatusArgs),
+    Stop(status::StopArgs),
     Report(report::Args),
     View(view::Args),
     Diff(diff::Args),
@@ -56,6 +59,10 @@ enum Command {
     Completions(completions::Args),
     #[command(hide = true)]
     WakeListener(attach::WakeArgs),
+    #[command(hide = true)]
+    Inject(attach::InjectArgs),
+    #[command(hide = true)]
+    Gate(record::GateArgs),
 }
 
 fn main() -> ExitCode {
@@ -63,6 +70,10 @@ fn main() -> ExitCode {
     use_only_built_in_name_services();
     let result = match Cli::parse().command {
         Command::Record(args) => record::run(args),
+        Command::Status(args) => status::status(args),
+        Command::Stop(args) => status::stop(args),
+        Command::Inject(args) => attach::inject(args),
+        Command::Gate(args) => record::gate(args),
         Command::AgentPath(args) => agent::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Report(args) => report::run(args),

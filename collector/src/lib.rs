@@ -5,6 +5,7 @@
 
 mod children;
 mod clock;
+mod futexes;
 mod labels;
 mod native;
 mod perf_map;

@@ -2,19 +2,22 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use stacktick_events::{Events, Round};
 use stacktick_profile::Process;
 use stacktick_profile::recording::{RunFile, StreamWriter, WrittenSample};
-use stacktick_protocol::{Options, rotation};
+use stacktick_protocol::{Options, relay, rotation};
 use stacktick_sampler::doorbell::{self, Ticket};
 use stacktick_sampler::{self as sampler, signals};
 use stacktick_sys::{limits, time};
 
 use crate::children::Children;
 use crate::clock::{Clock, CpuTime};
+use crate::futexes::Futexes;
+use crate::remote::has_left;
 use crate::shared::Shared;
 use crate::stacks::Stacks;
 use crate::threads::{Finder, Names};
@@ -45,6 +48,8 @@ pub struct Recorder {
     /// Why it could not be written, which it therefore cannot say itself.
     pub failure: Option<String>,
     file: Option<RunFile>,
+    /// In place of the file.
+    pub relay: Option<UnixStream>,
     writer: StreamWriter,
     stream: u64,
     process: Process,
@@ -61,6 +66,7 @@ pub struct Recorder {
     file_start: Option<Duration>,
     children: Children,
     stacks: Stacks,
+    futexes: Futexes,
     finder: Finder,
     names: Names,
     has_drained: bool,
@@ -82,6 +88,8 @@ impl Recorder {
             is_over: false,
             failure: None,
             file: None,
+            relay: None,
+            futexes: Futexes::default(),
             events: Events::new(&options, &stacktick_vm_shim::Probes, &mut writer),
             carried_bytes: 0,
             writer,
@@ -110,9 +118,15 @@ impl Recorder {
     /// Returns whether there is a run to append to. `record` may have opened its file for us, since
     /// we may have neither the path nor the right.
     pub fn open(&mut self, handed: Option<RunFile>) -> bool {
-        match handed.map_or_else(|| rotation::open_live(&self.options), Ok) {
-            Ok(file) => self.write_to(file),
-            Err(error) => self.fail(&error),
+        if self.relay.is_none() {
+            let file = handed.map_or_else(|| rotation::open_live(&self.options), Ok);
+            let relay =
+                self.options.relay.filter(|_| !file.as_ref().is_ok_and(|it| self.is_of_run(it)));
+            match (relay.and_then(|relay| relay.connect().ok()), file) {
+                (relay @ Some(_), _) => self.relay = relay,
+                (None, Ok(file)) => self.write_to(file),
+                (None, Err(error)) => self.fail(&error),
+            }
         }
         if self.process.pid == 0 {
             self.process = process::describe(self.process.parent_pid);
@@ -137,7 +151,7 @@ impl Recorder {
 
     /// Descriptors belong to the collector's thread, and mean something else in any other.
     pub fn close_files(&mut self) {
-        self.file = None;
+        (self.file, self.relay) = (None, None);
         self.finder.close();
         self.events.close_files();
         self.stacks.native.close_files();
@@ -251,7 +265,9 @@ impl Recorder {
     /// Returns whether the run goes on. It comes before a drain, since samples refer to names
     /// that were written to one particular file.
     fn follow_run(&mut self) -> bool {
-        let Some(file) = &self.file else { return false };
+        let Some(file) = &self.file else {
+            return self.relay.as_ref().is_some_and(|it| !has_left(it));
+        };
         let is_deleted = file.file().metadata().is_ok_and(|file| file.nlink() == 0);
         if !is_deleted && self.is_open(file) {
             return true;
@@ -318,7 +334,7 @@ impl Recorder {
     }
 
     fn drain(&mut self, now: Duration) {
-        let Self { writer, stacks, names, clock, events, cpu, .. } = self;
+        let Self { writer, stacks, names, clock, events, cpu, futexes, .. } = self;
         events.begin_round();
         if sampler::has_records() {
             if !std::mem::replace(&mut self.has_drained, true) {
@@ -336,6 +352,9 @@ impl Recorder {
                 }
                 cpu.agent_inline +=
                     clock.length_of(u64::from(header.walk_time) * sampler::Header::WALK_UNIT);
+                if futexes.is_wait_for_work(&record, &mut stacks.native) {
+                    return events.dismiss(header);
+                }
                 let thread = names.of(header, stacks.vm.as_mut(), writer);
                 let stack = stacks.path(&record, writer);
                 let labels = labels::of(&record, writer);
@@ -376,7 +395,9 @@ impl Recorder {
     }
 
     fn append(&mut self, chunks: &[u8]) -> bool {
-        let Some(file) = &self.file else { return false };
+        let Some(file) = &self.file else {
+            return self.relay.as_ref().is_some_and(|it| relay::send(it, chunks).is_ok());
+        };
         let Err(error) = file.append(chunks) else { return true };
         let _ = file.note_write_error(&error);
         self.fail(&error);

@@ -74,6 +74,9 @@ impl Runtime {
         mut options: Options,
         start_up: StartUp,
     ) -> Result<(&'static Self, Started), StartError> {
+        if options.run.is_none() {
+            options.name_output(std::process::id());
+        }
         let given = options.output.clone();
         let output_error = |error| StartError::Output(given.clone(), error);
         options.output = path::absolute(&given).map_err(output_error)?;
@@ -104,6 +107,7 @@ impl Runtime {
         let (owns_run, state) = (began_run.into(), (State::Ended as u8).into());
         let shared =
             Shared { options, began_run, owns_run, start_up, state, notes, ..Shared::default() };
+        shared.bequeath(Some(&shared.options).filter(|options| options.starts));
         let runtime = Box::leak(Box::new(Self { shared, thread: Mutex::new(None) }));
         RUNTIME.store(runtime, SeqCst);
         runtime
@@ -153,9 +157,15 @@ impl Runtime {
             sampler::restart_after_fork();
             stacktick_events::patching::restart_after_fork();
         }
-        let child = Self::replace(self.options().clone(), false, start_up);
-        // The child of a JVM that was attached to has not asked for an agent.
-        let has_asked = self.options().starts || stacktick_vm_shim::jvm::is_absent();
+        let (own, inherited) = (self.options(), self.with_legacy(|text| Options::parse(text).ok()));
+        let options = match inherited.flatten().filter(|_| !own.starts) {
+            Some(inherited) => {
+                Options { signal: own.signal, is_attached: own.is_attached, ..inherited }
+            }
+            None => own.clone(),
+        };
+        let has_asked = options.starts || !own.is_attached && stacktick_vm_shim::jvm::is_absent();
+        let child = Self::replace(options, false, start_up);
         if has_asked && self.state() != State::Ended {
             // A child that cannot have a thread goes unsampled, which is no reason to harm it.
             let _ = child.launch();
@@ -170,7 +180,7 @@ impl Runtime {
         let handed = is_own.then(|| rotation::open_live(self.options()));
         let cause = handed.as_ref().and_then(|file| file.as_ref().err()).map(io::Error::kind);
         let is_cut_off = matches!(cause, Some(ErrorKind::NotFound | ErrorKind::PermissionDenied));
-        self.shared.is_cut_off.store(is_cut_off, SeqCst);
+        self.shared.is_cut_off.store(is_cut_off && self.options().relay.is_none(), SeqCst);
         let mut service = self.suspend();
         if let Some(service) = &mut service {
             service.handed = handed.and_then(Result::ok);
@@ -245,9 +255,17 @@ impl Runtime {
         }
     }
 
+    /// Lends out the options with which a child would join the recording, if there is one to join. It
+    /// waits for no lock and allocates nothing.
+    pub fn with_legacy<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        let legacy = self.shared.legacy.try_read().ok().filter(|text| !text.is_empty())?;
+        matches!(self.state(), State::Recording | State::Suspended).then(|| read(&legacy))
+    }
+
     /// What would keep a new process from the recording, which each opens anew by its path.
     pub fn obstacle_to_recording(&self) -> Option<Obstacle> {
-        match access(self.shared.own_output()?, AccessFlags::R_OK | AccessFlags::W_OK).err()? {
+        let output = self.shared.own_output().filter(|_| self.options().relay.is_none())?;
+        match access(output, AccessFlags::R_OK | AccessFlags::W_OK).err()? {
             // On a file system without links, a rotating recording is missing for a moment.
             Errno::ENOENT => self.options().rotate.is_none().then_some(Obstacle::MissingRecording),
             _ => Some(Obstacle::UnwritableRecording),

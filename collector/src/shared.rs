@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock, RwLock};
 use std::time::Duration;
 
 use stacktick_profile::recording::Ending;
@@ -49,6 +49,8 @@ pub struct Shared {
     /// Libraries that are about to be loaded.
     pub arriving: Mutex<Vec<PathBuf>>,
     pub notes: Notes,
+    /// The options, encoded, with which a child joins the recording. Readers only try the lock.
+    pub legacy: RwLock<Vec<u8>>,
     /// Why its own recording could not be written, which that therefore cannot say itself.
     pub failure: OnceLock<String>,
 }
@@ -75,6 +77,11 @@ impl Shared {
             }
         }
         self.state.store(state as u8, SeqCst);
+    }
+
+    pub fn bequeath(&self, options: Option<&Options>) {
+        let text = options.map(|options| options.encode().into_encoded_bytes()).unwrap_or_default();
+        let _old = self.legacy.write().map(|mut legacy| std::mem::replace(&mut *legacy, text));
     }
 
     /// How the process is about to end, which decides whether its heap still counts as live.

@@ -144,7 +144,7 @@ fn generated(frame: RawFrame) -> Option<usize> {
 }
 
 /// A probe's walk starts in the agent.
-fn past_the_agent(frames: &[RawFrame]) -> &[RawFrame] {
+pub fn past_the_agent(frames: &[RawFrame]) -> &[RawFrame] {
     let module = |frame: &RawFrame| frame.as_native()?.module;
     let own = frames.first().and_then(module);
     &frames[frames.iter().take_while(|frame| own.is_some() && module(frame) == own).count()..]

@@ -23,6 +23,7 @@ mod vm;
 mod wall;
 
 pub use alloc::chance;
+pub use lock::native::FUTEX;
 pub use lock::waits;
 pub use onlooker::Onlooker;
 pub use set::Events;

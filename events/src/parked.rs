@@ -40,7 +40,8 @@ impl Watcher {
     pub fn new(options: &Options) -> Option<Self> {
         let has = |kind| options.events.kinds().contains(&kind);
         let work_per_look =
-            options.interval.min(Duration::from_millis(100)).div_duration_f64(TIME_PER_WORK) as u64;
+            options.look_interval().min(Duration::from_millis(100)).div_duration_f64(TIME_PER_WORK)
+                as u64;
         let (is_for_locks, most_work) = (!has(EventKind::Wall), OVERRUN * work_per_look.max(256));
         (has(EventKind::Wall) || has(EventKind::Lock)).then(|| Self {
             survey: Survey { share: Share::ALL, is_for_locks, is_exhaustive: false, most_work },

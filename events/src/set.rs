@@ -60,7 +60,7 @@ impl Events {
             sources,
             timers,
             spans: Spans::new(options.events.traces(), vm),
-            schedule: Schedule::new(options.interval),
+            schedule: Schedule::new(options.look_interval()),
             parked: parked::Watcher::new(options),
             vm,
             onlooker: None,
@@ -150,6 +150,10 @@ impl Events {
         Spans::take(record, unix_us, ns_per_tick, writer);
     }
 
+    pub fn dismiss(&mut self, header: &Header) {
+        self.started().for_each(|source| source.dismiss(header));
+    }
+
     /// For a record whose event is [`sampler::Event::RANGE`].
     pub fn take_note(&mut self, header: &Header) {
         self.started().for_each(|source| source.take_note(header));
@@ -175,7 +179,9 @@ impl Events {
         }
         for (tag, loss, weight) in sampler::take_losses() {
             for source in self.started().filter(|source| source.bears_losses(tag)) {
-                write_loss(source.event().1, loss.cause(), weight, now, writer);
+                if let weight @ 1.. = source.lost_weight(tag, weight) {
+                    write_loss(source.event().1, loss.cause(), weight, now, writer);
+                }
             }
         }
     }

@@ -46,6 +46,11 @@ pub trait Source: Send {
         self.takes(tag)
     }
 
+    /// What a lost weight with that tag is in its own event.
+    fn lost_weight(&self, _tag: sampler::Event, weight: u64) -> u64 {
+        weight
+    }
+
     /// Names its events in the order in which reports are to offer them.
     fn announce(&self, writer: &mut StreamWriter) {
         writer.announce(self.event().1);
@@ -79,6 +84,9 @@ pub trait Source: Send {
     fn take(&mut self, _header: &Header, sample: WrittenSample, writer: &mut StreamWriter) {
         writer.sample(self.event().1, sample);
     }
+
+    /// In place of [`Self::take`], for a wait that turns out to be for work.
+    fn dismiss(&mut self, _header: &Header) {}
 
     /// Takes a record whose event is [`sampler::Event::RANGE`].
     fn take_note(&mut self, _header: &Header) {}

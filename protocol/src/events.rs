@@ -7,7 +7,7 @@ use crate::sizes::parse_size;
 
 const USUAL_ALLOC_INTERVAL: u64 = 512 << 10;
 const ALLOC_INTERVALS: RangeInclusive<u64> = 1000..=1 << 30;
-const USUAL_RETAINERS_LIMIT: Duration = Duration::from_secs(2);
+const USUAL_RETAINERS_LIMIT: Duration = Duration::from_secs(5);
 const RETAINERS_LIMITS: RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(20);
 

@@ -6,6 +6,7 @@
 mod events;
 pub mod messages;
 mod options;
+pub mod relay;
 pub mod rotation;
 mod sizes;
 

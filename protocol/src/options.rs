@@ -3,14 +3,16 @@
 use std::ffi::{OsStr, OsString, c_int};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use crate::{EventOptions, Keep};
+use crate::relay::Relay;
+use crate::{EventKind, EventOptions, Keep};
 
 /// The environment variable that holds the options, and that passes them on to descendants.
 pub const VARIABLE: &str = "STACKTICK";
 
-const NAMES: &str = "output, interval, delay, duration, rotate, keep, walker, signal and start";
+const NAMES: &str =
+    "output, interval, wall-interval, delay, duration, rotate, keep, walker, signal and start";
 const INTERVALS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3600);
 const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -36,6 +38,7 @@ pub struct Options {
     pub output: PathBuf,
     pub events: EventOptions,
     pub interval: Duration,
+    pub wall_interval: Option<Duration>,
     /// From the start of the run.
     pub delay: Duration,
     /// From the end of the delay.
@@ -51,6 +54,12 @@ pub struct Options {
     pub run: Option<Run>,
     /// Without the agent, no hook announces new threads.
     pub has_hooks: bool,
+    /// The agent was loaded into a process that was running, whose children have not asked for it.
+    pub is_attached: bool,
+    /// For descendants that cannot open the output. A recording on request that has one is inherited.
+    pub relay: Option<Relay>,
+    /// A copy of the agent that any user can read.
+    pub public_agent: Option<PathBuf>,
 }
 
 /// How a JVM's stacks are walked.
@@ -106,6 +115,10 @@ impl Default for Options {
             starts: true,
             run: None,
             has_hooks: true,
+            is_attached: false,
+            relay: None,
+            public_agent: None,
+            wall_interval: None,
         }
     }
 }
@@ -130,7 +143,42 @@ impl Options {
         if self.keep != Keep::All && self.rotate.is_none() {
             return Err(OptionError("keep limits rotated files; set rotate too, as to 60s".into()));
         }
+        if self.wall_interval.is_some() && !self.events.has(EventKind::Wall) {
+            return Err(OptionError("wall-interval is about the event wall; add that".into()));
+        }
         self.events.check().map_err(OptionError)
+    }
+
+    /// How often threads that do not run are looked at.
+    pub fn look_interval(&self) -> Duration {
+        self.wall_interval.unwrap_or(self.interval)
+    }
+
+    /// How often those that run are sampled.
+    pub fn timer_interval(&self) -> Duration {
+        if self.events.has(EventKind::Cpu) { self.interval } else { self.look_interval() }
+    }
+
+    /// Fills in the output's `%p` and `%t`. It must be done only once.
+    pub fn name_output(&mut self, pid: u32) {
+        let time = humantime::format_rfc3339_seconds(SystemTime::now())
+            .to_string()
+            .replace(['-', ':'], "");
+        let (mut named, mut rest) =
+            (Vec::new(), self.output.file_name().unwrap_or_default().as_bytes());
+        while !rest.is_empty() {
+            let (text, length) = match rest {
+                [b'%', b'p', ..] => (pid.to_string().into_bytes(), 2),
+                [b'%', b't', ..] => (time.clone().into_bytes(), 2),
+                [b'%', b'%', ..] => (vec![b'%'], 2),
+                _ => (vec![rest[0]], 1),
+            };
+            named.extend(text);
+            rest = &rest[length..];
+        }
+        if self.output.file_name().is_some_and(|name| name.as_bytes() != named) {
+            self.output.set_file_name(OsString::from_vec(named));
+        }
     }
 
     pub fn set(&mut self, name: &str, value: &OsStr) -> Result<(), OptionError> {
@@ -145,7 +193,8 @@ impl Options {
             "output" if value.is_empty() => return Err(refuse("name a file")),
             "output" => self.output = value.into(),
             "interval" if INTERVALS.contains(&time()?) => self.interval = time()?,
-            "interval" => return Err(refuse("give a time from 1ms to 1h")),
+            "wall-interval" if INTERVALS.contains(&time()?) => self.wall_interval = Some(time()?),
+            "interval" | "wall-interval" => return Err(refuse("give a time from 1ms to 1h")),
             "delay" => self.delay = time()?,
             "duration" if time()?.is_zero() => return Err(refuse("leave it out to have no limit")),
             "duration" => self.duration = Some(time()?),
@@ -172,6 +221,11 @@ impl Options {
                     _ => return Err(refuse("choose yes or no")),
                 }
             }
+            "public-agent" => self.public_agent = Some(value.into()),
+            "relay" => {
+                self.relay =
+                    Some(Relay::parse(&text).ok_or_else(|| refuse("leave it to stacktick"))?)
+            }
             "run" => {
                 self.run = Some(Run::parse(&text).ok_or_else(|| refuse("leave it to stacktick"))?)
             }
@@ -186,14 +240,20 @@ impl Options {
 
     /// What [`Self::parse`] reads back.
     pub fn encode(&self) -> OsString {
-        let mut text = b"output=".to_vec();
-        for &byte in self.output.as_os_str().as_bytes() {
-            text.extend(std::iter::repeat_n(byte, if byte == b',' { 2 } else { 1 }));
-        }
+        let path = |name: &str, path: &PathBuf| {
+            let bytes = path.as_os_str().as_bytes().iter();
+            let escaped =
+                bytes.flat_map(|&byte| std::iter::repeat_n(byte, if byte == b',' { 2 } else { 1 }));
+            Vec::from_iter(name.bytes().chain(escaped))
+        };
+        let mut text = path("output=", &self.output);
+        text.extend(self.public_agent.iter().flat_map(|agent| path(",public-agent=", agent)));
         let time = |time: Duration| humantime::format_duration(time).to_string().replace(' ', "");
         let walker = WALKERS.iter().find(|walker| walker.1 == self.walker);
         let others = [
             ("interval", Some(time(self.interval))),
+            ("wall-interval", self.wall_interval.map(time)),
+            ("relay", self.relay.map(Relay::encode)),
             ("delay", (!self.delay.is_zero()).then(|| time(self.delay))),
             ("duration", self.duration.map(time)),
             ("rotate", self.rotate.map(time)),

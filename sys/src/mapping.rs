@@ -1,7 +1,6 @@
 //! Memory straight from the kernel.
 
 use core::ffi::{c_int, c_void};
-use core::ops::Range;
 
 use crate::arch::syscall;
 use crate::loader::auxiliary_value;
@@ -28,21 +27,6 @@ pub fn map(size: usize) -> Option<usize> {
 pub unsafe fn unmap(start: usize, size: usize) -> bool {
     // SAFETY: the caller's promise.
     unsafe { syscall(libc::SYS_munmap, [start, size, 0, 0]) == 0 }
-}
-
-/// The starts of the resident pages that the range touches. It ends early at a hole.
-pub fn resident_pages(range: Range<usize>) -> impl Iterator<Item = usize> {
-    const AT_ONCE: usize = 1024;
-    let (page, end) = (page_size(), range.end);
-    let windows =
-        (range.start / page * page..end).step_by(AT_ONCE * page).map_while(move |start| {
-            let (mut marks, size) = ([0u8; AT_ONCE], (end - start).min(AT_ONCE * page));
-            // SAFETY: there is a mark for each page.
-            let status =
-                unsafe { syscall(libc::SYS_mincore, [start, size, &raw mut marks as usize, 0]) };
-            (status == 0).then(|| (start..start + size).step_by(page).zip(marks))
-        });
-    windows.flatten().filter(|(_, mark)| mark & 1 != 0).map(|(start, _)| start)
 }
 
 /// Gives back the pages that lie wholly in the range. All of it reads as zeros afterwards.

@@ -40,7 +40,7 @@ impl Obstacle {
             Self::OtherCpu => "it is a 32-bit program, or one for another CPU",
             Self::SetId => "it is set-user-ID or set-group-ID; run stacktick as its owner",
             Self::ClearedEnvironment => {
-                "LD_PRELOAD or STACKTICK was removed from its environment; pass both on"
+                "its environment lacks LD_PRELOAD or STACKTICK, and the options are too long to add"
             }
             Self::UnreadableAgent | Self::UnwritableRecording => {
                 "it runs as another user or in another root folder; start stacktick there"

@@ -101,6 +101,9 @@ pub fn why_empty(profile: &Profile, event: Option<&Event>) -> String {
         _ => "the agent did not run; `stacktick doctor` may say why",
     };
     let first = if guess.is_empty() { ":".into() } else { format!(", as {guess}") };
+    let footprint = crate::Footprint::of(profile, &(0..u64::MAX))
+        .filter(|_| event.unit == stacktick_profile::Unit::Bytes);
+    known.extend(footprint.map(|it| format!("Memory: {}", it.line())));
     known.iter().fold(first, |text, line| format!("{text}\n  {}", line.replace('\n', " ")))
 }
 

@@ -28,9 +28,11 @@ pub struct Site {
     pub doing: String,
     /// Live at the end.
     pub bytes: u64,
-    /// Over the later half, unless it has levelled off.
+    /// Over the later half, if it is sure to be growing.
     pub bytes_per_second: Option<f64>,
     pub gain: f64,
+    /// With too few samples it is neither.
+    pub has_levelled: bool,
 }
 
 struct History<'a> {
@@ -40,6 +42,7 @@ struct History<'a> {
     variance: f64,
     doing: FxHashMap<&'a str, u64>,
     seconds: f64,
+    interval: f64,
 }
 
 /// Those that keep growing come first, the fastest first, and then the largest.
@@ -78,6 +81,7 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
                 variance: 0.0,
                 doing: FxHashMap::default(),
                 seconds: length / 1e9,
+                interval: last.alloc_interval as f64,
             };
             let (history, weight) =
                 (histories.entry(key).or_insert_with(new), sample.weight as f64);
@@ -87,7 +91,7 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
             }
             let is_live_at = |slice| (born..freed).contains(&slice);
             if is_live_at(SLICES / 2) != is_live_at(SLICES) {
-                history.variance += weight * weight.min(last.alloc_interval as f64);
+                history.variance += variance(weight, history.interval);
             }
             if is_live_at(SLICES) {
                 let bytes = history.doing.entry(it.doing).or_default();
@@ -97,7 +101,7 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
         Vec::from_iter(histories.into_iter().filter_map(|((event, function, _), history)| {
             (history.seconds >= SHORTEST_SECONDS).then_some(())?;
             let doing = *history.doing.iter().max_by_key(|it| (it.1, it.0))?.0;
-            let gain = history.gain();
+            let (gain, has_levelled) = (history.gain().ok(), history.gain() == Err(true));
             Some(Site {
                 event: event.into(),
                 function: function.into(),
@@ -105,6 +109,7 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
                 bytes: history.doing.values().copied().fold(0, u64::saturating_add),
                 bytes_per_second: gain.map(|gain| gain / (history.seconds / 2.0)),
                 gain: gain.unwrap_or(0.0),
+                has_levelled,
             })
         }))
     });
@@ -119,17 +124,31 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
     sites
 }
 
+/// That of a sample's weight. A block that is much larger than the interval is sure to be sampled.
+fn variance(weight: f64, interval: f64) -> f64 {
+    let size = (2.0 * (weight - interval)).clamp(0.0, weight);
+    weight * weight * (-size / interval.max(1.0)).exp()
+}
+
 impl History<'_> {
-    /// What the later half has added, if it went on to the end and is more than chance.
-    fn gain(&self) -> Option<f64> {
+    /// What the later half has added, if it went on to the end and is more than chance. Otherwise whether
+    /// it is sure that the last quarter has added much less than its share.
+    fn gain(&self) -> Result<f64, bool> {
         let mut levels = self.changes;
         (1..levels.len()).for_each(|at| levels[at] += levels[at - 1]);
         let floor = |end: usize| {
             levels[end - SLICES_PER_LEVEL..=end].iter().copied().fold(f64::MAX, f64::min)
         };
         let [middle, later, last] = [2, 3, 4].map(|quarters| floor(SLICES * quarters / 4));
-        let goes_on = later > middle && last - later >= (later - middle) * LEAST_PACE;
-        (goes_on && last - middle > CERTAINTY * self.variance.sqrt()).then_some(last - middle)
+        if later > middle
+            && last - later >= (later - middle) * LEAST_PACE
+            && last - middle > CERTAINTY * self.variance.sqrt()
+        {
+            return Ok(last - middle);
+        }
+        let share = levels[SLICES] / 4.0;
+        Err(share - (last - later) > CERTAINTY * (share * self.interval).sqrt()
+            && levels[SLICES] - last < share)
     }
 }
 

@@ -42,7 +42,8 @@ pub fn leading_event<'a>(profile: &Profile, first: &'a str) -> &'a str {
         }
     }
     if native < LEAST_BYTES {
-        return first;
+        let has_retained = profile.samples.iter().any(|it| profile.events[it.event].is_exact());
+        return if heap == 0.0 && has_retained { "retained" } else { first };
     }
     for site in if has_jvm {
         sites(profile, &Selection::default(), &Ownership::guess(profile))

@@ -164,7 +164,7 @@ fn signal_when_ready(target: &Target, libraries: &Libraries, tmp: &Folder) -> Re
 }
 
 /// Gives the path by which the target can load it.
-fn place_agent(target: &Target) -> Result<PathBuf> {
+pub(super) fn place_agent(target: &Target) -> Result<PathBuf> {
     if target.user == User::current()
         && let Some(own) = agent::path().ok().filter(|own| target.shares(own))
     {

@@ -1,7 +1,9 @@
-//! Reaching the agent in a running process, and loading it first if that is a JVM.
+//! Reaching the agent in a running process, and loading it first if need be.
 
 mod hotspot;
 mod in_root;
+mod names;
+mod native;
 mod readiness;
 mod target;
 mod user;
@@ -13,11 +15,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use stacktick_protocol::Options;
 use stacktick_protocol::messages::{self, Reply, Request, SOCKET_NAME, THREAD_NAME};
 
 pub use self::hotspot::{WakeArgs, wake_listener};
+pub use self::names::{name_of, pid_of};
+pub use self::native::{InjectArgs, inject};
 pub use self::target::{Target, ThreadIds};
 
 /// For a JVM at a long safepoint, or on a machine that is overloaded.
@@ -25,33 +29,41 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// An agent begins to listen a moment after it is loaded.
 const TIME_TO_LISTEN: Duration = Duration::from_secs(5);
 /// A process may be about to become a JVM, or to run its agent.
-const YOUTH: Duration = Duration::from_secs(1);
+pub const YOUTH: Duration = Duration::from_secs(1);
 const LARGEST_REPLY: u32 = 1 << 30;
-
-pub fn parse_pid(text: &str) -> Result<u32, &'static str> {
-    text.trim().parse().map_err(|_| "give the number of one process, as `ps -e` lists them")
-}
 
 /// Errors here speak of the process as "it".
 pub struct Agent(pub UnixStream);
 
 impl Agent {
+    pub fn if_listening(target: &Target) -> Result<Option<Self>> {
+        let collectors = target.threads_named(&THREAD_NAME.to_string_lossy());
+        let Some(door) = collectors.iter().find_map(|thread| find_door(thread)) else {
+            return Ok(None);
+        };
+        let stream = UnixStream::connect(door).map_err(|error| target.refusal(error))?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        Ok(Some(Self(stream)))
+    }
+
     /// `options` count only if the agent has to be loaded.
     pub fn of(target: &Target, options: &Options) -> Result<Self> {
         let mut has_loaded = false;
         let mut since = Instant::now();
         loop {
             target.check_running()?;
-            let collectors = target.threads_named(&THREAD_NAME.to_string_lossy());
-            if let Some(door) = collectors.iter().find_map(|thread| find_door(thread)) {
-                let stream = UnixStream::connect(door).map_err(|error| target.refusal(error))?;
-                stream.set_read_timeout(Some(PATIENCE))?;
-                return Ok(Self(stream));
+            if let Some(agent) = Self::if_listening(target)? {
+                return Ok(agent);
             }
+            let collectors = target.threads_named(&THREAD_NAME.to_string_lossy());
             let libraries = target.libraries()?;
             let has_agent = libraries.agent().is_some();
             if has_loaded || has_agent && !collectors.is_empty() {
                 if since.elapsed() > TIME_TO_LISTEN {
+                    ensure!(
+                        has_agent,
+                        "it did not load the agent, which its security policy may forbid; start it under `stacktick record`"
+                    );
                     bail!(
                         "its agent does not listen; it must be able to write to /tmp or /dev/shm"
                     );
@@ -60,16 +72,10 @@ impl Agent {
                 hotspot::load_agent(target, &libraries, options)?;
                 (has_loaded, since) = (true, Instant::now());
             } else if target.age() >= YOUTH {
-                let cause = match has_agent {
-                    true => "its agent has finished its recording",
-                    false => "it is not a JVM, and has no agent",
-                };
-                bail!(
-                    "{cause}; start it with `LD_PRELOAD=$(stacktick agent-path) \
-                     STACKTICK=start=no`, or under `stacktick record`"
-                );
+                native::load_agent(target, &libraries, options)?;
+                (has_loaded, since) = (true, Instant::now());
             }
-            thread::sleep(Duration::from_millis(20));
+            thread::sleep(Duration::from_millis(5));
         }
     }
 

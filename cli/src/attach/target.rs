@@ -45,7 +45,7 @@ pub struct Libraries(Vec<String>);
 /// A folder of the target's, held open so that its path stays within the target's root.
 pub struct Folder(OwnedFd);
 
-fn field<'a>(status: &'a str, name: &str) -> impl Iterator<Item = &'a str> {
+pub(super) fn field<'a>(status: &'a str, name: &str) -> impl Iterator<Item = &'a str> {
     let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
     line.unwrap_or_default().split_whitespace()
 }

@@ -13,6 +13,7 @@ use nix::unistd::{Pid, getpid, getsid};
 use stacktick_protocol::time;
 
 use super::audit::Audit;
+use super::control::MUST_STOP;
 use super::status_line::StatusLine;
 
 pub const REDRAW: Duration = Duration::from_millis(250);
@@ -55,6 +56,16 @@ fn set_mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
     }
 }
 
+pub fn pass_on_sigpipe(command: &mut Command) {
+    // SAFETY: the call is async-signal-safe, and the action is one of the two without a handler.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGPIPE, INHERITED_SIGPIPE.load(Relaxed));
+            Ok(())
+        });
+    }
+}
+
 impl Child {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         // Orphans then become our children, which is how we know when the last has ended.
@@ -74,11 +85,11 @@ impl Child {
         unsafe {
             command.pre_exec(move || {
                 libc::signal(libc::SIGCHLD, on_child);
-                libc::signal(libc::SIGPIPE, INHERITED_SIGPIPE.load(Relaxed));
                 set_mask(libc::SIG_SETMASK, &inherited_mask);
                 Ok(())
             });
         }
+        pass_on_sigpipe(&mut command);
         let pid = Pid::from_raw(command.spawn()?.id() as i32);
         // SAFETY: as above. A write past `ulimit -f` then fails, and can be reported.
         unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
@@ -89,21 +100,27 @@ impl Child {
         self.pid.as_raw() as u32
     }
 
+    /// `None` if `stacktick stop` comes first.
     pub fn wait(
         &mut self,
         for_descendants: bool,
-        line: &mut StatusLine,
+        mut line: Option<&mut StatusLine>,
         audit: &mut Audit,
-    ) -> Ending {
+    ) -> Option<Ending> {
         let (mut status, mut is_interrupted) = (None, false);
         loop {
-            let has_children = self.reap(&mut status, audit);
+            let (must_stop, has_children) =
+                (MUST_STOP.swap(false, Relaxed), self.reap(&mut status, audit));
+            is_interrupted |= must_stop;
             if let Some(status) =
                 status.filter(|_| !has_children || !for_descendants || is_interrupted)
             {
-                return Ending { status, has_survivors: has_children };
+                return Some(Ending { status, has_survivors: has_children && !must_stop });
             }
-            line.draw();
+            if must_stop {
+                return None;
+            }
+            line.iter_mut().for_each(|line| line.draw());
             let due =
                 audit.keep_schedule().map(|due| due.saturating_duration_since(Instant::now()));
             let Some(info) = self.next_signal(due.unwrap_or(REDRAW).min(REDRAW)) else { continue };
@@ -112,7 +129,7 @@ impl Child {
                 self.relay(&info);
             }
             if info.si_signo == libc::SIGTSTP {
-                line.erase();
+                line.iter_mut().for_each(|line| line.erase());
                 let _ = kill(getpid(), Signal::SIGSTOP);
                 let _ = status.is_none().then(|| kill(self.pid, Signal::SIGCONT));
             }

@@ -16,7 +16,7 @@ pub struct EventArgs {
     /// With -e alloc or nativemem: the mean number of bytes between samples [default: 512KiB]
     #[arg(long, value_name = "SIZE")]
     alloc_interval: Option<OsString>,
-    /// With --live: stop a JVM at the end, for at most this long, to see what holds its objects [default: 2s]
+    /// With --live: stop a JVM at the end, for at most this long, to see what holds its objects [default: 5s]
     #[arg(long, value_name = "LIMIT", num_args = 0..=1, require_equals = true, default_missing_value = "yes")]
     retainers: Option<OsString>,
     /// Make a span of each call of this Java method; * stands for any text; may be repeated

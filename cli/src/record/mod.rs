@@ -2,41 +2,38 @@
 
 mod audit;
 mod child;
+pub mod control;
+mod detach;
 mod events;
+mod gate;
+mod launch;
 mod program;
+mod relay;
 mod running;
 mod status_line;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::time::Duration;
-use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
+use nix::sys::signal::{SigSet, SigmaskHow};
 use stacktick_profile::Profile;
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::recording::{self, RunFile};
+use stacktick_protocol::Options;
 use stacktick_protocol::rotation::{Begun, begin_run, numbered};
-use stacktick_protocol::{Options, VARIABLE};
-use stacktick_symbolizer::Symbolizer;
 
-use self::audit::Audit;
-use self::child::Child;
-use self::status_line::StatusLine;
-use crate::attach::parse_pid;
+use self::detach::Detached;
+pub use self::gate::{GateArgs, gate};
+use crate::attach::pid_of;
 use crate::input::DEFAULT_FILE;
 use crate::progress::with_progress;
+use crate::report;
 use crate::words::{say, shell_word};
-use crate::{agent, report};
-
-/// Two rounds of a collector, in which it sees that the run is over and writes its last samples.
-const LAST_WORDS: Duration = Duration::from_millis(200);
-
-const SURVIVORS: &str = "the command ended, and left descendants running, as a daemon does; \
-    --wait-for-children goes on sampling them";
 
 /// Record where a command and its descendants, or a running process, spend their time
 #[derive(clap::Args)]
@@ -46,9 +43,10 @@ Examples:
   stacktick record -o build.tick -- make -j8
   stacktick record --delay 5s --duration 30s -- ./server
   stacktick record --pid 4242 --duration 30s
+  stacktick record --pid nginx --children --detach -o nginx-%t.tick
   stacktick record --rotate 60s --keep 500MB -o app.tick -- ./server")]
 pub struct Args {
-    /// The recording; an existing one becomes FILE.old
+    /// The recording; an existing one becomes FILE.old; %p stands for the pid, and %t for the time
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
     output: PathBuf,
     #[command(flatten)]
@@ -56,6 +54,9 @@ pub struct Args {
     /// The time between two samples of a thread [default: 10ms]
     #[arg(short, long, value_name = "TIME")]
     interval: Option<OsString>,
+    /// The same for the event wall [default: --interval]
+    #[arg(long, value_name = "TIME")]
+    wall_interval: Option<OsString>,
     /// Skip this much of the start, such as 5s
     #[arg(long, value_name = "TIME")]
     delay: Option<OsString>,
@@ -77,9 +78,15 @@ pub struct Args {
     /// Go on until every descendant has ended
     #[arg(long)]
     wait_for_children: bool,
-    /// Record this running JVM, or a process whose agent has start=no, until Ctrl-C
-    #[arg(short, long, value_parser = parse_pid, conflicts_with_all = ["command", "wait_for_children"])]
-    pid: Option<u32>,
+    /// Record this running process until Ctrl-C; may be repeated
+    #[arg(short, long, value_name = "PID|NAME", value_delimiter = ',', conflicts_with_all = ["command", "wait_for_children"])]
+    pid: Vec<String>,
+    /// With --pid: also its descendants, present and future
+    #[arg(long, requires = "pid")]
+    children: bool,
+    /// Return once the recording has begun; `stacktick stop PID` ends it
+    #[arg(long)]
+    detach: bool,
     /// The command and its arguments
     #[arg(required_unless_present = "pid", trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -90,6 +97,7 @@ impl Args {
         let mut options = Options::default();
         let single = [
             ("interval", &self.interval),
+            ("wall-interval", &self.wall_interval),
             ("delay", &self.delay),
             ("duration", &self.duration),
             ("rotate", &self.rotate),
@@ -119,59 +127,51 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut options = args.options()?;
-    if let Some(pid) = args.pid {
-        return running::record(pid, options, &args.output).map(|()| ExitCode::SUCCESS);
+    let (options, mut pids) = (args.options()?, Vec::new());
+    for text in &args.pid {
+        // As `pgrep` and `pidof` print them.
+        let numbers: Result<Vec<u32>, _> = text.split_whitespace().map(str::parse).collect();
+        let found = numbers
+            .ok()
+            .filter(|it| !it.is_empty())
+            .map_or_else(|| pid_of(text, args.children).map(|pid| vec![pid]), Ok)?;
+        found.into_iter().for_each(|pid| pids.extend((!pids.contains(&pid)).then_some(pid)));
     }
-    let name = &args.command[0];
-    let path = match program::find(name) {
-        Ok(path) => path,
-        Err(error) => return Ok(program::refuse(name, &error)),
-    };
-    let (agent, obstacle) = (agent::path()?, program::obstacle(&path));
-    let (file, output) = begin(&mut options, &args.output)?;
-    let mut audit = Audit::new(&options);
-    let mut command = Command::new(name);
-    command.args(&args.command[1..]);
-    if let Some(obstacle) = obstacle {
-        say(&format!("{} cannot be profiled, as {}", path.display(), obstacle.cause()));
+    if let Some(time) = args
+        .command
+        .first()
+        .and_then(|it| it.to_str())
+        .filter(|it| humantime::parse_duration(it).is_ok())
+    {
+        anyhow::ensure!(
+            options.events.retainers.is_none(),
+            "a limit needs an equals sign: --retainers={time}"
+        );
     }
-    if obstacle.is_none_or(|obstacle| !obstacle.forbids_preloading()) {
-        command.env(VARIABLE, options.encode()).env("LD_PRELOAD", preload(&agent));
+    let detached = args.detach.then(Detached::begin).transpose()?;
+    match pids.is_empty() {
+        true => launch::record(&args, options, detached),
+        false => running::record(&pids, &args, options, detached).map(|()| ExitCode::SUCCESS),
     }
-    let mut status_line = StatusLine::new(&options.output)?;
-    let mut child = match Child::spawn(command) {
-        Ok(child) => child,
-        Err(error) => return Ok(program::refuse(name, &error)),
-    };
-    if let Some(obstacle) = obstacle {
-        let program = path.file_name().unwrap_or_default().to_string_lossy();
-        audit.note_escape(child.pid(), &program, obstacle.cause());
-        // The reader must meet this before any chunk that a later program of that process writes.
-        let _ = file.append(&audit.take_chunks());
-    }
-    let ending = child.wait(args.wait_for_children, &mut status_line, &mut audit);
-    drop(status_line);
-    if ending.has_survivors {
-        audit.warn(SURVIVORS);
-    }
-    audit.end(!file.is_at(&options.output));
-    let file = close(file, &options);
-    if ending.has_survivors {
-        thread::sleep(LAST_WORDS);
-    }
-    let _ = file.as_ref().map(|file| file.append(&audit.take_chunks()));
-    child.stop_relaying();
-    // Whatever becomes of the recording, the status is the command's.
-    let symbolize = |profile: &mut Profile| Symbolizer::new(Vec::new()).symbolize(profile);
-    if let Err(error) = finish(file, &output, &options, None, symbolize) {
-        say(&format!("{error:#}"));
-    }
-    Ok(ExitCode::from(ending.status))
+}
+
+/// The thread takes none of the signals, which the main one waits for.
+fn in_background(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let old = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let thread = std::thread::Builder::new().stack_size(128 << 10).spawn(work);
+    old.thread_set_mask()?;
+    thread.map(drop)
 }
 
 /// Creates the recording, and gives the options its run. Returns it with the name to call it by.
-fn begin(options: &mut Options, wanted: &Path) -> Result<(RunFile, PathBuf)> {
+fn begin(options: &mut Options, wanted: &Path, pid: u32) -> Result<(RunFile, PathBuf)> {
+    options.name_output(pid);
+    let is_pattern = wanted.file_name() != options.output.file_name();
+    let wanted = &if is_pattern {
+        wanted.with_file_name(options.output.file_name().unwrap_or_default())
+    } else {
+        wanted.into()
+    };
     let Begun { file, moved } = begin_run(options).with_context(|| {
         format!("cannot write {}; choose another file with -o", wanted.display())
     })?;
@@ -196,17 +196,6 @@ fn close(file: RunFile, options: &Options) -> io::Result<RunFile> {
     }
     let _ = file.close_run();
     Ok(file)
-}
-
-/// Ours goes last, so that the others' hooks see the program's calls as they would without us.
-fn preload(agent: &Path) -> OsString {
-    let others = env::var_os("LD_PRELOAD").filter(|others| !others.is_empty());
-    others
-        .iter()
-        .map(OsString::as_os_str)
-        .chain([agent.as_os_str()])
-        .collect::<Vec<_>>()
-        .join(OsStr::new(":"))
 }
 
 /// Adds the native frames' inlines and lines, and prints the summary. `if_empty` is the cause of a

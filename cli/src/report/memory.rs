@@ -42,11 +42,18 @@ pub fn growth(table: &Table, study: &Study) -> String {
         .iter()
         .filter(has_own_code)
         .filter(|it| it.bytes as f64 > table.total.weight as f64 * NOTABLE);
-    let names = notable
-        .take(MOST_LEVELLED)
-        .map(|it| format!("{} {}", short_name(&it.function), bytes(it.bytes)));
-    if let names @ [_, ..] = &Vec::from_iter(names)[..] {
-        text += &note(&format!("Levelled off: {}", escape_for_terminal(&names.join(", "))));
+    for (is_sure, verdict) in [
+        (true, "Levelled off"),
+        (false, "Cannot tell; record for longer, or lower --alloc-interval"),
+    ] {
+        let sites = notable.clone().filter(|site| site.has_levelled == is_sure).take(MOST_LEVELLED);
+        let names = Vec::from_iter(
+            sites.map(|it| format!("{} {}", short_name(&it.function), bytes(it.bytes))),
+        );
+        text.extend(
+            (!names.is_empty())
+                .then(|| note(&format!("{verdict}: {}", escape_for_terminal(&names.join(", "))))),
+        );
     }
     let is_java = study.profile.processes.rows().iter().any(|it| it.runtime.contains("walker"));
     if is_java && table.event.name == "live" && !growing.is_empty() {

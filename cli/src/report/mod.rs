@@ -132,6 +132,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         _ => {
             let event = args.selection.one_event(&whole).filter(|_| !format.holds_several_events());
+            if let Some((own, leading)) =
+                event.as_ref().zip(args.selection.leading_event(&whole)).filter(|it| *it.0 != it.1)
+            {
+                crate::words::say(&format!(
+                    "this has the event {own}, though {leading} has more; choose that with --event"
+                ));
+            }
             let mut chosen = args.selection.take_from(whole, event.as_deref())?;
             if let Some(level) = layout.level {
                 chosen = group_frames(chosen, level);

@@ -17,7 +17,7 @@ use stacktick_protocol::messages::{DumpRequest, Request};
 
 use self::frames::Choice;
 use self::model::Dump;
-use crate::attach::{Agent, Target, parse_pid};
+use crate::attach::{Agent, Target, pid_of};
 use crate::output::{note_warnings, write_text};
 use crate::words::say;
 
@@ -30,7 +30,7 @@ enum Format {
     Json,
 }
 
-/// Print the Java and native stacks of a running JVM, or of a process that has the agent
+/// Print the Java and native stacks of a running process
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -39,8 +39,8 @@ Examples:
   stacktick stacks 4242 --start-depth -5 --format json")]
 pub struct Args {
     /// The process
-    #[arg(value_parser = parse_pid)]
-    pid: u32,
+    #[arg(value_name = "PID|NAME")]
+    pid: String,
     /// Only this thread; * in a name stands for any text; may be repeated
     #[arg(long, value_name = "NAME|TID")]
     thread: Vec<String>,
@@ -51,8 +51,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let pid = args.pid;
-    let take = || take(&args).with_context(|| format!("cannot get the stacks of process {pid}"));
+    let pid = pid_of(&args.pid, false)?;
+    let take =
+        || take(pid, &args).with_context(|| format!("cannot get the stacks of process {pid}"));
     let mut dump = take()?;
     if !dump.deadlocks.is_empty() {
         std::thread::sleep(CONFIRMATION);
@@ -67,8 +68,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn take(args: &Args) -> Result<Dump> {
-    let target = Target::find(args.pid)?;
+fn take(pid: u32, args: &Args) -> Result<Dump> {
+    let target = Target::find(pid)?;
     let ids = target.thread_ids();
     // Ids are given and shown as we see them, and the process may be in another pid namespace.
     let inner = |wanted: &String| match wanted.trim().parse::<u32>() {
@@ -84,7 +85,7 @@ fn take(args: &Args) -> Result<Dump> {
     target.symbolize(&mut profile);
     note_warnings(&profile);
     let ids = [ids, target.thread_ids()].concat();
-    Ok(Dump::new(args.pid, &raw, &profile, &ids, &args.choice))
+    Ok(Dump::new(pid, &raw, &profile, &ids, &args.choice))
 }
 
 fn check_names(args: &Args, dump: &Dump) -> Result<()> {

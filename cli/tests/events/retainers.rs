@@ -20,6 +20,7 @@ fn assert_paths(stacks: &Stacks) {
             20e6,
         ),
         (&format!("{locals};Leaking.SCRATCH;java.util.ArrayList.elementData;byte[]"), 10e6),
+        ("Leaking.plugin;Allocating.held;short[]", 2.097e6),
         ("Leaking.soft;java.lang.ref.SoftReference.referent;char[]", 2.097e6),
     ] {
         let ratio = stacks.matching(|frames| frames.join(";") == path).weight() as f64 / bytes;

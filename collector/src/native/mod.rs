@@ -90,6 +90,11 @@ impl NativeFrames {
         Some(self.skids.running(start..end, id.0.into(), top.address, skid))
     }
 
+    pub fn name(&mut self, frame: NativeFrame) -> Option<String> {
+        let (id, loaded) = (frame.module?, modules::get(frame.module?)?);
+        self.open(id, loaded).describe(frame.address.wrapping_sub(loaded.bias) as u64).1
+    }
+
     pub fn location(
         &mut self,
         frame: NativeFrame,

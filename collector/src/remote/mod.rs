@@ -4,5 +4,5 @@ mod door;
 mod dump;
 mod service;
 
-pub(crate) use door::wake;
+pub(crate) use door::{has_left, wake};
 pub(crate) use service::Service;

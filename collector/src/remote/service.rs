@@ -1,6 +1,8 @@
 //! The life of the collector's thread: rounds while there is a recording, and requests between.
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -55,9 +57,10 @@ impl Service {
             return Next::Finish;
         }
         let (mut door, mut answered) = (None, None);
+        let is_awaited = self.shared.options.is_attached && !self.shared.options.starts;
         let mut will_listen = self.shared.options.has_hooks;
         loop {
-            if will_listen && self.born.elapsed() >= AGE_TO_LISTEN {
+            if will_listen && (is_awaited || self.born.elapsed() >= AGE_TO_LISTEN) {
                 (door, will_listen) = (Door::open(self.shared), false);
             }
             let next = if self.recorder.is_some() {
@@ -178,8 +181,15 @@ impl Service {
         unsafe { sampler::discard_leftovers() };
         self.shared.enter(State::Recording);
         jvm::begin_recording(options.walker);
-        let file = file.map(|file| RunFile::from_file(file.into()));
-        if !self.recorder.insert(Recorder::new(self.shared, Some(options))).open(file) {
+        if options.relay.is_some() {
+            self.shared.bequeath(Some(&options));
+        }
+        let (recorder, mut file) =
+            (self.recorder.insert(Recorder::new(self.shared, Some(options))), file.map(File::from));
+        let socket =
+            file.take_if(|file| file.metadata().is_ok_and(|it| it.file_type().is_socket()));
+        recorder.relay = socket.map(|socket| OwnedFd::from(socket).into());
+        if !recorder.open(file.map(RunFile::from_file)) {
             return Err(self.end_recording().unwrap_or("the run is over".into()));
         }
         self.client = Some(client);
@@ -191,6 +201,7 @@ impl Service {
         // The dump's stacks come from the recording's walker.
         self.finish_dump();
         self.shared.enter(State::Idle);
+        self.shared.bequeath(None);
         let error = self.recorder.take().and_then(|recorder| recorder.failure);
         jvm::end_recording();
         if let Some(client) = self.client.take() {

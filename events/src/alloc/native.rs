@@ -100,6 +100,10 @@ pub extern "C" fn forget(block: usize) {
 
 #[inline(always)]
 fn count(probe: Option<&Probe>, block: usize, size: usize) {
+    // The first use of a thread-local variable may allocate, and is fatal if that fails too.
+    if block == 0 {
+        return;
+    }
     // A block that was freed behind our back shows when its address is given out again.
     if wishes::wants_frees() {
         blocks::forget(block);
@@ -117,7 +121,7 @@ fn count(probe: Option<&Probe>, block: usize, size: usize) {
 #[cold]
 #[inline(never)]
 fn count_out(probe: Option<&Probe>, block: usize, size: u64, interval: u64, countdown: &Countdown) {
-    if interval == 0 || block == 0 {
+    if interval == 0 {
         return;
     }
     let draw = |salt| bytes_to_next_sample(interval, arch::ticks() ^ salt);

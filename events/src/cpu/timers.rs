@@ -41,7 +41,7 @@ pub struct Timers {
 impl Timers {
     pub fn new(options: &Options) -> Self {
         let (fine, coarse) = Default::default();
-        Self { interval: options.interval, wants_perf: false, fine, coarse, kernel: None }
+        Self { interval: options.timer_interval(), wants_perf: false, fine, coarse, kernel: None }
     }
 
     pub fn start(&mut self) {

@@ -168,8 +168,7 @@ impl Holders {
             }
             let (unix_us, weight) = (look.time.as_micros() as u64, look.weight);
             let nobody = (look.finding == Finding::Free).then(|| {
-                let thread =
-                    writer.thread(0, Marker::BetweenHolders.name(), ThreadRole::Application);
+                let thread = writer.thread(0, "no thread", ThreadRole::Application);
                 WrittenSample { thread, stack: marker_path(Marker::BetweenHolders, writer), ..wait }
             });
             let holder = request.and_then(|it| it.sample).or(nobody);

@@ -24,12 +24,19 @@ struct Watched {
     wait: LongWait,
     written_until_us: u64,
     is_submitted: bool,
+    is_for_work: bool,
     sample: Option<WrittenSample>,
 }
 
 impl Watched {
     fn new(wait: LongWait) -> Self {
-        Self { written_until_us: wait.start_us, wait, is_submitted: false, sample: None }
+        Self {
+            written_until_us: wait.start_us,
+            wait,
+            is_submitted: false,
+            is_for_work: false,
+            sample: None,
+        }
     }
 }
 
@@ -119,6 +126,9 @@ impl Source for Lock {
         let Some(watcher) = &mut self.watcher else { return };
         self.holders.begin_look(now);
         let mut chosen = watcher.in_progress();
+        chosen.retain(|found| {
+            !self.watched.get(&waits::token_of(found.0)).is_some_and(|it| it.is_for_work)
+        });
         let weight = elapsed.mul_f64(holders::choose(&mut chosen)).as_nanos() as u64;
         for found in chosen {
             let token = waits::token_of(found.0);
@@ -185,6 +195,13 @@ impl Source for Lock {
         }
     }
 
+    fn dismiss(&mut self, header: &Header) {
+        self.watched
+            .get_mut(&header.token)
+            .into_iter()
+            .for_each(|watched| watched.is_for_work = true);
+    }
+
     fn end_round(&mut self, round: Round, writer: &mut StreamWriter) {
         let Self { watched, glimpses, holders, .. } = self;
         let wait = |token| match watched.get(&token) {
@@ -198,8 +215,8 @@ impl Source for Lock {
         let now = self.now_us();
         let Some(watcher) = &self.watcher else { return };
         let ended = self.watched.extract_if(|_, watched| {
-            let Some(sample) = watched.sample else { return false };
             let end = watcher.end_us(&watched.wait);
+            let Some(sample) = watched.sample else { return watched.is_for_work && end.is_some() };
             let until = end.unwrap_or(self.vm.known_until(watched.wait.start_us, now));
             let length = until.saturating_sub(watched.written_until_us);
             if length > 0 {

@@ -1,6 +1,6 @@
-//! Waits for pthread mutexes and read-write locks. A lock that is free is taken at once.
+//! Waits for pthread mutexes and read-write locks, and on futexes through `syscall`. A lock that is free is taken at once.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_int, c_long};
 
 use libc::{pthread_mutex_t as Mutex, pthread_rwlock_t as RwLock, timespec};
 use stacktick_sys::errno::shield;
@@ -8,7 +8,7 @@ use stacktick_sys::mutex::{self, Try};
 
 use super::waits::{self, Wait};
 use crate::onlooker::LockId;
-use crate::probe::{Probe, may_walk};
+use crate::probe::{Probe, may_walk, walk_under};
 
 // glibc refuses some deadlines even if the lock is free, so those go straight to it.
 probes! {
@@ -27,6 +27,20 @@ probes! {
         |real| if is_time(until) { writing(&PROBE, lock, real) } else { real() };
     Lock fn pthread_rwlock_clockwrlock(lock: *mut RwLock, clock: c_int, until: Until) -> c_int =
         |real| if is_clock(clock) && is_time(until) { writing(&PROBE, lock, real) } else { real() };
+    Lock fn syscall(number: c_long, word: usize, operation: usize, c: usize, d: usize, e: usize, f: usize) -> c_long =
+        |real| if is_futex_wait(number, operation) { wait(FUTEX, || None, real) } else { real() };
+}
+
+/// The innermost frame of a wait that may be for a lock or for work. The collector tells by its callers.
+pub const FUTEX: &str = "futex";
+
+#[inline(always)]
+fn is_futex_wait(number: c_long, operation: usize) -> bool {
+    number == libc::SYS_futex
+        && matches!(
+            operation as c_int & libc::FUTEX_CMD_MASK,
+            libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET
+        )
 }
 
 type Until = *const timespec;
@@ -55,7 +69,9 @@ fn mutex(probe: &Probe, lock: *mut Mutex, real: impl FnOnce() -> c_int) -> c_int
     match unsafe { mutex::try_lock(lock) } {
         Try::Taken => 0,
         Try::Free => real(),
-        Try::Busy => wait(probe, || mutex::owner_word(lock as usize).map(LockId::Mutex), real),
+        Try::Busy => {
+            wait(probe.name(), || mutex::owner_word(lock as usize).map(LockId::Mutex), real)
+        }
     }
 }
 
@@ -65,7 +81,7 @@ fn reading(probe: &Probe, lock: *mut RwLock, real: impl FnOnce() -> c_int) -> c_
     if unsafe { libc::pthread_rwlock_tryrdlock(lock) } == 0 {
         0
     } else {
-        wait(probe, || mutex::writer_word(lock as usize).map(LockId::ReadWrite), real)
+        wait(probe.name(), || mutex::writer_word(lock as usize).map(LockId::ReadWrite), real)
     }
 }
 
@@ -75,7 +91,7 @@ fn writing(probe: &Probe, lock: *mut RwLock, real: impl FnOnce() -> c_int) -> c_
     if unsafe { libc::pthread_rwlock_trywrlock(lock) } == 0 {
         0
     } else {
-        wait(probe, || mutex::writer_word(lock as usize).map(LockId::ReadWrite), real)
+        wait(probe.name(), || mutex::writer_word(lock as usize).map(LockId::ReadWrite), real)
     }
 }
 
@@ -89,9 +105,9 @@ impl Drop for Waiting {
 }
 
 #[inline(never)]
-fn wait(probe: &Probe, id: impl Fn() -> Option<LockId>, real: impl FnOnce() -> c_int) -> c_int {
+fn wait<T>(name: &'static str, id: impl Fn() -> Option<LockId>, real: impl FnOnce() -> T) -> T {
     let lock = || id().unwrap_or(LockId::Unknown);
-    let begin = || (waits::is_open() && may_walk()).then(|| Wait::begin(lock(), probe.walk()));
+    let begin = || (waits::is_open() && may_walk()).then(|| Wait::begin(lock(), walk_under(name)));
     let _waiting = Waiting(shield(begin).flatten());
     real()
 }

@@ -21,6 +21,7 @@ const USUAL_GAP: Duration = Duration::from_secs(1);
 const EARLY_LOOKS: u32 = 30;
 /// Of the C library's descriptor of a thread, which ends the thread's stack.
 const DESCRIPTOR_SIZE: usize = 2048;
+const LARGEST_GUARD: usize = 1 << 20;
 
 pub struct Accountant {
     probes: &'static dyn VmProbes,
@@ -28,13 +29,14 @@ pub struct Accountant {
     limit: Option<MemoryLimit>,
     started: Duration,
     due: Duration,
+    last_cost: Duration,
     has_ended: bool,
 }
 
 impl Accountant {
     pub fn new(probes: &'static dyn VmProbes) -> Self {
-        let (vm, limit, started, due, has_ended) = Default::default();
-        Self { probes, vm, limit, started, due, has_ended }
+        let (vm, limit, started, due, last_cost, has_ended) = Default::default();
+        Self { probes, vm, limit, started, due, last_cost, has_ended }
     }
 
     pub fn start(&mut self, now: Duration) {
@@ -71,7 +73,9 @@ impl Accountant {
         let account = self.survey(can_read, mappings);
         let limit = self.limit.get_or_insert_with(MemoryLimit::find).read().unwrap_or(0);
         let gap = (now.saturating_sub(self.started) / EARLY_LOOKS).clamp(SHORTEST_GAP, USUAL_GAP);
-        self.due = now + gap.max(time::own_cpu().saturating_sub(before) * THRIFT);
+        // The first look at a VM costs more than the others.
+        let cost = time::own_cpu().saturating_sub(before);
+        self.due = now + gap.max(cost.min(std::mem::replace(&mut self.last_cost, cost)) * THRIFT);
         self.has_ended = is_last;
         Some((account?, limit))
     }
@@ -85,13 +89,17 @@ impl Accountant {
             }
             survey.claim(range, part);
         }
-        let stacks = claim_stacks(&mut survey);
-        mappings.measure(&survey, &stacks);
-        mappings.ranges(false).for_each(|range| _ = survey.claim(range, MemoryPart::Mappings));
+        let (guarded, others): (Vec<_>, Vec<_>) =
+            descriptors().into_iter().partition(|&it| has_guard(&survey, it));
+        let mut stacks =
+            Vec::from_iter(guarded.into_iter().filter_map(|it| claim_stack(&mut survey, it)));
         if can_read {
             claim_data_of_files(&mut survey);
             glibc::claim(&mut survey);
         }
+        stacks.extend(others.into_iter().filter_map(|it| claim_stack(&mut survey, it)));
+        mappings.measure(&survey, &stacks);
+        mappings.ranges(false).for_each(|range| _ = survey.claim(range, MemoryPart::Mappings));
         if let Some(vm) = self.vm.as_mut().filter(|_| can_read) {
             for piece in survey.pieces() {
                 vm.recognise(&piece, &survey).map(|part| survey.claim(piece, part));
@@ -102,23 +110,37 @@ impl Accountant {
     }
 }
 
-/// Gives each thread's descriptor, and the resident size of its stack. The main thread's are apart.
-fn claim_stacks(survey: &mut Survey) -> Vec<(usize, u64)> {
+/// In order. That of the main thread is apart from its stack.
+fn descriptors() -> Vec<usize> {
     let tids = Tasks::open().map(|tasks| tasks.list()).unwrap_or_default();
     let others = tids.into_iter().filter(|&tid| tid != std::process::id());
     let mut descriptors = Vec::from_iter(others.filter_map(tls::descriptor_of));
     descriptors.sort_unstable();
-    let claim = |descriptor: usize| {
-        let start = survey.areas_in(descriptor..descriptor + 1).next()?.range.start;
-        let end = (descriptor + DESCRIPTOR_SIZE).next_multiple_of(page_size());
-        Some((descriptor, survey.claim(start..end, MemoryPart::Stacks)))
-    };
-    descriptors.into_iter().filter_map(claim).collect()
+    descriptors
+}
+
+fn start_of_area(survey: &Survey, address: usize) -> Option<usize> {
+    Some(survey.areas_in(address..address + 1).next()?.range.start)
+}
+
+/// Without a guard, the stack's area may begin with something else.
+fn has_guard(survey: &Survey, descriptor: usize) -> bool {
+    let below = start_of_area(survey, descriptor)
+        .and_then(|start| survey.areas_in(start - 1..start).next());
+    below.is_some_and(|area| {
+        area.backing == Backing::Anonymous && !area.is_writable && area.range.len() <= LARGEST_GUARD
+    })
+}
+
+/// Gives the descriptor with the resident size of its stack.
+fn claim_stack(survey: &mut Survey, descriptor: usize) -> Option<(usize, u64)> {
+    let end = (descriptor + DESCRIPTOR_SIZE).next_multiple_of(page_size());
+    Some((descriptor, survey.claim(start_of_area(survey, descriptor)?..end, MemoryPart::Stacks)))
 }
 
 /// A binary's zeroed data is anonymous, and follows the areas of its file.
 fn claim_data_of_files(survey: &mut Survey) {
-    let own = loader::find(claim_stacks as *const () as usize).map(|own| own.range());
+    let own = loader::find(claim_stack as *const () as usize).map(|own| own.range());
     let follows_file = survey.areas.windows(2).filter(|pair| {
         pair[0].backing == Backing::File
             && pair[0].is_writable

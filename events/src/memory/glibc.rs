@@ -6,9 +6,9 @@ use std::ops::Range;
 use rangemap::RangeSet;
 use stacktick_profile::MemoryPart;
 use stacktick_sys::arch::WORD;
-use stacktick_sys::mapping::{page_size, resident_pages};
+use stacktick_sys::mapping::page_size;
 use stacktick_sys::memory::read;
-use stacktick_sys::proc::Backing;
+use stacktick_sys::proc::{Backing, resident_pages};
 use stacktick_sys::{library, loader};
 
 use super::survey::Survey;
@@ -19,6 +19,8 @@ const HEAP_SIZE: usize = 64 << 20;
 /// A heap's header is followed by its arena, if it is the arena's first.
 const LARGEST_HEADER: usize = 8 * WORD;
 const ARENA_SIZE: usize = 2200;
+/// They come just before the pointer to the chunk at the heap's end.
+const FAST_BINS: usize = 10;
 /// In a chunk. The two links are there only while it is free.
 const SIZE: usize = WORD;
 const NEXT: usize = 2 * WORD;
@@ -26,7 +28,7 @@ const PREVIOUS: usize = 3 * WORD;
 const FLAGS: usize = 7;
 const IS_MAPPED: usize = 2;
 /// These bound one look. Past them, small free chunks count as in use, and mapped ones as unexplained.
-const MOST_FREE_CHUNKS: usize = 100_000;
+const MOST_FREE_CHUNKS: usize = 1_500_000;
 const MOST_PAGES_IN_VAIN: usize = 1 << 16;
 
 pub fn claim(survey: &mut Survey) -> Option<()> {
@@ -115,12 +117,15 @@ fn free_bytes(arenas: &[Range<usize>], heaps: &RangeSet<usize>, survey: &Survey)
             survey.resident(&(chunk..chunk + size)).min(size as u64)
         })
     };
-    let (mut bytes, mut rings) = (0, Vec::new());
+    let (mut bytes, mut rings, mut lists) = (0, Vec::new(), Vec::new());
     for arena in arenas {
         let places = (arena.start.next_multiple_of(WORD)..arena.end - PREVIOUS).step_by(WORD);
         let bins = Vec::from_iter(places.filter(is_bin));
         // Just before the first bin's links is the chunk at the heap's end.
         bytes += bins.first().and_then(|&bin| resident(read(bin)?)).unwrap_or(0);
+        lists.extend(
+            bins.first().into_iter().flat_map(|&bin| (bin - FAST_BINS * WORD..bin).step_by(WORD)),
+        );
         // The first holds chunks of any size, and the others hold ever larger ones.
         rings.extend(bins.into_iter().enumerate().map(|(index, bin)| (index.wrapping_sub(1), bin)));
     }
@@ -129,11 +134,17 @@ fn free_bytes(arenas: &[Range<usize>], heaps: &RangeSet<usize>, survey: &Survey)
         std::iter::successors(after(bin), move |&chunk| after(chunk))
             .take_while(move |&chunk| chunk != bin)
     };
-    bytes
-        + rings
-            .into_iter()
-            .flat_map(chunks)
-            .take(MOST_FREE_CHUNKS)
-            .filter_map(resident)
-            .sum::<u64>()
+    // Small chunks wait in lists of one size each, whose links are masked from glibc 2.32 on.
+    let is_masked = library::get().is_some_and(|it| it.glibc >= Some(32));
+    let small = |list: usize| {
+        let size = |chunk: usize| read::<usize>(chunk + SIZE).map(|size| size & !FLAGS);
+        let first = read::<usize>(list).filter(|chunk| heaps.contains(chunk));
+        std::iter::successors(first, move |&chunk| {
+            let next =
+                read::<usize>(chunk + NEXT)? ^ if is_masked { (chunk + NEXT) >> 12 } else { 0 };
+            (heaps.contains(&next) && size(next) == size(chunk)).then_some(next)
+        })
+    };
+    let all = rings.into_iter().flat_map(chunks).chain(lists.into_iter().flat_map(small));
+    bytes + all.take(MOST_FREE_CHUNKS).filter_map(resident).sum::<u64>()
 }

@@ -87,8 +87,12 @@ impl Retained {
         }
         writer.heap_walk(found.stop, found.objects);
         found.shortfall.inspect(|cause| {
-            writer
-                .warning_about(ABOUT, &format!("retained has only a part of the heap, as {cause}"))
+            writer.warning_about(
+                ABOUT,
+                &format!(
+                    "retained has only a part of the heap, and so its shares are skewed, as {cause}"
+                ),
+            )
         });
     }
 }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rangemap::RangeSet;
 use stacktick_profile::{Account, MemoryPart};
-use stacktick_sys::mapping::{page_size, resident_pages};
-use stacktick_sys::proc::{self, Area, Backing};
+use stacktick_sys::mapping::page_size;
+use stacktick_sys::proc::{self, Area, Backing, resident_pages};
 
 /// What a VM knows of its own areas. It only reads, and calls nothing in the VM.
 pub trait VmMemory: Send {

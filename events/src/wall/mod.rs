@@ -44,6 +44,8 @@ struct Finding {
 pub struct Wall {
     event: Event,
     interval: Duration,
+    /// Of the samples of running threads, in nanoseconds.
+    timer_period: u64,
     looker: Looker,
     /// Intervals are counted from here.
     origin: Duration,
@@ -64,12 +66,18 @@ pub struct Wall {
     walks: usize,
 }
 
+/// How many periods the time is, rounded at random so that sums have no bias.
+fn rounded(nanoseconds: u64, period: u64) -> u64 {
+    (nanoseconds + stacktick_sys::time::random_below(period)) / period
+}
+
 impl Wall {
     pub fn new(options: &Options) -> Self {
-        let period = options.interval.as_nanos() as u64;
+        let period = options.look_interval().as_nanos() as u64;
         Self {
             event: Event { name: "wall".into(), unit: Unit::Nanoseconds, period },
-            interval: options.interval,
+            interval: options.look_interval(),
+            timer_period: options.timer_interval().as_nanos() as u64,
             looker: Looker::default(),
             origin: Duration::ZERO,
             has_stopped: false,
@@ -137,6 +145,14 @@ impl Wall {
 }
 
 impl Source for Wall {
+    fn lost_weight(&self, tag: sampler::Event, weight: u64) -> u64 {
+        if tag == sampler::Event::CPU {
+            rounded(weight * self.timer_period, self.event.period)
+        } else {
+            weight
+        }
+    }
+
     fn event(&self) -> (sampler::Event, &Event) {
         (sampler::Event::WALL, &self.event)
     }
@@ -225,9 +241,12 @@ impl Source for Wall {
                 .for_each(|w| w.plan_retry(token));
             self.waits.insert(token, WrittenSample { state: ThreadState::Sleeping, ..sample });
         } else {
-            sample.weight += watched.map_or(0, |watched| watched.take_queued(self.interval));
+            sample.weight = rounded(sample.weight * self.timer_period, self.event.period)
+                + watched.map_or(0, |it| it.take_queued(self.interval));
             self.written += sample.weight;
-            writer.sample(&self.event, sample);
+            if sample.weight > 0 {
+                writer.sample(&self.event, sample);
+            }
         }
     }
 

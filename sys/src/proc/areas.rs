@@ -40,7 +40,15 @@ fn parse(mut smaps: impl BufRead) -> Vec<Area> {
         let has = |start: &[u8]| line.starts_with(start);
         let words = || line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         match areas.last_mut() {
-            _ if !line[0].is_ascii_uppercase() => areas.extend(heading(words())),
+            _ if !line[0].is_ascii_uppercase() => {
+                // The kernel lists an area again if it has grown since the last read.
+                let area = heading(words());
+                while areas
+                    .pop_if(|last| area.as_ref().is_some_and(|it| it.range.start < last.range.end))
+                    .is_some()
+                {}
+                areas.extend(area);
+            }
             // Some releases of ZGC map each page three times.
             Some(area)
                 if has(if area.backing == Backing::JavaHeap { b"Pss:" } else { b"Rss:" }) =>
@@ -77,4 +85,18 @@ fn heading<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> Option<Area> {
         _ => Backing::File,
     };
     Some(Area { range, backing, is_writable, resident: 0 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_area_that_is_listed_again_counts_once() {
+        let smaps = "1000-2000 r--p 0 8:1 7 /lib/x\nRss: 4 kB\n5000-7000 rw-p 0 0:0 0\nRss: 8 kB\n5000-9000 rw-p 0 0:0 0\nRss: 16 kB\n";
+        let found = Vec::from_iter(
+            parse(smaps.as_bytes()).into_iter().map(|area| (area.range, area.resident)),
+        );
+        assert_eq!(found, [(0x1000..0x2000, 4096), (0x5000..0x9000, 16384)]);
+    }
 }

@@ -4,6 +4,8 @@ import java.util.List;
 
 /** Allocates in known methods, and prints the VM's own count for each as `name=BYTES`. */
 public class Allocating {
+    /** For Leaking, which defines this class again and again. */
+    static Object held;
     static final int MB = 1 << 20;
     static final List<Object> kept = new ArrayList<>(MB);
     static volatile Object sink;

@@ -29,6 +29,7 @@ public class Leaking {
     static final Bus BUS = new Bus();
     static WeakReference<Object> weak;
     static SoftReference<Object> soft;
+    static Class<?> plugin;
     static byte[] classFile;
 
     interface Named {
@@ -166,6 +167,10 @@ public class Leaking {
             Thread.sleep(12);
             if (args[0].equals("objects") && step % 10 == 9) System.gc();
         }
+        plugin = new Loader().define();
+        java.lang.reflect.Field held = plugin.getDeclaredField("held");
+        held.setAccessible(true);
+        held.set(null, new short[MIB]);
         weak = new WeakReference<>(new int[5 * MIB]);
         soft = new SoftReference<>(new char[MIB]);
         System.out.println("leaked=" + leaked);

@@ -21,6 +21,20 @@ KEEP static void fragment(void) {
     for (int i = 0; i < COUNT; i += 2) free(blocks[i]);
 }
 
+// These fill some of the holes, and then wait in the fast bins.
+KEEP static void free_small(void) {
+    void **last = NULL;
+    for (int i = 0; i < 8 * MIB / 64; i++) {
+        void **block = malloc(56);
+        *block = last;
+        sink = last = block;
+    }
+    for (void **next; last; last = next) {
+        next = *last;
+        free(last);
+    }
+}
+
 KEEP static void take_large(void) {
     for (int i = 0; i < 16; i++) sink = memset(malloc(MIB), 1, MIB);
 }
@@ -57,5 +71,6 @@ int main(void) {
     fragment();
     memset(reserve(), 1, 24 * MIB);
     move();
+    free_small();
     return 0;
 }

@@ -7,8 +7,9 @@ use rustc_hash::FxHashSet;
 use stacktick_events::memory::{Survey, VmMemory};
 use stacktick_profile::MemoryPart;
 use stacktick_sys::loader;
-use stacktick_sys::mapping::{page_size, resident_pages};
+use stacktick_sys::mapping::page_size;
 use stacktick_sys::memory::{follow, read};
+use stacktick_sys::proc::resident_pages;
 use stacktick_sys::with_std::*;
 use stacktick_unwind::arch::{SMALLEST_PAGE, WORD};
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stacktick_events::memory::PathNode;
 use stacktick_profile::FrameKind;
 use stacktick_sys::with_std::*;
@@ -24,6 +24,8 @@ struct Search<'a> {
     queue: VecDeque<u32>,
     /// Edges that count only if no other leads there.
     postponed: Vec<Edge>,
+    /// The classes whose loaders only some field keeps, which is then what holds their statics.
+    unloadable: FxHashSet<u32>,
 }
 
 pub fn paths(graph: &mut Graph, classes: &Classes) -> Vec<PathNode> {
@@ -31,7 +33,7 @@ pub fn paths(graph: &mut Graph, classes: &Classes) -> Vec<PathNode> {
     let mut starts = vec![0; graph.objects.len() + 1];
     graph.edges.iter().for_each(|edge| starts[edge.from as usize + 1] += 1);
     (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-    let (paths, queue, postponed) = Default::default();
+    let (paths, queue, postponed, unloadable) = Default::default();
     let mut search = Search {
         graph,
         classes,
@@ -40,6 +42,7 @@ pub fn paths(graph: &mut Graph, classes: &Classes) -> Vec<PathNode> {
         path_of: vec![UNREACHED; graph.objects.len()],
         queue,
         postponed,
+        unloadable,
     };
     search.run();
     let mut bytes = FxHashMap::<_, u64>::default();
@@ -81,10 +84,41 @@ impl<'a> Search<'a> {
         is_alive
     }
 
+    fn find_unloadable(&self) -> FxHashSet<u32> {
+        let is = |edge: &&Edge, name| self.field(**edge).is_some_and(|field| field.name == name);
+        let parent = |&loader: &u32| {
+            Some(self.edges_of(loader).iter().find(|it| is(it, "java.lang.ClassLoader.parent"))?.to)
+        };
+        let threads = self.edges_of(0).iter().filter(|root| root.kind() == kind::THREAD);
+        let of_threads = threads
+            .flat_map(|it| self.edges_of(it.to))
+            .filter(|it| is(it, "java.lang.Thread.contextClassLoader"));
+        let in_use = FxHashSet::from_iter(
+            of_threads.flat_map(|it| std::iter::successors(Some(it.to), parent).take(64)),
+        );
+        let is_built_in = |loader: u32| {
+            let name = self.classes.names.get(&self.graph.objects[loader as usize].class);
+            name.is_some_and(|it| {
+                it.starts_with("jdk.internal.loader.ClassLoaders$")
+                    || it.starts_with("sun.misc.Launcher$")
+            })
+        };
+        let loaders = self.graph.edges.iter().filter(|edge| edge.kind() == kind::LOADER);
+        loaders
+            .filter(|it| !in_use.contains(&it.to) && !is_built_in(it.to))
+            .map(|it| it.from)
+            .collect()
+    }
+
     fn run(&mut self) {
+        let unloadable = self.find_unloadable();
+        self.unloadable.clone_from(&unloadable);
         let (is_alive, roots) = (self.alive(), self.edges_of(0));
-        let is_static =
-            |edge: &&Edge| edge.kind() == kind::STATIC_FIELD && is_alive[edge.from as usize];
+        let is_static = |edge: &&Edge| {
+            edge.kind() == kind::STATIC_FIELD
+                && is_alive[edge.from as usize]
+                && !unloadable.contains(&edge.from)
+        };
         let threads = roots.iter().filter(|root| root.kind() == kind::THREAD);
         self.spread(threads.chain(self.graph.edges.iter().filter(is_static)).copied());
         for wanted in [kind::STACK_LOCAL, kind::JNI_GLOBAL] {
@@ -109,11 +143,19 @@ impl<'a> Search<'a> {
     fn spread(&mut self, first: impl Iterator<Item = Edge>) {
         first.for_each(|edge| self.follow(edge));
         while let Some(object) = self.queue.pop_front() {
+            let class = self.graph.objects[object as usize].class;
+            if self.unloadable.contains(&class) {
+                self.reach(class, self.path_of[object as usize]);
+            }
             for &edge in self.edges_of(object) {
                 match self.field(edge).map(|field| field.hold) {
                     Some(Hold::None) => {}
                     Some(Hold::Strong) => self.follow(edge),
-                    None if edge.kind() == kind::ELEMENT => self.follow(edge),
+                    None if edge.kind() == kind::ELEMENT
+                        || edge.kind() == kind::LOADER && self.unloadable.contains(&object) =>
+                    {
+                        self.follow(edge)
+                    }
                     // A class's loader is better explained by a field of the program's.
                     _ => self.postponed.push(edge),
                 }
@@ -135,7 +177,9 @@ impl<'a> Search<'a> {
         let above = self.path_of[edge.from as usize];
         if let Some(Field { name, .. }) = self.field(edge) {
             let path = match edge.kind() {
-                kind::STATIC_FIELD => self.paths.child(ROOT, name, FrameKind::Java),
+                kind::STATIC_FIELD if !self.unloadable.contains(&edge.from) => {
+                    self.paths.child(ROOT, name, FrameKind::Java)
+                }
                 _ if name == THREAD_LOCALS_VALUE => self.paths.child(
                     above,
                     self.name_of_key(edge.from).unwrap_or(name),

@@ -26,6 +26,7 @@ pub mod kind {
     pub const CLASS: u32 = 1;
     pub const FIELD: u32 = 2;
     pub const ELEMENT: u32 = 3;
+    pub const LOADER: u32 = 4;
     pub const STATIC_FIELD: u32 = 8;
     pub const JNI_GLOBAL: u32 = 21;
     pub const SYSTEM_CLASS: u32 = 22;
@@ -187,7 +188,7 @@ impl Graph {
             {
                 self.shortfall = Some("the walk would have taken too much memory");
             } else if Instant::now() > self.deadline {
-                self.shortfall = Some("its time was up; allow more with --retainers=10s");
+                self.shortfall = Some("its time was up; allow more with --retainers=20s");
             }
         }
         self.shortfall.is_none()

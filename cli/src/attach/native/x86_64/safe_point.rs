@@ -1,0 +1,120 @@
+//! Where a thread could call `pthread_create` and `dlopen` itself: in the program's own code, or in a
+//! wait that no allocator or loader makes, and not in a handler that has interrupted anything else.
+
+use anyhow::Result;
+use libc::user_regs_struct as Registers;
+
+use super::binaries::Binaries;
+use super::tracee::is_cut_short;
+use crate::attach::target::field;
+use crate::attach::{Target, ThreadIds};
+
+/// For `dlopen`, the agent's constructor and the frame that has the registers.
+const LEAST_STACK: u64 = 96 << 10;
+const DEEPEST_SEARCH: u64 = 1 << 20;
+/// The two spellings of a return from a handler.
+const RETURNS: [&[u8]; 2] = [b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", b"\xb8\x0f\0\0\0\x0f\x05"];
+/// Where a signal's frame has the registers, in words after its return address.
+const SAVED: usize = 6;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Call {
+    /// It is taken up exactly where it was.
+    Wait,
+    /// Its time limit starts anew.
+    RestartedWait,
+    /// An allocator reads files too, but none that could keep it waiting.
+    Transfer,
+}
+
+fn kind_of(number: i64, second_argument: u64) -> Option<Call> {
+    use libc::*;
+    #[allow(non_upper_case_globals)]
+    Some(match number {
+        // Locks inside the C library use the plain kind of wait.
+        SYS_futex if second_argument as c_int & FUTEX_CMD_MASK == FUTEX_WAIT_BITSET => Call::Wait,
+        SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_nanosleep | SYS_clock_nanosleep
+        | SYS_restart_syscall | SYS_pause | SYS_rt_sigsuspend | SYS_wait4 | SYS_waitid
+        | SYS_msgrcv | SYS_mq_timedreceive | SYS_flock => Call::Wait,
+        SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2 | SYS_rt_sigtimedwait | SYS_semop
+        | SYS_semtimedop | SYS_accept | SYS_accept4 | SYS_recvfrom | SYS_recvmsg | SYS_sendto
+        | SYS_sendmsg | SYS_io_getevents | SYS_io_uring_enter => Call::RestartedWait,
+        SYS_read | SYS_readv | SYS_write | SYS_writev | SYS_open | SYS_openat | SYS_fcntl => {
+            Call::Transfer
+        }
+        _ => return None,
+    })
+}
+
+/// The threads that are worth stopping, those that it disturbs least first.
+pub fn candidates(target: &Target) -> Vec<ThreadIds> {
+    let rank = |thread: ThreadIds| {
+        let read = |name| target.read(&format!("task/{}/{name}", thread.outer)).ok();
+        let line = read("syscall").unwrap_or_default();
+        let mut words = line.split_whitespace();
+        let number = words.next().and_then(|it| it.parse::<i64>().ok()).filter(|&it| it >= 0);
+        let second =
+            words.nth(1).and_then(|it| u64::from_str_radix(it.trim_start_matches("0x"), 16).ok());
+        let call =
+            number.map_or(Some(Call::Wait), |number| kind_of(number, second.unwrap_or(0)))?;
+        (!read("comm")?.starts_with("stacktick")).then_some(((call, number.is_none()), thread))
+    };
+    let mut ranked = Vec::from_iter(target.thread_ids().into_iter().filter_map(rank));
+    ranked.sort_by_key(|it| it.0);
+    ranked.into_iter().map(|it| it.1).collect()
+}
+
+pub fn is_in_safe_code(registers: &Registers, binaries: &Binaries) -> bool {
+    let (pc, call) = (registers.rip, kind_of(registers.orig_rax as i64, registers.rsi));
+    match call {
+        _ if !binaries.is_delicate(pc) => {
+            registers.orig_rax as i64 != libc::SYS_futex || call.is_some()
+        }
+        Some(Call::Transfer) => is_cut_short(registers) && binaries.is_of_c_library(pc),
+        Some(_) => !binaries.is_of_loader(pc),
+        None => false,
+    }
+}
+
+/// It must be the thread's own, and not a coroutine's or one for signals.
+pub fn has_safe_stack(
+    target: &Target,
+    registers: &Registers,
+    status: &str,
+    binaries: &Binaries,
+) -> Result<bool> {
+    let (maps, sp) = (target.read("maps")?, registers.rsp);
+    let area = |line: &str| {
+        let mut ends =
+            line.split(' ').next()?.split('-').map(|end| u64::from_str_radix(end, 16).ok());
+        Some((ends.next()??..ends.next()??, line.ends_with("[stack]")))
+            .filter(|it| it.0.contains(&sp))
+    };
+    let Some((stack, is_main)) = maps.lines().find_map(area) else { return Ok(false) };
+    // The C library keeps a thread's descriptor at the end of its stack.
+    if !(is_main || (sp..stack.end).contains(&registers.fs_base) && sp - stack.start >= LEAST_STACK)
+    {
+        return Ok(false);
+    }
+    let mask =
+        |name| field(status, name).find_map(|it| u64::from_str_radix(it, 16).ok()).unwrap_or(0);
+    let may_be_in_handler = mask("SigBlk") & mask("SigCgt") != 0;
+    let words = binaries.memory.words(sp.next_multiple_of(8)..stack.end.min(sp + DEEPEST_SEARCH));
+    Ok(!may_be_in_handler
+        || !words
+            .windows(SAVED + libc::REG_RIP as usize + 1)
+            .any(|it| is_delicate_interruption(it, binaries)))
+}
+
+/// `frame` may be a signal's. It may also be stale, which only costs us this chance.
+fn is_delicate_interruption(frame: &[u64], binaries: &Binaries) -> bool {
+    let [result, pc] = [libc::REG_RAX, libc::REG_RIP].map(|index| frame[SAVED + index as usize]);
+    let is_return = |code: Vec<u8>| RETURNS.iter().any(|it| code.starts_with(it));
+    let lets_signals_in =
+        |name: &&str| binaries.symbol(name).is_some_and(|code| code.contains(&pc));
+    binaries.is_of_c_library(frame[0])
+        && binaries.is_delicate(pc)
+        && result as i64 != -i64::from(libc::EINTR)
+        && binaries.memory.bytes(frame[0], RETURNS[0].len()).is_some_and(is_return)
+        && !["pthread_sigmask", "sigprocmask", "select"].iter().any(lets_signals_in)
+}

@@ -1,0 +1,99 @@
+//! How `status` and `stop` find a `record`: it listens on an abstract socket for each process that it was
+//! asked for. A client sends one byte, and gets the start and the output. After a stop, the connection
+//! ends when the recording is whole.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use nix::unistd::geteuid;
+use stacktick_protocol::{Options, messages};
+
+use super::in_background;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Set by a signal too.
+pub static MUST_STOP: AtomicBool = AtomicBool::new(false);
+
+pub struct Progress {
+    pub output: PathBuf,
+    pub length: Duration,
+}
+
+fn address(pid: u32) -> io::Result<SocketAddr> {
+    // Containers may share their network, and still have each their own pids.
+    let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    SocketAddr::from_abstract_name(format!("stacktick-record-{}-{pid}", namespace.display()))
+}
+
+fn is_trusted(stream: &UnixStream) -> bool {
+    messages::peer(stream).is_some_and(|peer| [0, geteuid().as_raw()].contains(&peer.uid()))
+}
+
+/// The clients that wait for the end, until that has come. Dropping it lets them go.
+pub struct Control(Arc<Mutex<Option<Vec<UnixStream>>>>);
+
+impl Control {
+    pub fn listen(pids: &[u32], options: &Options) -> io::Result<Self> {
+        let control = Self(Arc::new(Mutex::new(Some(Vec::new()))));
+        let start = Duration::from_nanos(options.run.map_or(0, |run| run.id));
+        let end = options.duration.map(|it| SystemTime::UNIX_EPOCH + start + options.delay + it);
+        let answer =
+            [&start.as_secs().to_le_bytes(), options.output.as_os_str().as_bytes(), b"\0"].concat();
+        for &pid in pids {
+            let (listener, waiting, answer) =
+                (UnixListener::bind_addr(&address(pid)?)?, control.0.clone(), answer.clone());
+            let serve = move |mut client: UnixStream| {
+                let mut stops = [0];
+                client
+                    .set_read_timeout(Some(PATIENCE))
+                    .and_then(|()| client.read_exact(&mut stops))
+                    .ok()?;
+                let mut waiting = waiting.lock().ok()?;
+                let waiting = waiting
+                    .as_mut()
+                    .filter(|_| stops != [0] || end.is_none_or(|end| SystemTime::now() < end))?;
+                client.write_all(&answer).ok()?;
+                (stops != [0]).then(|| (waiting.push(client), MUST_STOP.store(true, Relaxed)))
+            };
+            in_background(move || {
+                listener
+                    .incoming()
+                    .map_while(Result::ok)
+                    .filter(is_trusted)
+                    .for_each(|it| _ = serve(it))
+            })?;
+        }
+        Ok(control)
+    }
+}
+
+impl Drop for Control {
+    fn drop(&mut self) {
+        let _ = self.0.lock().map(|mut waiting| waiting.take());
+    }
+}
+
+/// `None` if no `record` that we may speak to has that process. If it `stops` that, it returns at the end.
+pub fn ask(pid: u32, stops: bool) -> Option<Progress> {
+    let stream = UnixStream::connect_addr(&address(pid).ok()?).ok();
+    let (mut stream, mut answer) =
+        (stream.filter(|it| geteuid().is_root() || is_trusted(it))?, Vec::new());
+    stream.write_all(&[stops.into()]).and_then(|()| stream.shutdown(Shutdown::Write)).ok()?;
+    stream.take(1 << 16).read_to_end(&mut answer).ok()?;
+    let (start, output) = answer.strip_suffix(b"\0")?.split_first_chunk()?;
+    let length = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .ok()?
+        .saturating_sub(Duration::from_secs(u64::from_le_bytes(*start)));
+    Some(Progress { output: OsString::from_vec(output.to_vec()).into(), length })
+}
