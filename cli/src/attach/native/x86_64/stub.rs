@@ -147,6 +147,7 @@ impl Stub {
         };
         if tracee.set_vector_state(&mut state).and_then(|()| tracee.set_mask(mask)).is_ok() {
             tracee.set_registers(&Registers { orig_rax: number, ..old })?;
+            tracee.leave_in_call();
         }
         Ok(())
     }

@@ -45,27 +45,35 @@ impl Tracee {
             });
             return if is_forbidden { Err(target.refusal(error)) } else { Ok(None) };
         }
-        let Some(status) =
-            tracee.tell(libc::PTRACE_INTERRUPT, 0, 0).ok().and_then(|()| tracee.wait())
-        else {
-            return Ok(None);
-        };
-        let Ok(registers) = tracee.read_registers() else { return Ok(None) };
-        tracee.registers = registers;
-        // A stop makes `epoll_wait` and a few others fail. With this result they do so only for a handler.
-        if registers.orig_rax as i64 >= 0
-            && registers.rax as i64 == -i64::from(libc::EINTR)
-            && registers.orig_rax as i64 != libc::SYS_close
-        {
-            tracee.registers.rax = RESTART_UNLESS_HANDLED as u64;
-            tracee.set_registers(&tracee.registers)?;
-        }
+        let _ = tracee.tell(libc::PTRACE_INTERRUPT, 0, 0);
+        let Some(status) = tracee.await_interruption() else { return Ok(None) };
         match (status >> 16, libc::WSTOPSIG(status)) {
-            (0, signal) => tracee.signal = signal,
-            (_, libc::SIGTRAP) => return Ok(Some(tracee)),
+            (0, _) => Ok(None),
+            (_, libc::SIGTRAP) => Ok(Some(tracee)),
             _ => bail!("it is stopped; let it go on, as with `kill -CONT {}`", target.pid),
         }
-        Ok(None)
+    }
+
+    /// Gives the status of the stop, unless the thread ends.
+    fn await_interruption(&mut self) -> Option<c_int> {
+        let status = self.wait()?;
+        self.signal = if status >> 16 == 0 { libc::WSTOPSIG(status) } else { 0 };
+        self.registers = self.read_registers().ok()?;
+        let (number, result) = (self.registers.orig_rax as i64, self.registers.rax as i64);
+        // A stop makes `epoll_wait` and a few others fail. With this result they do so only for a handler.
+        if number >= 0 && number != libc::SYS_close && result == -i64::from(libc::EINTR) {
+            self.registers.rax = RESTART_UNLESS_HANDLED as u64;
+            self.set_registers(&self.registers).ok()?;
+        }
+        Some(status)
+    }
+
+    /// Lets go of a thread that is entering a system call. To detach right there would cut the call short.
+    pub fn leave_in_call(mut self) {
+        let _ = self.tell(libc::PTRACE_INTERRUPT, 0, 0);
+        if self.tell(libc::PTRACE_CONT, 0, 0).is_ok() {
+            self.await_interruption();
+        }
     }
 
     /// For a request that takes no pointer.
