@@ -81,7 +81,7 @@ unsafe fn with_label(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "system" fn Java_stacktick_Label_push(
+pub unsafe extern "system" fn Java_stacktick_Label_push(
     env: *mut JNIEnv,
     _: jclass,
     text: jbyteArray,
@@ -93,12 +93,12 @@ unsafe extern "system" fn Java_stacktick_Label_push(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_stacktick_Label_pop(_: *mut JNIEnv, _: jclass) {
+pub extern "system" fn Java_stacktick_Label_pop(_: *mut JNIEnv, _: jclass) {
     sampler::pop_label();
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "system" fn Java_stacktick_Label_pushVirtual(
+pub unsafe extern "system" fn Java_stacktick_Label_pushVirtual(
     env: *mut JNIEnv,
     _: jclass,
     thread: jlong,
@@ -114,7 +114,7 @@ unsafe extern "system" fn Java_stacktick_Label_pushVirtual(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "system" fn Java_stacktick_Label_popVirtual(
+pub unsafe extern "system" fn Java_stacktick_Label_popVirtual(
     _: *mut JNIEnv,
     _: jclass,
     thread: jlong,

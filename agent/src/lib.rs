@@ -8,6 +8,7 @@ mod attach;
 mod environment;
 mod got;
 mod hooks;
+mod jar;
 mod jvm;
 mod launch;
 mod messages;

@@ -21,6 +21,7 @@ mod threads;
 pub use children::{Note, ProgramName};
 pub use clock::StartUp;
 pub use process::report_escape;
+pub use remote::{OwnRequest, RequestError};
 pub use runtime::{Runtime, StartError, Started};
 pub use shared::State;
 pub use stacktick_profile::recording::Ending;

@@ -29,7 +29,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 /// It is never freed, as a hook may be using it. The child of a `fork` makes a new one, since any
 /// lock in the old may have been held at the time.
 pub struct Runtime {
-    shared: Shared,
+    pub(crate) shared: Shared,
     thread: Mutex<Option<CollectorThread>>,
 }
 

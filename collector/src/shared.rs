@@ -41,6 +41,8 @@ pub struct Shared {
     /// The collector's thread, or 0 until it runs, and the descriptor plus one by which its socket is reached.
     pub tid: AtomicU32,
     pub door: AtomicI32,
+    /// The process has a request of its own, so the socket cannot wait.
+    pub must_listen: AtomicBool,
     pub must_stop: AtomicBool,
     /// The next thread would be unable to open the recording, so this one says that it is the last.
     pub is_cut_off: AtomicBool,

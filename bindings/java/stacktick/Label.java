@@ -11,8 +11,8 @@ import java.nio.file.Files;
 import java.nio.file.Paths;
 
 /**
- * Tags what a thread is doing, for the stacktick profiler. Copy this file into your project, and
- * keep its package. It needs Java 8 or later.
+ * Tags what a thread is doing, for the stacktick profiler. Depend on stacktick.jar, or copy this
+ * file into your project and keep its package. It needs Java 8 or later.
  *
  * <pre>{@code
  * static final Label CART = Label.of("endpoint", "/cart");
@@ -26,9 +26,14 @@ import java.nio.file.Paths;
  * labels follow it from carrier to carrier. Without the agent, it does nothing.
  */
 public final class Label implements AutoCloseable {
-    private static final boolean HAS_AGENT = link();
     private static final MethodHandle IS_VIRTUAL = findIsVirtual();
     private static final Label NOTHING = new Label(new byte[0], 0);
+
+    private static volatile boolean hasAgent;
+
+    static {
+        findAgent();
+    }
 
     private final byte[] text;
     private final int keySize;
@@ -40,7 +45,7 @@ public final class Label implements AutoCloseable {
 
     /** A label, which any threads may share. A null or empty value hides an outer one. */
     public static Label of(String key, String value) {
-        if (!HAS_AGENT || key == null) {
+        if (key == null) {
             return NOTHING;
         }
         byte[] text = (value == null ? key : key.concat(value)).getBytes(StandardCharsets.UTF_8);
@@ -49,7 +54,7 @@ public final class Label implements AutoCloseable {
 
     /** Labels this thread's samples until {@link #close}. It does not allocate. */
     public Label enter() {
-        if (!HAS_AGENT) {
+        if (!hasAgent) {
             return this;
         }
         long thread = virtualThread();
@@ -64,7 +69,7 @@ public final class Label implements AutoCloseable {
     /** Takes off the label that this thread entered last. */
     @Override
     public void close() {
-        if (!HAS_AGENT) {
+        if (!hasAgent) {
             return;
         }
         long thread = virtualThread();
@@ -97,25 +102,46 @@ public final class Label implements AutoCloseable {
         }
     }
 
+    /** An agent that stacktick.jar loads later calls this again. */
+    private static void findAgent() {
+        // A literal is one object for all class loaders.
+        synchronized ("stacktick agent") {
+            try {
+                if (!hasAgent && (isLinked() || link())) {
+                    hasAgent = true;
+                }
+            } catch (IOException | ReflectiveOperationException | RuntimeException | LinkageError unavailable) {
+                // Labels then do nothing.
+            }
+        }
+    }
+
     /** The JVM finds native methods in an -agentpath library, but not in a preloaded one. */
     @SuppressWarnings("restricted")
-    private static boolean link() {
+    private static boolean link() throws IOException, ReflectiveOperationException {
         try {
+            Class.forName("stacktick.Linker", true, null).getMethod("link", Class.class).invoke(null, Label.class);
+        } catch (ClassNotFoundException firstLoader) {
             String agent = mappedAgent();
             if (agent == null) {
                 return false;
             }
+            System.load(agent);
             try {
-                push(new byte[0], 0, 0);
-            } catch (UnsatisfiedLinkError preloaded) {
-                System.load(agent);
-                push(new byte[0], 0, 0);
+                share();
+            } catch (UnsatisfiedLinkError olderAgent) {
+                // It serves this class loader alone.
             }
-            pop();
-            // An agent that lacks this must fail here, and not in the program's own calls.
+        }
+        return isLinked();
+    }
+
+    private static boolean isLinked() {
+        try {
+            // No thread has this id, so nothing comes off.
             popVirtual(0);
             return true;
-        } catch (IOException | RuntimeException | LinkageError unavailable) {
+        } catch (UnsatisfiedLinkError unlinked) {
             return false;
         }
     }
@@ -129,6 +155,9 @@ public final class Label implements AutoCloseable {
         }
         return null;
     }
+
+    /** Defines stacktick.Linker, as System.load gives a library to only one class loader. */
+    private static native void share();
 
     private static native void push(byte[] text, int keySize, int size);
 

@@ -93,7 +93,11 @@ fn is_readable(file: impl AsFd, limit: Duration) -> bool {
 
 /// Ends the collector's wait in [`Door::admit`], which otherwise ends by itself.
 pub fn wake(shared: &Shared) {
-    if let (tid, handle @ 0..) = (shared.tid.load(Relaxed), shared.door.load(Relaxed) - 1) {
-        let _ = UnixStream::connect(format!("/proc/self/task/{tid}/fd/{handle}"));
-    }
+    connect(shared);
+}
+
+/// For the process's own threads. Gives `None` while nobody listens.
+pub fn connect(shared: &Shared) -> Option<io::Result<UnixStream>> {
+    let (handle, tid) = (shared.door.load(Relaxed) - 1, shared.tid.load(Relaxed));
+    (handle >= 0).then(|| UnixStream::connect(format!("/proc/self/task/{tid}/fd/{handle}")))
 }

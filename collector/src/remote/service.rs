@@ -60,7 +60,8 @@ impl Service {
         let is_awaited = self.shared.options.is_attached && !self.shared.options.starts;
         let mut will_listen = self.shared.options.has_hooks;
         loop {
-            if will_listen && (is_awaited || self.born.elapsed() >= AGE_TO_LISTEN) {
+            let is_due = || is_awaited || self.born.elapsed() >= AGE_TO_LISTEN;
+            if will_listen && (is_due() || self.shared.must_listen.load(SeqCst)) {
                 (door, will_listen) = (Door::open(self.shared), false);
             }
             let next = if self.recorder.is_some() {

@@ -5,6 +5,7 @@ mod chunk;
 mod header;
 mod reader;
 mod rotation;
+mod sift;
 mod stream;
 mod symbols;
 mod wire;
@@ -12,6 +13,7 @@ mod writer;
 
 pub use header::{Header, Opening, RunFile};
 pub use reader::{Error, Tally, is_recording, read};
+pub use sift::{Sieve, Sifted};
 pub use symbols::encode_symbols;
 pub use wire::Ending;
 pub use writer::{Clocks, Earlier, FunctionName, StreamWriter, WrittenSample, WrittenSpan};

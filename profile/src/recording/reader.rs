@@ -71,7 +71,7 @@ pub fn read(mut input: impl Read) -> Result<Profile, Error> {
     Ok(Profile { run: header.map_or(0, |header| header.run), ..assembly.finish(start)? })
 }
 
-fn decode(chunk: &Chunk) -> Option<(wire::Body, usize)> {
+pub(super) fn decode(chunk: &Chunk) -> Option<(wire::Body, usize)> {
     let message = chunk.message()?;
     Some((wire::Body::decode(&message[..]).ok()?, message.len()))
 }

@@ -15,7 +15,7 @@ use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use jni_sys::JavaVM;
+use jni_sys::{JNIEnv, JavaVM, jclass};
 use stacktick_events::BlindSpot;
 use stacktick_events::memory::VmMemory;
 use stacktick_events::onlooker::{Onlooker, StopWatch};
@@ -71,6 +71,23 @@ pub unsafe fn on_attach(vm: *mut JavaVM, plan: Plan) {
         events::listen(jvm, vm, true);
         // An agent that was loaded with the JVM starts no helper thread for our own walker.
         events::start_helper(jvm);
+    }
+}
+
+/// Calls `visit` with each loaded class of a signature such as `Lshop/Cart;`, whatever its loader.
+///
+/// # Safety
+/// `env` must be the calling thread's, in a VM that is up.
+pub unsafe fn each_class(env: *mut JNIEnv, signature: &[u8], mut visit: impl FnMut(jclass)) {
+    let Some(&jvmti) = living().and_then(|jvm| jvm.jvmti.get()) else { return };
+    let classes = jvmti.loaded_classes().unwrap_or_default();
+    // SAFETY: the caller's promise, and each class is a local reference of this thread.
+    unsafe {
+        // `visit` comes last, as -Xcheck:jni warns of a call that is made with so many references.
+        let (wanted, others): (Vec<_>, Vec<_>) =
+            classes.iter().partition(|&&it| jvmti.signature(it).is_some_and(|it| it == signature));
+        others.into_iter().for_each(|class| ((**env).v1_2.DeleteLocalRef)(env, class));
+        wanted.into_iter().for_each(&mut visit);
     }
 }
 

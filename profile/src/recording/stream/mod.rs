@@ -435,7 +435,7 @@ impl Stream {
     }
 }
 
-fn cell<T: Copy + Default>(column: &[T], row: usize) -> T {
+pub(super) fn cell<T: Copy + Default>(column: &[T], row: usize) -> T {
     column.get(row).copied().unwrap_or_default()
 }
 

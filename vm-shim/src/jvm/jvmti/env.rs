@@ -252,6 +252,18 @@ impl Env {
 
     /// # Safety
     /// `class` must be a reference that is valid in the calling thread.
+    pub unsafe fn signature(self, class: jclass) -> Option<Vec<u8>> {
+        type Text = *mut *mut c_char;
+        let mut text = ptr::null_mut();
+        // SAFETY: the caller's promise; one result is writable, and the other is not wanted.
+        unsafe {
+            call!(self, 48, class => jclass, &mut text => Text, ptr::null_mut() => Text)?;
+            Some(self.take_text(text))
+        }
+    }
+
+    /// # Safety
+    /// `class` must be a reference that is valid in the calling thread.
     pub unsafe fn methods(self, class: jclass) -> Option<Vec<jmethodID>> {
         let (mut count, mut methods) = (0, ptr::null_mut());
         // SAFETY: the caller's promise, and both results are writable.
