@@ -129,7 +129,8 @@ fn rewrite(
 fn replace_warning(warnings: &mut Vec<String>, path: &str, problems: &[String]) {
     let prefix = format!("Frames in {path} may lack names or lines: ");
     warnings.retain(|warning| !warning.starts_with(&prefix));
-    if !problems.is_empty() {
+    // The jar deletes its agent, which has no lines to lose.
+    if !problems.is_empty() && !path.ends_with("/libstacktick.so") {
         let problems = problems.join("; ");
         warnings.push(format!(
             "{prefix}{problems}. Give --debug-dir a folder with the build that ran."

@@ -83,11 +83,15 @@ pub unsafe fn each_class(env: *mut JNIEnv, signature: &[u8], mut visit: impl FnM
     let classes = jvmti.loaded_classes().unwrap_or_default();
     // SAFETY: the caller's promise, and each class is a local reference of this thread.
     unsafe {
-        // `visit` comes last, as -Xcheck:jni warns of a call that is made with so many references.
-        let (wanted, others): (Vec<_>, Vec<_>) =
-            classes.iter().partition(|&&it| jvmti.signature(it).is_some_and(|it| it == signature));
-        others.into_iter().for_each(|class| ((**env).v1_2.DeleteLocalRef)(env, class));
-        wanted.into_iter().for_each(&mut visit);
+        // Otherwise -Xcheck:jni warns of so many references.
+        ((**env).v1_2.EnsureLocalCapacity)(env, classes.len() as i32 + 16);
+        ((**env).v1_2.ExceptionClear)(env);
+        for class in classes {
+            if jvmti.signature(class).is_some_and(|it| it == signature) {
+                visit(class);
+            }
+            ((**env).v1_2.DeleteLocalRef)(env, class);
+        }
     }
 }
 

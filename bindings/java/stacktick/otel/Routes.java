@@ -5,6 +5,7 @@ package stacktick.otel;
 import io.opentelemetry.api.trace.Span;
 import io.opentelemetry.context.Context;
 import io.opentelemetry.instrumentation.api.internal.HttpRouteState;
+import java.lang.reflect.Field;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
@@ -15,6 +16,7 @@ import java.lang.reflect.Proxy;
  */
 final class Routes {
     private static volatile boolean isUnknownAgent;
+    private static volatile Field spanField;
 
     private Routes() {}
 
@@ -27,12 +29,12 @@ final class Routes {
             HttpRouteState request = HttpRouteState.fromContextOrNull(context);
             Span span = request == null ? null : request.getSpan();
             if (span != null && !Proxy.isProxyClass(span.getClass())) {
-                HttpRouteState.updateSpan(context, listening(request, span));
+                spanField().set(request, listening(request, span));
             }
             // Here, and not in the program's later calls, is where a missing method must fail.
             of(request);
             return request;
-        } catch (LinkageError changed) {
+        } catch (ReflectiveOperationException | RuntimeException | LinkageError changed) {
             isUnknownAgent = true;
             Extension.say("samples get no routes, as this OpenTelemetry agent is unknown; try version 2.34");
             return null;
@@ -43,6 +45,16 @@ final class Routes {
     static String of(Object request) {
         String route = request == null ? null : ((HttpRouteState) request).getRoute();
         return route == null ? "" : route;
+    }
+
+    /** The state's own method sets it only once. */
+    private static Field spanField() throws NoSuchFieldException {
+        if (spanField == null) {
+            Field field = HttpRouteState.class.getDeclaredField("span");
+            field.setAccessible(true);
+            spanField = field;
+        }
+        return spanField;
     }
 
     /** The only sign of a new route is that the state's span is renamed, to "GET /route". */
