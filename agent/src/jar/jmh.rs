@@ -10,7 +10,7 @@ use std::ops::RangeInclusive;
 use std::os::unix::fs::OpenOptionsExt;
 
 use stacktick_profile::recording::{self, Sieve, Sifted};
-use stacktick_profile::{Frame, FrameKind, Profile, Sample, ThreadRole, ThreadState};
+use stacktick_profile::{Frame, FrameKind, Profile, Sample, ThreadRole, ThreadState, Unit};
 
 /// In Unix nanoseconds.
 type Stretch = RangeInclusive<u64>;
@@ -53,8 +53,8 @@ impl<'a> Fork<'a> {
         })
     }
 
-    /// Gives lines: the first event's name, and then `WEIGHT METHOD` for each method. A warning's
-    /// line starts with `!`.
+    /// Gives lines: the first event's name, its unit as `B` or `ns`, and then `WEIGHT METHOD` for
+    /// each method. A warning's line starts with `!`.
     pub fn merge(&self) -> Result<String, String> {
         let unreadable =
             |error: recording::Error| format!("cannot read {}: {error}", self.recording);
@@ -135,7 +135,7 @@ fn narrow(iteration: &Stretch, profile: &Profile, places: &[Place]) -> Stretch {
 }
 
 fn summarize(profile: &Profile, places: &[Place], kept: &[bool]) -> String {
-    let Some((id, event)) = profile.events.iter().next() else { return String::new() };
+    let Some((id, event)) = profile.events.iter().next() else { return "cpu\nns".into() };
     // Otherwise the JVM's own idle threads would lead.
     let is_idle = |sample: &Sample| {
         let is_asleep = event.name == "wall" && sample.state == ThreadState::Sleeping;
@@ -149,7 +149,8 @@ fn summarize(profile: &Profile, places: &[Place], kept: &[bool]) -> String {
     }
     let rows = weights.iter().map(|(method, weight)| format!("{weight} {method}"));
     let warnings = profile.warnings_about(profile.events.rows()).map(|text| format!("!{text}"));
-    let lines = [event.name.clone()].into_iter().chain(rows).chain(warnings);
+    let unit = if event.unit == Unit::Bytes { "B" } else { "ns" };
+    let lines = [event.name.clone(), unit.into()].into_iter().chain(rows).chain(warnings);
     Vec::from_iter(lines.map(|line| line.replace(char::is_control, "?"))).join("\n")
 }
 

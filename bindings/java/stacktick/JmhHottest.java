@@ -19,6 +19,7 @@ final class JmhHottest extends Result<JmhHottest> {
     private static final long serialVersionUID = 1;
 
     private final String event;
+    private final boolean isBytes;
     private final String file;
     private final int top;
     /** In nanoseconds or bytes. */
@@ -26,18 +27,19 @@ final class JmhHottest extends Result<JmhHottest> {
 
     private final LinkedHashSet<String> warnings = new LinkedHashSet<>();
 
-    private JmhHottest(String event, String file, int top) {
+    private JmhHottest(String event, boolean isBytes, String file, int top) {
         super(ResultRole.SECONDARY, "stacktick", of(Double.NaN), "---", AggregationPolicy.AVG);
         this.event = event;
+        this.isBytes = isBytes;
         this.file = file;
         this.top = top;
     }
 
-    /** The text is the agent's: the event, and then a line for each method and warning. */
+    /** The text is the agent's: the event, its unit, and then a line for each method and warning. */
     static JmhHottest parse(String text, Path file, int top) {
         String[] lines = text.split("\n");
-        JmhHottest hottest = new JmhHottest(lines[0], file.toString(), top);
-        for (int at = 1; at < lines.length; at++) {
+        JmhHottest hottest = new JmhHottest(lines[0], lines[1].equals("B"), file.toString(), top);
+        for (int at = 2; at < lines.length; at++) {
             if (lines[at].startsWith("!")) {
                 hottest.warnings.add(lines[at].substring(1));
             } else {
@@ -49,7 +51,7 @@ final class JmhHottest extends Result<JmhHottest> {
     }
 
     private JmhHottest sum(Collection<JmhHottest> forks) {
-        JmhHottest sum = new JmhHottest(event, file, top);
+        JmhHottest sum = new JmhHottest(event, isBytes, file, top);
         for (JmhHottest fork : forks) {
             fork.weights.forEach((method, weight) -> sum.weights.merge(method, weight, Long::sum));
             sum.warnings.addAll(fork.warnings);
@@ -84,14 +86,16 @@ final class JmhHottest extends Result<JmhHottest> {
         weights.entrySet().stream()
                 .sorted(Collections.reverseOrder(Map.Entry.comparingByValue()))
                 .limit(top)
-                .forEach(row -> text.append(String.format(
-                        Locale.ROOT, "  %5.1f%%  %10s  %s\n", 100 * row.getValue() / total, amount(row.getValue()), row.getKey())));
+                .forEach(row -> text.append(line(row.getKey(), row.getValue(), total)));
         warnings.forEach(warning -> text.append("  Warning: ").append(warning).append('\n'));
         return text.append("  Next: stacktick report ").append(file).append('\n').toString();
     }
 
+    private String line(String method, long weight, double total) {
+        return String.format(Locale.ROOT, "  %5.1f%%  %10s  %s\n", 100 * weight / total, amount(weight), method);
+    }
+
     private String amount(double weight) {
-        boolean isBytes = event.equals("alloc") || event.equals("nativemem");
         return String.format(Locale.ROOT, isBytes ? "%,.1f MB" : "%,.0f ms", weight / 1e6);
     }
 }

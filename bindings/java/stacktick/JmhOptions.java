@@ -62,7 +62,7 @@ final class JmhOptions {
         for (String escaped : line.replace(",,", "\0").split("[;,]")) {
             String item = escaped.replace('\0', ',').trim();
             // As in event=cpu,alloc.
-            if (listsEvents && item.matches("(?i)(?!live$|retainers$)[a-z]+")) {
+            if (listsEvents && item.matches("(?i)(?!live$|retainers$|help$)[a-z]+")) {
                 item = "event=" + item;
             }
             listsEvents = item.matches("(?i)event *=.*");

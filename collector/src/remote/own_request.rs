@@ -67,6 +67,8 @@ impl OwnRequest {
     /// Returns once the last samples are in the file.
     pub fn stop(self) -> Result<(), RequestError> {
         let _ = self.agent.shutdown(Shutdown::Write);
+        // Otherwise sampling would go on until the next round.
+        doorbell::ring();
         let outcome = reply(&self.agent);
         // A file that is not marked as finished can be read all the same.
         let _ = match self.options.rotate {
