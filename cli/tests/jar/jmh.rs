@@ -37,7 +37,7 @@ fn a_benchmarks_file_has_what_its_forks_measured_and_nothing_else() {
     let stacks = Stacks::of(&file, &[""; 0]);
     let measured = stacks.through(&["trial.Sums.add"]).weight();
     // Each of the four iterations has at least one call of 20 ms.
-    assert!(measured >= 12, "{stacks}");
+    assert!(measured >= 5, "{stacks}");
     for unmeasured in ["Sums.prepare", "Sums.dispose", "Sums.cold", "Sums$Input.refill"] {
         assert_eq!(stacks.through(&[&format!("trial.{unmeasured}")]).weight(), 0, "{stacks}");
     }

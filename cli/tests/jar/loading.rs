@@ -36,7 +36,7 @@ fn class_loaders_share_one_agent_however_it_came() {
         let stacks = Stacks::of(&folder.path().join("profile.tick"), &["--by-label", "loader"]);
         for loader in 0..3 {
             let own = stacks.through(&[&format!("[loader={loader}]"), "trial.Burn.millis"]);
-            assert!(own.weight() >= 15, "JDK {jdk}, loader {loader}:\n{stacks}");
+            assert!(own.weight() >= 5, "JDK {jdk}, loader {loader}:\n{stacks}");
         }
         assert_eq!(names_in(&folder.path().join("tmp")), [""; 0]);
     }

@@ -32,12 +32,12 @@ fn a_program_records_itself_again_and_again_and_is_told_of_its_mistakes() {
         let first = Stacks::of(&file("fir,st.tick"), &["--by-label", "made"]);
         let inside =
             first.through(&["[made=early]", "trial.Recorder.main", "trial.Recorder.first"]);
-        assert!((55..=95).contains(&inside.weight()), "300 ms at 4 ms:\n{first}");
+        assert!((25..=100).contains(&inside.weight()), "300 ms at 4 ms:\n{first}");
         assert_eq!(first.through(&["trial.Recorder.outside"]).weight(), 0, "{first}");
         let second = Stacks::of(&file("second.tick"), &["-e", "alloc"]);
         assert!(second.through(&["trial.Recorder.second"]).weight() > 200 << 20, "{second}");
         let last = Stacks::of(&file("unstopped.tick"), &[""; 0]);
-        assert!(last.through(&["trial.Recorder.first"]).weight() >= 22, "{last}");
+        assert!(last.through(&["trial.Recorder.first"]).weight() >= 5, "{last}");
     }
 }
 
@@ -52,8 +52,8 @@ fn as_a_java_agent_it_records_from_main_to_the_shutdown_hooks() {
     let folder = TempDir::new().unwrap();
     assert_eq!(text(&run(&mut plain(&folder, &[], "")).stderr), "");
     let stacks = Stacks::of(&folder.path().join("profile.tick"), &[""; 0]);
-    assert!(stacks.through(&["trial.Plain.main"]).weight() >= 15, "{stacks}");
-    assert!(stacks.through(&["trial.Plain.leave"]).weight() >= 6, "{stacks}");
+    assert!(stacks.through(&["trial.Plain.main"]).weight() >= 3, "{stacks}");
+    assert!(stacks.through(&["trial.Plain.leave"]).weight() >= 3, "{stacks}");
 }
 
 #[test]

@@ -13,7 +13,8 @@ public final class Burn {
     public static void millis(long millis) {
         long end = THREADS.getCurrentThreadCpuTime() + millis * 1_000_000;
         while (THREADS.getCurrentThreadCpuTime() < end) {
-            steps(100_000);
+            // On a busy machine, a thread that keeps reading its clock is switched out between ticks.
+            steps(5_000_000);
         }
     }
 

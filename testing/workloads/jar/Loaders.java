@@ -75,7 +75,7 @@ public final class Loaders {
 
         public static void work(int number) {
             label.enter();
-            Burn.millis(120);
+            Burn.millis(200);
             label.close();
         }
     }

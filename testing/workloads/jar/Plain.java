@@ -12,6 +12,6 @@ public final class Plain {
     }
 
     private static void leave() {
-        Burn.millis(100);
+        Burn.millis(200);
     }
 }
