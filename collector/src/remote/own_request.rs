@@ -46,6 +46,7 @@ impl OwnRequest {
         let trial = Request { trial: encode(&options), ..Request::default() };
         ask(runtime, trial, None).map_err(RequestError::Refused)?;
 
+        options.name_output(std::process::id());
         let given = options.output.clone();
         let output_error = |error| RequestError::Output(given.clone(), error);
         options.output = path::absolute(&given).map_err(output_error)?;
