@@ -72,7 +72,7 @@ impl Launch {
     unsafe fn examine(path: *const c_char, lookup: Lookup, environment: List) -> Option<Course> {
         let examine = || {
             let has_recording =
-                || Runtime::inherited().and_then(|it| it.with_legacy(|_| ())).is_some();
+                || Runtime::inherited().and_then(|it| it.with_bequest(|_| ())).is_some();
             let agent = any_path()
                 .filter(|_| !path.is_null() && (own_path().is_some() || has_recording()))?;
             // SAFETY: the caller's promise.
@@ -85,11 +85,11 @@ impl Launch {
                 return None;
             }
             let runtime = Runtime::inherited();
-            let has_legacy = runtime
-                .and_then(|it| it.with_legacy(|text| text.len() < LONGEST_HIDDEN - 32))
+            let has_bequest = runtime
+                .and_then(|it| it.with_bequest(|text| text.len() < LONGEST_HIDDEN - 32))
                 == Some(true);
             let mut copies =
-                [Agent::Own, Agent::Public].into_iter().take(1 + usize::from(has_legacy));
+                [Agent::Own, Agent::Public].into_iter().take(1 + usize::from(has_bequest));
             let copy = copies.find(|it| {
                 it.with_path(|path| program::may_access(path, libc::R_OK)) == Some(true)
             });
@@ -102,9 +102,9 @@ impl Launch {
             let is_preloaded = unsafe { environment::preloads(environment, agent) };
             let is_enough = is_preloaded
                 && copy == Some(Agent::Own)
-                && (!has_legacy || runtime?.options().starts);
+                && (!has_bequest || runtime?.options().starts);
             let obstacle = match program::obstacle_in(path) {
-                None if in_process.is_none() && has_legacy && !is_enough => {
+                None if in_process.is_none() && has_bequest && !is_enough => {
                     return copy.map(Course::Follow);
                 }
                 own if !is_preloaded => own.or(in_process).or(Some(Obstacle::ClearedEnvironment)),
@@ -158,7 +158,7 @@ impl Launch {
 #[inline(never)]
 unsafe fn following<T>(list: List, agent: &CStr, start: impl FnOnce(List) -> T) -> T {
     let options = |room: &mut &mut [u8]| {
-        Runtime::inherited().and_then(|it| it.with_legacy(|text| room.write_all(text).is_ok()))
+        Runtime::inherited().and_then(|it| it.with_bequest(|text| room.write_all(text).is_ok()))
             == Some(true)
     };
     // SAFETY: the caller's promise.

@@ -53,7 +53,7 @@ impl Lab {
                 .concat(),
             folder.path(),
         );
-        let jar = tool("jars/async-profiler-4.5.jar");
+        let jar = tool("jars/async-profiler-4.6.jar");
         run(Command::new("unzip")
             .arg("-qj")
             .arg(jar)

@@ -157,7 +157,8 @@ impl Runtime {
             sampler::restart_after_fork();
             stacktick_events::patching::restart_after_fork();
         }
-        let (own, inherited) = (self.options(), self.with_legacy(|text| Options::parse(text).ok()));
+        let (own, inherited) =
+            (self.options(), self.with_bequest(|text| Options::parse(text).ok()));
         let options = match inherited.flatten().filter(|_| !own.starts) {
             Some(inherited) => {
                 Options { signal: own.signal, is_attached: own.is_attached, ..inherited }
@@ -257,9 +258,9 @@ impl Runtime {
 
     /// Lends out the options with which a child would join the recording, if there is one to join. It
     /// waits for no lock and allocates nothing.
-    pub fn with_legacy<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let legacy = self.shared.legacy.try_read().ok().filter(|text| !text.is_empty())?;
-        matches!(self.state(), State::Recording | State::Suspended).then(|| read(&legacy))
+    pub fn with_bequest<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        let bequest = self.shared.bequest.try_read().ok().filter(|text| !text.is_empty())?;
+        matches!(self.state(), State::Recording | State::Suspended).then(|| read(&bequest))
     }
 
     /// What would keep a new process from the recording, which each opens anew by its path.

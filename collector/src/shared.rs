@@ -52,7 +52,7 @@ pub struct Shared {
     pub arriving: Mutex<Vec<PathBuf>>,
     pub notes: Notes,
     /// The options, encoded, with which a child joins the recording. Readers only try the lock.
-    pub legacy: RwLock<Vec<u8>>,
+    pub bequest: RwLock<Vec<u8>>,
     /// Why its own recording could not be written, which that therefore cannot say itself.
     pub failure: OnceLock<String>,
 }
@@ -83,7 +83,7 @@ impl Shared {
 
     pub fn bequeath(&self, options: Option<&Options>) {
         let text = options.map(|options| options.encode().into_encoded_bytes()).unwrap_or_default();
-        let _old = self.legacy.write().map(|mut legacy| std::mem::replace(&mut *legacy, text));
+        let _old = self.bequest.write().map(|mut bequest| std::mem::replace(&mut *bequest, text));
     }
 
     /// How the process is about to end, which decides whether its heap still counts as live.

@@ -63,7 +63,11 @@ pub fn find(scope: Scope, name: &CStr) -> Option<usize> {
         Scope::Library(handle) => handle.0,
     };
     // SAFETY: the handle is the loader's, and the name is a C string.
-    checked(unsafe { real_dlsym()(handle, name.as_ptr()) })
+    checked(unsafe { real_dlsym()(handle, name.as_ptr()) }).or_else(|| {
+        // For musl nothing comes after a library that `dlopen` has loaded. It is all one library.
+        let may_be_musl = || of_loader(c"gnu_get_libc_version").is_none();
+        (matches!(scope, Scope::Next) && may_be_musl()).then(|| of_loader(name))?
+    })
 }
 
 /// # Safety

@@ -99,8 +99,8 @@ static void forbid(int number, unsigned action) {
 int main(int count, char **arguments) {
     const char *mode = count > 1 ? arguments[1] : "";
     if (IS("child")) return work_as_child(), getenv("LD_PRELOAD") || getenv("STACKTICK_FOLLOW");
-    if (IS("strict")) forbid(SYS_timer_create, SECCOMP_RET_KILL_PROCESS);
-    if (IS("lenient")) forbid(SYS_mincore, SECCOMP_RET_KILL_PROCESS);
+    if (IS("strict")) forbid(SYS_timer_create, SECCOMP_RET_KILL);
+    if (IS("lenient")) forbid(SYS_mincore, SECCOMP_RET_KILL);
     if (IS("master") && fork() == 0) return CHECK(getuid() || setuid(65534) == 0), work_for_good(), 0;
     puts("ready");
     fflush(stdout);

@@ -149,6 +149,16 @@ impl Host {
         assert!(self.process.0.wait().unwrap().success());
     }
 
+    /// For a program that ends with its input. Returns what else it printed.
+    #[track_caller]
+    pub fn assert_ends_well(mut self) -> String {
+        drop(self.process.0.stdin.take());
+        wait_until("it has ended", || self.process.0.try_wait().unwrap().is_some());
+        let status = self.process.0.wait().unwrap();
+        assert!(status.success(), "{status}");
+        std::io::read_to_string(&mut self.output).unwrap()
+    }
+
     pub fn stacks_command(&self, options: &[&str]) -> Command {
         let mut command = stacktick();
         command.args(["stacks", &self.pid.to_string()]).args(options);

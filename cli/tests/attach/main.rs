@@ -8,6 +8,8 @@ mod native_stacks;
 mod overlaps;
 mod recording;
 mod refusals;
+mod several;
 mod strangers;
+mod unprepared;
 mod waits;
 mod walkers;

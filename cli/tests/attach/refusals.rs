@@ -24,13 +24,12 @@ fn a_number_that_is_no_process_is_refused() {
     for pid in [0, 1 << 23, u32::MAX] {
         assert_refused(pid, &["no such process", "ps -e"]);
     }
-    assert_has(&refusal(stacktick().args(["stacks", "java"])), &["the number of one process"]);
 }
 
 #[test]
 fn a_native_program_without_the_agent_never_gets_sigquit() {
     let host = Host::start(native(""));
-    assert_refused(host.pid, &["not a JVM, and has no agent", "STACKTICK=start=no"]);
+    assert_has(&host.text(&["--thread", "waiter*"]), &["start_thread"]);
     let thread = host.threads_named("waiter")[0];
     assert_refused(thread, &["it is a thread", &host.pid.to_string()]);
     host.assert_unharmed();

@@ -1,9 +1,12 @@
 //! `-e lock`, against the waits that programs time themselves.
 
+use std::process::Command;
+
 use tempfile::TempDir;
 
 use crate::common::{Recorded, Stacks};
 use crate::probed::{Running, assert_near, java, native};
+use crate::programs;
 
 const LOCK: [&str; 2] = ["-e", "lock"];
 const MONITOR: [&str; 2] = ["Contending.forMonitor", "Contending$Account"];
@@ -50,6 +53,16 @@ fn native_waits_of_any_length_are_on_their_functions() {
             .iter()
             .any(|it| it == "main" || it == "[between holders]" || it == "[unknown holder]")
     });
+}
+
+#[test]
+fn rusts_locks_count_and_its_waits_for_work_do_not() {
+    let run = Recorded::new(&LOCK, &Command::new(programs::built("events/futexes.rs", &[])));
+    let stacks = run.stacks(&[]);
+    for name in ["for_mutex", "for_writer"] {
+        assert_near(&stacks, [&format!("futexes::{name}"), "futex"], run.reported(name));
+    }
+    assert_eq!(stacks.through(&["futexes::for_work"]).weight(), 0, "{stacks}");
 }
 
 /// The programs stay deadlocked for a second.

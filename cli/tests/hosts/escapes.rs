@@ -44,14 +44,13 @@ fn each_program_that_escapes_is_named_with_its_time_and_cause() {
     // Debian's link to the kernel's headers cannot be installed beside a cross compiler.
     let narrow = ["-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"];
     let programs = [&["-static"][..], &[], &narrow].map(|flags| built("burner.c", flags));
-    let script = r#"$1 burn 400; env -i $2 burn 300; $3 burn 200; $2 burn 100; (ulimit -v 99000; $2 burn 150)"#;
+    let script =
+        r#"$1 burn 400; $2 burn 300; $3 burn 200; $2 burn 100; (ulimit -v 99000; $2 burn 150)"#;
     let recorded = Recorded::new(&[], &shell(script, &programs));
     assert_eq!(recorded.stdout(), "ok\n".repeat(5));
     assert_quiet(&recorded);
     assert_about(stated_ms(&recorded, "sampled of TIME used"), 1150.0);
-    for (cause, truth) in
-        [("statically", 400.0), ("LD_PRELOAD", 300.0), ("32-bit", 200.0), ("ulimit -v", 150.0)]
-    {
+    for (cause, truth) in [("statically", 400.0), ("32-bit", 200.0), ("ulimit -v", 150.0)] {
         assert_about(stated_ms(&recorded, &format!("TIME .* in burner, as .*{cause}")), truth);
     }
 }
@@ -77,10 +76,10 @@ fn a_child_is_not_charged_with_what_another_thread_reaps_meanwhile() {
 }
 
 #[test]
-fn a_recording_that_was_moved_is_named_as_the_cause() {
+fn a_recording_that_was_moved_still_gets_new_programs() {
     let script = "mv profile.tick moved; $1 burn 200; mv moved profile.tick";
-    let recorded = Recorded::new(&[], &shell(script, &[built("burner.c", &[])]));
-    assert_about(stated_ms(&recorded, "TIME .*in burner, as the recording had been moved"), 200.0);
+    let recorded = Recorded::new(EVERY_MS, &shell(script, &[built("burner.c", &[])]));
+    assert_true_to_its_time(&recorded, "burn");
 }
 
 #[test]
@@ -135,16 +134,27 @@ fn a_daemon_is_told_apart_from_a_program_that_does_too_little() {
 }
 
 #[test]
-fn another_users_program_runs_quietly_and_is_counted() {
+fn another_users_program_is_followed_and_cannot_read_the_recording() {
     assert!(nix::unistd::geteuid().is_root(), "this test changes user, so it must run as root");
-    let script = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done; echo ok";
+    let script = r#"i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done
+        cat profile.tick; ls -l /proc/$$/task/*/fd | grep profile.tick; echo ok"#;
     let recorded = Recorded::new(
         &[],
         Command::new("runuser").args(["-u", "nobody", "--", "sh", "-c", script]),
     );
     assert_eq!(recorded.stdout(), "ok\n");
     assert_quiet(&recorded);
-    assert!(stated_ms(&recorded, "TIME .*in sh, as it runs as another user") > 20.0);
+    assert!(recorded.stacks(&["--process", "sh"]).weight() > 0, "{}", recorded.stderr());
+}
+
+#[test]
+fn a_cleared_environment_stays_as_given_and_its_program_is_followed() {
+    let script = r#"env -i A=1 /usr/bin/env; env -i LD_PRELOAD=libm.so.6 B=2 /usr/bin/env
+        env -i /bin/sh -c "$1 burn 300; true""#;
+    let recorded = Recorded::new(EVERY_MS, &shell(script, &[built("burner.c", &[])]));
+    assert_eq!(recorded.stdout(), "A=1\nLD_PRELOAD=libm.so.6\nB=2\nok\n");
+    assert_quiet(&recorded);
+    assert_true_to_its_time(&recorded, "burn");
 }
 
 #[test]

@@ -135,11 +135,13 @@ fn count_out(probe: Option<&Probe>, block: usize, size: u64, interval: u64, coun
                 let token = if wishes::wants_frees() { blocks::follow(block) } else { 0 };
                 let weight = bytes_behind_sample(size, interval);
                 match probe {
-                    Some(probe) => sample_here(Event::MALLOC, weight, token, probe.walk()),
+                    Some(probe) => _ = sample_here(Event::MALLOC, weight, token, probe.walk()),
                     // Its allocator's mappings are in `nativemem` already.
-                    None if wishes::is_left_to_vm() => return blocks::forget(block),
-                    None => sample_here(Event::ALLOC, weight, token, walk_under("__rust_alloc")),
-                };
+                    None if wishes::is_left_to_vm() => blocks::forget(block),
+                    None => {
+                        _ = sample_here(Event::ALLOC, weight, token, walk_under("__rust_alloc"))
+                    }
+                }
             }
         });
     }

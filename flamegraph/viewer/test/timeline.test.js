@@ -116,8 +116,8 @@ inBoth(
     await viewer.click("#slowest .name:text-is('shop.Api.get')");
     assert.match(await viewer.text("#selection"), /30 samples, 300 ms/);
     assert.equal(await viewer.page.getAttribute("#view-time", "aria-pressed"), "true");
-    assert.match(await viewer.text("#flame-labels"), /Stock.fetch/);
-    assert.doesNotMatch(await viewer.text("#flame-labels"), /Api.pay|getTask/);
+    assert.match(await viewer.text("#flame-labels > *"), /Stock.fetch/);
+    assert.doesNotMatch(await viewer.text("#flame-labels > *"), /Api.pay|getTask/);
   },
   "server.tick",
 );

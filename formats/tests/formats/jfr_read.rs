@@ -103,7 +103,7 @@ fn async_profilers_recordings_have_the_stacks_and_totals_that_its_converter_find
         if cfg!(target_arch = "x86_64") { "x64" } else { "arm64" }
     );
     let mut unzip = Command::new("unzip");
-    run(unzip.arg(tool("jars/async-profiler-4.5.jar")).arg(&library).current_dir(&folder));
+    run(unzip.arg(tool("jars/async-profiler-4.6.jar")).arg(&library).current_dir(&folder));
     let options = "start,event=ctimer,interval=5ms,wall=20ms,alloc=256k,lock=0,file=busy.jfr";
     let file = record(21, folder.path(), &format!("-agentpath:./{library}={options}"));
     let profile = read_file(&file);

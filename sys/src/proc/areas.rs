@@ -40,7 +40,7 @@ fn parse(mut smaps: impl BufRead) -> Vec<Area> {
         let has = |start: &[u8]| line.starts_with(start);
         let words = || line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         match areas.last_mut() {
-            _ if !line[0].is_ascii_uppercase() => {
+            _ if !line.first().is_some_and(u8::is_ascii_uppercase) => {
                 // The kernel lists an area again if it has grown since the last read.
                 let area = heading(words());
                 while areas
@@ -56,10 +56,12 @@ fn parse(mut smaps: impl BufRead) -> Vec<Area> {
                 area.resident =
                     words().nth(1).and_then(|it| number(it, 10)).unwrap_or(0) as u64 * 1024;
             }
-            Some(area) if has(b"VmFlags:") && area.backing == Backing::Anonymous => {
-                if [b"nr", b"rr"].iter().all(|flag| words().any(|word| word == *flag)) {
-                    area.backing = Backing::Agent;
-                }
+            Some(area)
+                if has(b"VmFlags:")
+                    && area.backing == Backing::Anonymous
+                    && [b"nr", b"rr"].iter().all(|flag| words().any(|word| word == *flag)) =>
+            {
+                area.backing = Backing::Agent;
             }
             _ => {}
         }

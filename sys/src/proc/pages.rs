@@ -39,9 +39,9 @@ fn by_call(start: usize, size: usize) -> Option<[u8; AT_ONCE]> {
 
 /// It has eight bytes for each page, whose top bit tells.
 fn by_file(map: &File, first: usize, count: usize) -> Option<[u8; AT_ONCE]> {
-    let mut entries = [0; 8 * AT_ONCE];
-    map.read_exact_at(&mut entries[..8 * count], 8 * first as u64).ok()?;
-    Some(core::array::from_fn(|index| entries[8 * index + 7] >> 7))
+    let mut entries = [[0; 8]; AT_ONCE];
+    map.read_exact_at(entries.get_mut(..count)?.as_flattened_mut(), 8 * first as u64).ok()?;
+    Some(entries.map(|[.., top]| top >> 7))
 }
 
 #[cfg(test)]

@@ -152,6 +152,7 @@ function startSearch(analysis) {
     functions: "functions",
     slowest: "slowest",
     changes: "changes",
+    memory: "list-memory",
   };
   onKeys(box, {
     Enter: () => (store.state.table ? byId(lists[analysis.list]) : center()).focus(),
