@@ -1,4 +1,4 @@
-//! The recording: an append-only file of checksummed chunks. docs/recording.md is its reference.
+//! The recording: an append-only file of checksummed chunks. profile/FORMAT.md is its reference.
 
 mod audit;
 mod chunk;

@@ -1,4 +1,4 @@
-//! Files with sound checksums and hostile contents, framed here as docs/recording.md says.
+//! Files with sound checksums and hostile contents, framed here as profile/FORMAT.md says.
 
 use prost::encoding::{WireType, encode_key, encode_varint};
 use stacktick_profile::Profile;

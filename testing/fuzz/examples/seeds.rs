@@ -45,7 +45,7 @@ fn save(target: &str, name: &str, bytes: &[u8]) -> Result {
     Ok(fs::write(format!("corpus/{target}/{name}"), bytes)?)
 }
 
-/// The recording's messages as its target takes them. docs/recording.md gives the offsets.
+/// The recording's messages as its target takes them. profile/FORMAT.md gives the offsets.
 fn messages() -> Result<Vec<u8>> {
     let (mut rest, mut messages) = (&RECORDING[24..], Vec::new());
     while let Some((header, tail)) = rest.split_first_chunk::<20>() {
