@@ -108,11 +108,23 @@ pub fn javac(lab: &Lab) {
     comparison_heading();
     row("Handler, median, us", &rounds, |round| round.timing.median);
     row("Handler, 99th percentile, us", &rounds, |round| round.timing.slowest_percent);
-    row("Mean handler, plus our thread, per sample, us", &rounds, |round| {
+    row("All our CPU per sample, against its handler, us", &rounds, |round| {
         round.timing.mean + round.timing.background
     });
     row("Main-thread stacks that reach `main`, %", &rounds, |round| round.whole);
     row("Recording, kB", &rounds, |round| round.kilobytes);
+}
+
+/// For a minute, so that most of its code is compiled and has been seen.
+pub fn server(lab: &Lab) {
+    let server = lab.java("Server 1000000000 60 0");
+    let cost = |profiler| {
+        let timing = time(lab, profiler, &server);
+        timing.mean + timing.background
+    };
+    comparison_heading();
+    let round = |_| (cost(Profiler::Stacktick), cost(Profiler::AsyncProfiler));
+    comparison("All our CPU per sample, against its handler, us", (0..lab.rounds).map(round));
 }
 
 pub fn native(lab: &Lab) {

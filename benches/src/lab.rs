@@ -49,8 +49,11 @@ impl Lab {
         let workloads =
             ["Server", "Crowd", "Traced"].map(|name| workload(&format!("jvm/{name}.java")));
         jdk.compile(
-            &[&["Classes.java", "Generating.java", "Idle.java"].map(program)[..], &workloads]
-                .concat(),
+            &[
+                &["Classes.java", "Generating.java", "Idle.java", "Yielding.java"].map(program)[..],
+                &workloads,
+            ]
+            .concat(),
             folder.path(),
         );
         let jar = tool("jars/async-profiler-4.6.jar");

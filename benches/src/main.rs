@@ -3,6 +3,7 @@
 mod conversion;
 mod events;
 mod handler;
+mod idle;
 mod lab;
 mod requests;
 mod scaling;
@@ -17,8 +18,11 @@ use lab::Lab;
 
 type Part = (&'static str, fn(&Lab));
 
-const PARTS: [Part; 14] = [
+const PARTS: [Part; 17] = [
     ("javac", handler::javac),
+    ("server", handler::server),
+    ("idle", idle::wake_ups),
+    ("switch", idle::switches),
     ("native", handler::native),
     ("start", start_up::run),
     ("wall", events::wall),

@@ -76,6 +76,7 @@ impl Notes {
         if number.is_multiple_of(SLOTS as u64 / 4) {
             doorbell::ring();
         }
+        doorbell::rouse();
     }
 
     /// Oldest first. Only for the collector.

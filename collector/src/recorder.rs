@@ -9,7 +9,7 @@ use std::time::Duration;
 use stacktick_events::{Events, Round};
 use stacktick_profile::Process;
 use stacktick_profile::recording::{RunFile, StreamWriter, WrittenSample};
-use stacktick_protocol::{Options, relay, rotation};
+use stacktick_protocol::{EventKind, Options, relay, rotation};
 use stacktick_sampler::doorbell::{self, Ticket};
 use stacktick_sampler::{self as sampler, signals};
 use stacktick_sys::{limits, time};
@@ -27,6 +27,10 @@ use crate::{labels, process};
 const ROUND: Duration = Duration::from_millis(80);
 /// A thread that no hook announces goes unsampled until the next round.
 const ROUND_WITHOUT_HOOKS: Duration = Duration::from_millis(10);
+/// While nothing happens. The first sample ends it.
+const DOZE: Duration = Duration::from_secs(1);
+/// So many come before a doze. By then the socket for requests is open.
+const EMPTY_ROUNDS: u32 = 4;
 /// The writer's tables start afresh at this size, which bounds the agent's memory.
 const MOST_REMEMBERED: usize = 12 << 20;
 
@@ -70,6 +74,8 @@ pub struct Recorder {
     finder: Finder,
     names: Names,
     has_drained: bool,
+    /// Since the last that had anything to write, or was asked for.
+    empty_rounds: u32,
 }
 
 impl Recorder {
@@ -109,6 +115,7 @@ impl Recorder {
             finder: Finder::default(),
             names: Names::default(),
             has_drained: false,
+            empty_rounds: 0,
             options,
         };
         recorder.keep_schedule(recorder.clock.now(), is_own.then_some(shared.start_up.process));
@@ -173,7 +180,11 @@ impl Recorder {
     }
 
     fn pause(&self, now: Duration) -> Duration {
-        let round = if self.options.has_hooks { ROUND } else { ROUND_WITHOUT_HOOKS };
+        let round = match self.options.has_hooks {
+            true if self.empty_rounds >= EMPTY_ROUNDS => DOZE,
+            true => ROUND,
+            false => ROUND_WITHOUT_HOOKS,
+        };
         let rotates = self.rotates.filter(|&due| due > now);
         let dues = self.starts.or(self.ends).into_iter().chain(rotates);
         dues.map(|due| due.saturating_sub(now)).fold(round, Duration::min)
@@ -230,9 +241,12 @@ impl Recorder {
         let must_rotate = self.rotates.is_some_and(|due| {
             now >= due || is_last && self.is_own && self.shared.owns_run.load(SeqCst)
         });
-        if (was_asked_for || is_last || must_rotate || self.writer.has_news()) && !self.write(now)
-            || must_rotate && !self.rotate(now)
-        {
+        let must_write = was_asked_for || is_last || must_rotate || self.writer.has_news();
+        // The other events have work to do even while the host has none.
+        let is_empty = !must_write && self.options.events.kinds() == [EventKind::Cpu];
+        self.empty_rounds = if is_empty { self.empty_rounds.saturating_add(1) } else { 0 };
+        doorbell::set_dozing(self.empty_rounds >= EMPTY_ROUNDS - 1);
+        if must_write && !self.write(now) || must_rotate && !self.rotate(now) {
             return Next::Finish;
         }
         if self.writer.remembered_bytes() > MOST_REMEMBERED + self.carried_bytes {

@@ -3,7 +3,7 @@
 
 use core::time::Duration;
 
-use stacktick_sys::atomic::Ordering::SeqCst;
+use stacktick_sys::atomic::Ordering::{Relaxed, SeqCst};
 use stacktick_sys::atomic::{AtomicBool, AtomicU32};
 use stacktick_sys::{futex, time};
 
@@ -11,12 +11,14 @@ struct Doorbell {
     rung: AtomicU32,
     answered: AtomicU32,
     is_open: AtomicBool,
+    is_dozing: AtomicBool,
 }
 
 static BELL: Doorbell = Doorbell {
     rung: AtomicU32::new(0),
     answered: AtomicU32::new(0),
     is_open: AtomicBool::new(false),
+    is_dozing: AtomicBool::new(false),
 };
 
 #[derive(Clone, Copy)]
@@ -26,6 +28,19 @@ pub fn ring() -> Ticket {
     let ticket = Ticket(BELL.rung.fetch_add(1, SeqCst).wrapping_add(1));
     futex::wake_all(&BELL.rung);
     ticket
+}
+
+/// Comes after a record or a note is left. It rings only if the collector may be asleep for long.
+#[inline(always)]
+pub fn rouse() {
+    if BELL.is_dozing.load(Relaxed) && BELL.is_dozing.swap(false, SeqCst) {
+        ring();
+    }
+}
+
+/// For the collector. A thread may miss the change at first, so one more usual round must follow.
+pub fn set_dozing(is_dozing: bool) {
+    BELL.is_dozing.store(is_dozing, SeqCst);
 }
 
 impl Ticket {
@@ -71,6 +86,7 @@ pub fn open() {
 
 pub fn close() {
     BELL.is_open.store(false, SeqCst);
+    set_dozing(false);
     Ticket(BELL.rung.load(SeqCst)).answer();
 }
 
@@ -82,7 +98,6 @@ mod model {
 
     #[test]
     fn the_round_that_answers_a_ring_has_seen_what_came_before_it() {
-        use stacktick_sys::atomic::Ordering::Relaxed;
         static SAMPLES: AtomicU32 = AtomicU32::new(0);
         static DRAINED: AtomicU32 = AtomicU32::new(0);
         check(3, || {

@@ -171,3 +171,21 @@ fn the_death_of_record_leaves_the_host_running_and_the_profile_named() {
     let all = Stacks::of(&folder.path().join("profile.tick"), &[""; 0]);
     assert_near(&whole(&all, "burn").through(&["main", "case_around"]), 400.0, &all);
 }
+
+#[test]
+fn an_idle_process_hardly_wakes_and_is_written_as_soon_as_it_works() {
+    // It starts no child, since that would wake the agent's thread too.
+    let script = r#"exec 3<> <(:)
+        wakes() { for task in /proc/$$/task/*; do while read -r name count; do
+            [[ $name == voluntary* && $task != */$$ ]] && echo "$1=$count"; done <"$task/status"; done; }
+        read -rt 1 -u 3; wakes before; read -rt 2.5 -u 3; wakes after
+        until read -ra stat </proc/$$/stat; ((stat[13] + stat[14] >= 40)); do :; done; kill -9 $$"#;
+    let recorded = Recorded::attempt(&[], Command::new("bash").args(["-c", script]));
+    // A sample of the counting itself brings a few usual rounds. Without a doze there would be 31.
+    assert!(
+        recorded.reported("after") - recorded.reported("before") <= 15.0,
+        "{}",
+        recorded.stdout()
+    );
+    assert!(recorded.stacks(&[]).weight() >= 20, "{}", recorded.stderr());
+}

@@ -221,6 +221,8 @@ impl Claim {
     #[inline(always)]
     pub fn keep(mut self) {
         self.end += self.buffer().header.record_units();
+        drop(self);
+        crate::doorbell::rouse();
     }
 }
 
