@@ -58,7 +58,7 @@ impl Launch {
     /// `path` must be null or a C string, and `environment` as for `execve`, for as long as the
     /// result is used.
     pub unsafe fn of(path: *const c_char, lookup: Lookup, environment: List) -> Self {
-        // A handler that restarts a crashed program has no room for a path or an environment.
+        // A handler that restarts a crashed program, or a tiny thread, has no room for a path or an environment.
         let course = (!signal::is_on_small_stack()).then(|| {
             // SAFETY: the caller's promise.
             unsafe { Self::examine(path, lookup, environment) }

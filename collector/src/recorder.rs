@@ -125,12 +125,14 @@ impl Recorder {
     /// Returns whether there is a run to append to. `record` may have opened its file for us, since
     /// we may have neither the path nor the right.
     pub fn open(&mut self, handed: Option<RunFile>) -> bool {
+        self.take_relay_if_needed();
         if self.relay.is_none() {
             let file = handed.map_or_else(|| rotation::open_live(&self.options), Ok);
             let relay =
                 self.options.relay.filter(|_| !file.as_ref().is_ok_and(|it| self.is_of_run(it)));
             match (relay.and_then(|relay| relay.connect().ok()), file) {
                 (relay @ Some(_), _) => self.relay = relay,
+                (None, Ok(_)) if self.options.relay.is_some_and(|it| it.is_for_all) => {}
                 (None, Ok(file)) => self.write_to(file),
                 (None, Err(error)) => self.fail(&error),
             }
@@ -154,6 +156,16 @@ impl Recorder {
         self.stacks.native.prepare_executable();
         self.finder.open();
         self.follow_run() && self.finder.tend(self.clock.now(), &mut self.writer)
+    }
+
+    fn take_relay_if_needed(&mut self) {
+        let is_needed =
+            |relay: &relay::Relay| relay.is_for_all || self.shared.must_use_relay.load(SeqCst);
+        if self.relay.is_none()
+            && let Some(Ok(relay)) = self.options.relay.filter(is_needed).map(relay::Relay::connect)
+        {
+            (self.file, self.relay) = (None, Some(relay));
+        }
     }
 
     /// Descriptors belong to the collector's thread, and mean something else in any other.
@@ -193,6 +205,7 @@ impl Recorder {
     /// A round that `was_asked_for` may be the last, so it writes even if only the clocks moved.
     pub fn round(&mut self, was_asked_for: bool) -> Next {
         let now = self.clock.calibrate();
+        self.take_relay_if_needed();
         // Read before the drain, so that the file has all that came before the request.
         let is_exiting = self.shared.must_rotate.swap(false, SeqCst);
         let mut next = if self.follow_run() && self.keep_schedule(now, None) {

@@ -177,7 +177,9 @@ impl Runtime {
     /// Runs what the kernel allows only to a process of one thread.
     pub fn alone<T>(&'static self, work: impl FnOnce() -> T) -> T {
         // The work may take away the right to the recording, or the way to it.
-        let is_own = self.options().starts && self.state() == State::Recording;
+        let is_own = self.options().starts
+            && self.state() == State::Recording
+            && !self.shared.must_use_relay.load(SeqCst);
         let handed = is_own.then(|| rotation::open_live(self.options()));
         let cause = handed.as_ref().and_then(|file| file.as_ref().err()).map(io::Error::kind);
         let is_cut_off = matches!(cause, Some(ErrorKind::NotFound | ErrorKind::PermissionDenied));
@@ -222,6 +224,11 @@ impl Runtime {
         if self.state() == State::Recording {
             doorbell::ring().wait(PATIENCE);
         }
+    }
+
+    /// From the next round on, it sends its samples to `record`, if there is one.
+    pub fn give_up_file(&self) {
+        self.shared.must_use_relay.store(self.options().relay.is_some(), SeqCst);
     }
 
     /// Says how the process is about to end, and flushes. [`Ending::None`] takes that back.

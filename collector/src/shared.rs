@@ -46,6 +46,8 @@ pub struct Shared {
     pub must_stop: AtomicBool,
     /// The next thread would be unable to open the recording, so this one says that it is the last.
     pub is_cut_off: AtomicBool,
+    /// The process may be about to become another user, who must not hold the recording open.
+    pub must_use_relay: AtomicBool,
     /// The process is exiting, so the live file of a rotating recording is finished early.
     pub must_rotate: AtomicBool,
     /// Libraries that are about to be loaded.

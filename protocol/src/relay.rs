@@ -16,6 +16,8 @@ pub struct Relay {
     pub secret: u64,
     /// That of `record`. Another user could take the name once it has ended.
     pub uid: u32,
+    /// Even those that could open the file take it, so that they stop if `record` dies.
+    pub is_for_all: bool,
 }
 
 impl Relay {
@@ -25,11 +27,12 @@ impl Relay {
             name: numbers.next()??,
             secret: numbers.next()??,
             uid: numbers.next()??.try_into().ok()?,
+            is_for_all: numbers.next()?? != 0,
         })
     }
 
     pub(crate) fn encode(self) -> String {
-        format!("{:x}:{:x}:{:x}", self.name, self.secret, self.uid)
+        format!("{:x}:{:x}:{:x}:{}", self.name, self.secret, self.uid, u8::from(self.is_for_all))
     }
 
     pub fn address(self) -> io::Result<SocketAddr> {

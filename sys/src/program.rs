@@ -38,7 +38,9 @@ impl Obstacle {
                 "it is statically linked; link it dynamically (for Go, -ldflags=-linkmode=external)"
             }
             Self::OtherCpu => "it is a 32-bit program, or one for another CPU",
-            Self::SetId => "it is set-user-ID or set-group-ID; run stacktick as its owner",
+            Self::SetId => {
+                "it is set-user-ID or set-group-ID, or has capabilities; run stacktick as its owner"
+            }
             Self::ClearedEnvironment => {
                 "its environment lacks LD_PRELOAD or STACKTICK, and the options are too long to add"
             }
@@ -154,7 +156,11 @@ fn changes_id(path: &CStr) -> bool {
         unsafe { [libc::getuid(), libc::geteuid(), libc::getgid(), libc::getegid()] };
     let euid = if file.st_mode & libc::S_ISUID != 0 { file.st_uid } else { euid };
     let egid = if file.st_mode & libc::S_ISGID != 0 { file.st_gid } else { egid };
-    (euid, egid) != (uid, gid)
+    let name = c"security.capability".as_ptr();
+    // SAFETY: both are C strings, and only the size is asked for.
+    let has_capabilities =
+        || unsafe { libc::getxattr(path.as_ptr(), name, core::ptr::null_mut(), 0) } > 0;
+    (euid, egid) != (uid, gid) || uid != 0 && has_capabilities()
 }
 
 /// It can be run as a command, and then preloads as usual.

@@ -150,10 +150,22 @@ pub unsafe fn swap_stack(new: Option<&stack_t>) -> stack_t {
     old
 }
 
-/// Whether the caller is a handler with too little of its signal stack left for work of ours.
+/// Whether the caller has too little left of its signal stack, or of its thread's, for work of ours.
 pub fn is_on_small_stack() -> bool {
-    const ENOUGH: usize = 64 << 10;
+    const ENOUGH_IN_HANDLER: usize = 64 << 10;
+    const ENOUGH_IN_THREAD: usize = 32 << 10;
+    const SMALLEST_PAGE: usize = 4096;
+    const NO_OPERATION: usize = u32::MAX as usize;
     let stack = stack();
-    let left = (&raw const stack as usize).wrapping_sub(stack.ss_sp as usize);
-    stack.ss_flags & libc::SS_ONSTACK != 0 && left < ENOUGH
+    let here = &raw const stack as usize;
+    if stack.ss_flags & libc::SS_ONSTACK != 0 {
+        return here.wrapping_sub(stack.ss_sp as usize) < ENOUGH_IN_HANDLER;
+    }
+    // A guarded read needs its signal, which is blocked after `vfork`.
+    let is_guard = |depth| {
+        let arguments = [NO_OPERATION, here.wrapping_sub(depth), 0, 8];
+        // SAFETY: the kernel reads the set, and then refuses the operation.
+        unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) == -libc::EFAULT as isize }
+    };
+    (SMALLEST_PAGE..=ENOUGH_IN_THREAD).step_by(SMALLEST_PAGE).any(is_guard)
 }

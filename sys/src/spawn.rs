@@ -4,7 +4,7 @@ use core::ffi::{CStr, c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
 use core::{mem, ptr};
 
-use crate::arch::{WORD, clone_in_place, syscall};
+use crate::arch::{WORD, clone_in_place, reset_float_control, syscall};
 use crate::with_std::*;
 use crate::{library, memory, proc, signal, thread};
 use std::fs::File;
@@ -24,6 +24,7 @@ pub fn start(
     extern "C" fn run(work: *mut c_void) -> *mut c_void {
         // SAFETY: `start` leaked this box for us.
         let (name, work) = *unsafe { Box::from_raw(work.cast::<Work>()) };
+        reset_float_control();
         thread::set_name(name);
         work();
         ptr::null_mut()

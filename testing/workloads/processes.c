@@ -300,7 +300,23 @@ static void case_passing_limit(void) {
     CHECK(system(arguments[0]) == 0);
 }
 
-MAIN(CASE(exec_in_handler), CASE(unmasked), CASE(is_locked), CASE(locks_program),
+static void *spawn_true(void *unused) {
+    pid_t child;
+    int status;
+    CHECK(posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, (char *[]){NULL}) == 0);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    return unused;
+}
+
+static void case_tiny_spawner(void) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    CHECK(pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN) == 0);
+    CHECK(pthread_create(&thread, &attributes, spawn_true, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    burn(300);
+}
+
+MAIN(CASE(tiny_spawner), CASE(exec_in_handler), CASE(unmasked), CASE(is_locked), CASE(locks_program),
      CASE(reaps_beside_system), CASE(passing_limit), CASE(renamed), CASE(burn), CASE(execl), CASE(execle), CASE(inherited), CASE(failed_exec),
      CASE(user_namespace), CASE(pid_namespace), CASE(setuid), CASE(keeps_capabilities),
      CASE(no_timers), CASE(no_timers_briefly), CASE(all_descriptors_used), CASE(no_descriptors),

@@ -13,9 +13,11 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d, errno %d\n", __LINE__, errno), _exit(1)))
@@ -88,6 +90,39 @@ KEEP static void work_for_good(void) {
     while (!has_input()) compute();
 }
 
+// Its peer waits for two seconds, with the transfer half done.
+static void transfer(int sends) {
+    static char bytes[4 << 20];
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    if (fork() == 0) {
+        CHECK(sends || write(ends[1], bytes, 10) == 10);
+        sleep(2);
+        _exit((sends ? recv(ends[1], bytes, sizeof bytes, MSG_WAITALL) : write(ends[1], bytes, 90)) < 0);
+    }
+    CHECK(sends ? write(ends[0], bytes, sizeof bytes) == sizeof bytes : recv(ends[0], bytes, 100, MSG_WAITALL) == 100);
+}
+
+static void await_input(void) {
+    while (!has_input()) usleep(10000);
+}
+
+static void run_as_coroutine(void) {
+#ifdef __GLIBC__
+    struct {
+        volatile char neighbours[64 << 10];
+        char stack[8 << 10];
+    } area = {0};
+    static ucontext_t outside, inside;
+    has_input(), usleep(1), getcontext(&inside);
+    inside.uc_stack = (stack_t){.ss_sp = area.stack, .ss_size = sizeof area.stack};
+    inside.uc_link = &outside;
+    makecontext(&inside, await_input, 0);
+    swapcontext(&outside, &inside);
+    for (size_t i = 0; i < sizeof area.neighbours; i++) CHECK(area.neighbours[i] == 0);
+#endif
+}
+
 static void forbid(int number, unsigned action) {
     struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, number, 0, 1),
                                   BPF_STMT(BPF_RET, action), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
@@ -108,6 +143,19 @@ int main(int count, char **arguments) {
         struct epoll_event event = {EPOLLIN, {0}};
         int set = epoll_create1(0);
         CHECK(epoll_ctl(set, EPOLL_CTL_ADD, 0, &event) == 0 && epoll_wait(set, &event, 1, 600000) == 1);
+    } else if (IS("write") || IS("waitall")) {
+        transfer(IS("write"));
+        await_input();
+    } else if (IS("coroutine")) {
+        run_as_coroutine();
+    } else if (IS("traps")) {
+        __builtin_ia32_ldmxcsr(0);
+        await_input();
+    } else if (IS("late")) {
+        // It forks a worker when it is told to.
+        CHECK(read(0, &count, 1) == 1);
+        if (fork() == 0) return work_for_good(), 0;
+        CHECK(wait(&count) > 0 && count == 0);
     } else if (IS("read")) {
         CHECK(read(0, &count, 1) == 0);
     } else if (IS("sleep")) {

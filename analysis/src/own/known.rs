@@ -96,7 +96,7 @@ pub const C_FUNCTIONS: &[&str] = &[
     "mmap", "mmap64", "mremap", "munmap", "operator new", "operator new[]", "operator delete", "memcpy", "memmove",
     "memset", "memcmp", "strlen", "strcmp", "read", "write", "recv", "send", "poll", "select",
     "accept", "epoll_wait", "nanosleep", "clock_nanosleep", "usleep", "clock_gettime", "syscall",
-    "clone", "clone3", "start_thread",
+    "futex", "clone", "clone3", "start_thread",
 ];
 
 /// The starts of such names.

@@ -62,7 +62,7 @@ impl Agent {
                 if since.elapsed() > TIME_TO_LISTEN {
                     ensure!(
                         has_agent,
-                        "it did not load the agent, which its security policy may forbid; start it under `stacktick record`"
+                        "it did not load the agent; it may be out of descriptors or memory, or its security policy may forbid that; start it under `stacktick record`"
                     );
                     bail!(
                         "its agent does not listen; it must be able to write to /tmp or /dev/shm"

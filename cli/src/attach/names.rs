@@ -22,6 +22,18 @@ fn describe(pid: u32) -> Option<Process> {
     Some(Process { pid, parent_pid: Stat::of(pid)?.parent, name, command, ..Process::default() })
 }
 
+/// With its path as it was typed, and the script of an interpreter.
+fn names_of(process: &Process) -> Vec<String> {
+    let is_interpreter =
+        ["python", "node", "ruby", "perl"].iter().any(|it| process.name.starts_with(it));
+    let script =
+        process.command.iter().skip(1).find(|word| is_interpreter && !word.starts_with('-'));
+    let paths = process.command.first().into_iter().chain(script);
+    let typed =
+        paths.flat_map(|path| [path, path.rsplit('/').next().unwrap_or(path)]).map(str::to_owned);
+    process.names().into_iter().chain(typed).collect()
+}
+
 pub fn name_of(pid: u32) -> String {
     describe(pid).map(|process| process.title()).unwrap_or_default()
 }
@@ -37,7 +49,7 @@ pub fn pid_of(text: &str, takes_children: bool) -> Result<u32> {
     let all = Vec::from_iter(pids.filter(|&pid| pid != std::process::id()).filter_map(describe));
     let named = |is_same: fn(&str, &str) -> bool| {
         Vec::from_iter(
-            all.iter().filter(|process| process.names().iter().any(|name| is_same(name, text))),
+            all.iter().filter(|process| names_of(process).iter().any(|name| is_same(name, text))),
         )
     };
     let mut found = Some(named(|a, b| a == b))
@@ -65,7 +77,7 @@ pub fn pid_of(text: &str, takes_children: bool) -> Result<u32> {
         _ => bail!(
             "{} processes are called {text}; give the id of one{}:{}",
             found.len(),
-            if is_one_tree { ", or record them all with --children" } else { "" },
+            if is_one_tree { " (`record --children` takes them all)" } else { "" },
             String::from_iter(found.iter().take(MOST_LISTED).map(line))
         ),
     }

@@ -48,7 +48,8 @@ pub fn record(args: &Args, mut options: Options, detached: Option<Detached>) -> 
         begin(&mut options, &args.output, waiting.as_ref().map_or(0, |it| it.1.pid()))?;
     let mut audit = Audit::new(&options);
     // Without it, only those that cannot open the file are lost, and they are counted.
-    let relay = options.rotate.is_none().then(|| Relay::start(&options.output).ok()).flatten();
+    let relay =
+        options.rotate.is_none().then(|| Relay::start(&options.output, false).ok()).flatten();
     options.relay = relay.as_ref().map(|relay| relay.address);
     options.public_agent = relay.as_ref().and_then(|_| agent::public_copy(&agent));
     if let Some(obstacle) = obstacle {

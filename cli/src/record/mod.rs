@@ -61,7 +61,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     delay: Option<OsString>,
     /// Stop sampling after this long, such as 30s; the command runs on
-    #[arg(long, value_name = "TIME")]
+    #[arg(short, long, value_name = "TIME")]
     duration: Option<OsString>,
     /// Finish the file this often, such as every 60s, as NAME.TIME.tick, and begin another
     #[arg(long, value_name = "TIME")]

@@ -32,6 +32,9 @@ pub fn find(name: &OsStr) -> io::Result<PathBuf> {
 /// With the status that a shell would give.
 pub fn refuse(name: &OsStr, error: &io::Error) -> ExitCode {
     let (status, cause) = match error.kind() {
+        io::ErrorKind::NotFound if name.to_string_lossy().parse::<u32>().is_ok() => {
+            (127, "no such command; a running process needs --pid".into())
+        }
         io::ErrorKind::NotFound => {
             (127, "no such command or interpreter; check its name and PATH".into())
         }

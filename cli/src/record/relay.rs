@@ -33,9 +33,10 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn start(output: &Path) -> io::Result<Arc<Self>> {
+    pub fn start(output: &Path, is_for_all: bool) -> io::Result<Arc<Self>> {
         let [name, secret] = [(); 2].map(|()| RandomState::new().hash_one(()));
-        let address = relay::Relay { name, secret, uid: nix::unistd::geteuid().as_raw() };
+        let address =
+            relay::Relay { name, secret, uid: nix::unistd::geteuid().as_raw(), is_for_all };
         let listener = UnixListener::bind_addr(&address.address()?)?;
         let (members, has_left) = Default::default();
         let relay = Arc::new(Self { address, file: RunFile::open(output)?, members, has_left });

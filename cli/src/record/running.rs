@@ -61,7 +61,7 @@ pub fn record(
     }
     let (file, output) = super::begin(&mut options, &args.output, pids[0])?;
     let needs_relay = (args.children || pids.len() > 1) && options.rotate.is_none();
-    let relay = needs_relay.then(|| Relay::start(&options.output)).transpose()?;
+    let relay = needs_relay.then(|| Relay::start(&options.output, true)).transpose()?;
     // The process may have another time namespace, and so another time since the boot.
     let run = options.run.map(|run| Run { boot_ns: 0, ..run });
     let theirs = Options {

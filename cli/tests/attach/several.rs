@@ -9,7 +9,7 @@ use stacktick_testkit::{run, text};
 use tempfile::TempDir;
 
 use crate::common::{Stacks, stacktick};
-use crate::host::{Recording, assert_has, open_folder, refusal, signal, wait_until};
+use crate::host::{Host, Recording, assert_has, open_folder, refusal, signal, wait_until};
 use crate::unprepared::{PROGRAM, start};
 
 /// A copy under a name that no other process has.
@@ -41,6 +41,7 @@ fn a_name_stands_for_its_one_process_and_lists_several() {
     let first = start(&program, "compute");
     let typed = format!(" {} ", name.to_uppercase());
     assert_has(&text(&run(stacktick().args(["stacks", &typed])).stdout), &["work_for_good"]);
+    run(stacktick().arg("stacks").arg(&program));
     let second = start(&program, "compute");
     let pids = [first.pid, second.pid].map(|pid| pid.to_string());
     let words = refusal(&mut record(&["--pid", &name]));
@@ -73,6 +74,47 @@ fn children_are_followed_whatever_their_user_age_and_environment() {
     assert!(profile.processes.rows().iter().any(|it| it.command == ["helper", "child"]));
     assert_eq!(fs::metadata(recorded.path()).unwrap().mode() & 0o077, 0);
     host.assert_ends_well();
+}
+
+#[test]
+fn a_worker_that_was_forked_meanwhile_stops_when_record_is_killed() {
+    let mut host = start(&PROGRAM, "late");
+    let mut recording = Recording::start(host.record_command(&["--children", "-e", "cpu,wall"]));
+    host.tell("");
+    wait_until("it has forked", || {
+        !host.proc_file(&format!("task/{}/children", host.pid)).is_empty()
+    });
+    let timers = format!("/proc/{}/timers", host.only_child());
+    let is_sampled = || !fs::read(&timers).unwrap().is_empty();
+    wait_until("the worker is sampled", is_sampled);
+    recording.process.0.kill().unwrap();
+    wait_until("its timers have stopped", || !is_sampled());
+    host.assert_ends_well();
+}
+
+#[test]
+fn a_worker_that_changes_its_user_lets_go_of_the_recording() {
+    let folder = open_folder();
+    let mut command = record(&["--"]);
+    command.arg(&*PROGRAM).arg("master").current_dir(&folder);
+    let host = Host::start(command);
+    let master = host.only_child();
+    let children = fs::read_to_string(format!("/proc/{master}/task/{master}/children")).unwrap();
+    let worker = children.split(' ').next().unwrap();
+    let status = || fs::read_to_string(format!("/proc/{worker}/status")).unwrap();
+    wait_until("it has changed its user", || status().contains("Uid:\t65534"));
+    let held = text(
+        &Command::new("sh")
+            .args(["-c", &format!("ls -l /proc/{worker}/task/*/fd")])
+            .output()
+            .unwrap()
+            .stdout,
+    );
+    assert!(held.contains("socket:") && !held.contains("profile.tick"), "{held}");
+    await_samples(&master.to_string());
+    host.assert_ends_well();
+    let stacks = Stacks::of(&folder.path().join("profile.tick"), &[""; 0]);
+    assert!(stacks.through(&["work_for_good"]).weight() > 0, "{stacks}");
 }
 
 #[test]

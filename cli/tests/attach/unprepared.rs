@@ -54,6 +54,16 @@ fn no_wait_is_cut_short_by_a_dump_or_a_recording() {
 }
 
 #[test]
+fn transfers_small_stacks_and_float_traps_come_to_no_harm() {
+    for mode in ["write", "waitall", "coroutine", "traps"] {
+        let host = start(&PROGRAM, mode);
+        host.await_sleep("unprepared");
+        assert!(host.record(&["-e", "wall"]).stacks(&[]).weight() > 0);
+        host.assert_ends_well();
+    }
+}
+
+#[test]
 fn programs_for_other_c_libraries_are_attached_to() {
     let folder = open_folder();
     for libc in Libc::ALL {

@@ -63,6 +63,7 @@ fn rusts_locks_count_and_its_waits_for_work_do_not() {
         assert_near(&stacks, [&format!("futexes::{name}"), "futex"], run.reported(name));
     }
     assert_eq!(stacks.through(&["futexes::for_work"]).weight(), 0, "{stacks}");
+    assert!(!run.report(&[]).contains("futex waits for"), "{}", run.report(&[]));
 }
 
 /// The programs stay deadlocked for a second.

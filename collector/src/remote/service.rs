@@ -159,7 +159,7 @@ impl Service {
         if let Some(recorder) = &self.recorder {
             let output = recorder.options.output.display();
             return Err(format!(
-                "it is already being recorded, to {output}; read that file, or wait for it to end"
+                "it is already being recorded, to {output}; read that file, wait for it to end, or use `stacktick stop`"
             ));
         }
         let options = Options::parse(options).map_err(|error| error.to_string())?;

@@ -34,6 +34,12 @@ pub fn ticks() -> u64 {
     ticks
 }
 
+/// A new thread inherits its creator's traps and rounding.
+pub fn reset_float_control() {
+    // SAFETY: it is the state that compiled code assumes.
+    unsafe { asm!("msr fpcr, xzr", options(nostack, nomem)) };
+}
+
 #[inline(always)]
 pub fn prefetch(address: usize) {
     // SAFETY: a prefetch never faults, whatever its address.

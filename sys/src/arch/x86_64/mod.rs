@@ -33,6 +33,13 @@ pub fn ticks() -> u64 {
     unsafe { _rdtsc() }
 }
 
+/// A new thread inherits its creator's traps and rounding.
+pub fn reset_float_control() {
+    const DEFAULT: u32 = 0x1f80;
+    // SAFETY: it is the state that compiled code assumes.
+    unsafe { asm!("ldmxcsr [{}]", in(reg) &DEFAULT, options(nostack, readonly)) };
+}
+
 #[inline(always)]
 pub fn prefetch(address: usize) {
     // SAFETY: a prefetch never faults, whatever its address.

@@ -75,7 +75,7 @@ pub fn inject(target: &Target, library: &Path, signal: i32) -> Result<()> {
         std::thread::sleep(PAUSE);
     }
     bail!(
-        "none of its threads left the C library or its allocator for {} s; try again, or {INSTEAD}",
+        "none of its threads left the C library, its allocator or a write for {} s; try again, or {INSTEAD}",
         TIME_TO_FIND.as_secs()
     )
 }
@@ -99,7 +99,7 @@ fn borrow(
     {
         return Ok(false);
     }
-    seccomp::check(&tracee, &status)?;
+    seccomp::check(target, &tracee, &status)?;
     stub.run(tracee, binaries, is_alone).context("its thread could not be borrowed")?;
     Ok(true)
 }

@@ -9,8 +9,8 @@ use super::tracee::is_cut_short;
 use crate::attach::target::field;
 use crate::attach::{Target, ThreadIds};
 
-/// For `dlopen`, the agent's constructor and the frame that has the registers.
-const LEAST_STACK: u64 = 96 << 10;
+/// For the frame that has the registers.
+const LEAST_STACK: u64 = 16 << 10;
 const DEEPEST_SEARCH: u64 = 1 << 20;
 /// The two spellings of a return from a handler.
 const RETURNS: [&[u8]; 2] = [b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", b"\xb8\x0f\0\0\0\x0f\x05"];
@@ -27,21 +27,24 @@ enum Call {
     Transfer,
 }
 
-fn kind_of(number: i64, second_argument: u64) -> Option<Call> {
+/// A stop would end a write early, with the count so far, so none is listed.
+fn kind_of(number: i64, [_, second, third, fourth]: [u64; 4]) -> Option<Call> {
     use libc::*;
+    let wants_all = |flags| flags as c_int & MSG_WAITALL != 0;
     #[allow(non_upper_case_globals)]
     Some(match number {
         // Locks inside the C library use the plain kind of wait.
-        SYS_futex if second_argument as c_int & FUTEX_CMD_MASK == FUTEX_WAIT_BITSET => Call::Wait,
+        SYS_futex if second as c_int & FUTEX_CMD_MASK == FUTEX_WAIT_BITSET => Call::Wait,
         SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_nanosleep | SYS_clock_nanosleep
         | SYS_restart_syscall | SYS_pause | SYS_rt_sigsuspend | SYS_wait4 | SYS_waitid
         | SYS_msgrcv | SYS_mq_timedreceive | SYS_flock => Call::Wait,
         SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2 | SYS_rt_sigtimedwait | SYS_semop
-        | SYS_semtimedop | SYS_accept | SYS_accept4 | SYS_recvfrom | SYS_recvmsg | SYS_sendto
-        | SYS_sendmsg | SYS_io_getevents | SYS_io_uring_enter => Call::RestartedWait,
-        SYS_read | SYS_readv | SYS_write | SYS_writev | SYS_open | SYS_openat | SYS_fcntl => {
-            Call::Transfer
+        | SYS_semtimedop | SYS_accept | SYS_accept4 | SYS_io_getevents | SYS_io_uring_enter => {
+            Call::RestartedWait
         }
+        SYS_recvfrom if !wants_all(fourth) => Call::RestartedWait,
+        SYS_recvmsg if !wants_all(third) => Call::RestartedWait,
+        SYS_read | SYS_readv | SYS_open | SYS_openat | SYS_fcntl => Call::Transfer,
         _ => return None,
     })
 }
@@ -53,10 +56,11 @@ pub fn candidates(target: &Target) -> Vec<ThreadIds> {
         let line = read("syscall").unwrap_or_default();
         let mut words = line.split_whitespace();
         let number = words.next().and_then(|it| it.parse::<i64>().ok()).filter(|&it| it >= 0);
-        let second =
-            words.nth(1).and_then(|it| u64::from_str_radix(it.trim_start_matches("0x"), 16).ok());
-        let call =
-            number.map_or(Some(Call::Wait), |number| kind_of(number, second.unwrap_or(0)))?;
+        let argument = |_| {
+            words.next().and_then(|it| u64::from_str_radix(it.trim_start_matches("0x"), 16).ok())
+        };
+        let arguments = std::array::from_fn(argument).map(Option::unwrap_or_default);
+        let call = number.map_or(Some(Call::Wait), |number| kind_of(number, arguments))?;
         (!read("comm")?.starts_with("stacktick")).then_some(((call, number.is_none()), thread))
     };
     let mut ranked = Vec::from_iter(target.thread_ids().into_iter().filter_map(rank));
@@ -65,7 +69,8 @@ pub fn candidates(target: &Target) -> Vec<ThreadIds> {
 }
 
 pub fn is_in_safe_code(registers: &Registers, binaries: &Binaries) -> bool {
-    let (pc, call) = (registers.rip, kind_of(registers.orig_rax as i64, registers.rsi));
+    let Registers { rip: pc, orig_rax, rdi, rsi, rdx, r10, .. } = *registers;
+    let call = kind_of(orig_rax as i64, [rdi, rsi, rdx, r10]);
     match call {
         _ if !binaries.is_delicate(pc) => {
             registers.orig_rax as i64 != libc::SYS_futex || call.is_some()

@@ -5,6 +5,7 @@ use libc::*;
 
 use super::INSTEAD;
 use super::tracee::Tracee;
+use crate::attach::Target;
 use crate::attach::target::field;
 
 const GET_FILTER: c_uint = 0x420c;
@@ -83,16 +84,36 @@ const TRIED: &[(c_long, &str)] = calls![
     SYS_getrandom,
     SYS_capget,
     SYS_restart_syscall,
+    SYS_tgkill,
+    SYS_kill,
+    SYS_rt_sigtimedwait,
+    SYS_rt_sigqueueinfo,
+    SYS_rt_tgsigqueueinfo,
+    SYS_getuid,
+    SYS_getgid,
+    SYS_getegid,
+    SYS_getitimer,
+    SYS_getxattr,
+    SYS_flock,
+    SYS_fchown,
+    SYS_linkat,
+    SYS_rename,
+    SYS_pwrite64,
 ];
 
 /// `status` is the thread's.
-pub fn check(tracee: &Tracee, status: &str) -> Result<()> {
+pub fn check(target: &Target, tracee: &Tracee, status: &str) -> Result<()> {
     let state = |status: &str| {
         ["Seccomp", "Seccomp_filters"].map(|name| field(status, name).collect::<String>())
     };
-    let own = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    // As in one container, whose filter lets us run too. A process with a filter may read none.
-    if ["", "0"].contains(&&*state(status)[0]) || state(status) == state(&own) {
+    let state_of =
+        |pid| state(&std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default());
+    let namespace = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
+    // A process with a filter may read none. But if neither has added to those of its container's first
+    // process, they are the container's own, and let us run too.
+    let has_ours = ["self", "1"].map(state_of) == [state(status), state(status)]
+        && namespace("self") == namespace(&target.pid.to_string());
+    if ["", "0"].contains(&&*state(status)[0]) || has_ours {
         return Ok(());
     }
     let read = |index| {

@@ -13,6 +13,7 @@ use super::binaries::Binaries;
 use super::tracee::{RESTART_FROM_BLOCK, Tracee, is_cut_short};
 
 const RED_ZONE: u64 = 128;
+const STACK_SIZE: usize = 1 << 20;
 const MASK: usize = offset_of!(ucontext_t, uc_sigmask);
 /// In an `xsave` area: where the kernel describes it, and where it says which parts it has.
 const DESCRIPTION: usize = 464;
@@ -31,11 +32,15 @@ std::arch::global_asm!(
     ".hidden STUB_START, STUB_END",
     "STUB_START:",
     "mov eax, {sigprocmask}", "mov edi, {set_mask}", "lea rsi, [rip + 9f]", "lea rdx, [rsp + {mask}]", "mov r10d, 8", "syscall",
+    // It may be on a coroutine's stack, so it maps one of its own.
+    "mov r13, rsp", "mov eax, {mmap}", "xor edi, edi", "mov esi, {stack_size}", "mov edx, {access}", "mov r10d, {kind}",
+    "mov r8, -1", "xor r9d, r9d", "syscall", "test rax, rax", "js 7f", "mov r14, rax", "lea rsp, [rax + {stack_size}]",
     // errno is kept.
     "call [rip + 9f + 16]", "mov r12, rax", "mov ebp, [rax]",
     "test ebx, ebx", "jnz 2f", "call 5f", "jmp 3f",
     "2:", "push rax", "push rax", "mov rdi, rsp", "xor esi, esi", "lea rdx, [rip + 4f]", "call [rip + 9f + 24]", "pop rcx", "pop rcx",
-    "3:", "mov [r12], ebp", "mov eax, {sigreturn}", "syscall",
+    "3:", "mov [r12], ebp", "mov rsp, r13", "mov eax, {munmap}", "mov rdi, r14", "mov esi, {stack_size}", "syscall",
+    "7:", "mov eax, {sigreturn}", "syscall",
     // The new thread detaches itself.
     "4:", "push rax", "call [rip + 9f + 32]", "mov rdi, rax", "call [rip + 9f + 40]", "pop rcx",
     // dlsym(dlopen(path), name)(signal)
@@ -49,6 +54,11 @@ std::arch::global_asm!(
     ".text",
     sigprocmask = const libc::SYS_rt_sigprocmask,
     sigreturn = const libc::SYS_rt_sigreturn,
+    mmap = const libc::SYS_mmap,
+    munmap = const libc::SYS_munmap,
+    stack_size = const STACK_SIZE,
+    access = const libc::PROT_READ | libc::PROT_WRITE,
+    kind = const libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK,
     set_mask = const libc::SIG_SETMASK,
     now = const libc::RTLD_NOW,
     mask = const MASK,
