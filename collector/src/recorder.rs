@@ -315,6 +315,10 @@ impl Recorder {
             Err(error) => return self.stop_rotating(&error),
         };
         let is_open = self.is_open(&live);
+        // Another process may have rotated it since we opened it, which closes it too.
+        if !is_open && self.is_of_run(&live) && !live.is_at(&options.output) {
+            return self.move_to_live_file();
+        }
         // A file that was closed a moment ago still takes the last samples of its run.
         if self.is_of_run(&live) {
             self.write_to(live);

@@ -26,7 +26,8 @@ fn assert_paths(stacks: &Stacks) {
         let ratio = stacks.matching(|frames| frames.join(";") == path).weight() as f64 / bytes;
         assert!((1.0..1.001).contains(&ratio), "{path}: {ratio}\n{stacks}");
     }
-    assert!(stacks.weight() < 80_000_000, "what is held weakly counts:\n{stacks}");
+    // 83 MB are held strongly, and 21 MB weakly.
+    assert!(stacks.weight() < 95_000_000, "what is held weakly counts:\n{stacks}");
 }
 
 #[test]

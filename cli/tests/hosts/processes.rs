@@ -58,6 +58,8 @@ fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }
 
+const WITHOUT_RELAY: &[&str] = &["--rotate", "1h"];
+
 /// Only root can change its user.
 fn as_root(name: &str) -> Recorded {
     assert!(is_root(), "this test changes user, so it must run as root");
@@ -65,10 +67,13 @@ fn as_root(name: &str) -> Recorded {
 }
 
 #[test]
-fn root_may_become_another_user_whose_children_are_reported_missing() {
+fn root_may_become_another_user_whose_children_are_followed_or_reported_missing() {
     let recorded = as_root("setuid");
     assert_true_to_its_time(&recorded, "burn");
-    assert_says(&recorded, "as it runs as another user");
+    assert_eq!(recorded.profile().processes.rows().len(), 2);
+    assert!(!recorded.stderr().contains("another user"), "{}", recorded.stderr());
+    let rotated = Recorded::new(WITHOUT_RELAY, &case("processes.c", "setuid"));
+    assert_says(&rotated, "as it runs as another user");
 }
 
 #[test]
@@ -89,8 +94,10 @@ fn a_child_may_drop_a_capability_before_its_idle_collector_runs() {
 }
 
 #[test]
-fn a_process_that_is_cut_off_from_the_recording_is_named() {
-    crate::assert_says(&as_root("setns_after_chroot"), "can no longer reach the recording");
+fn a_process_that_is_cut_off_from_the_recording_is_relayed_or_named() {
+    assert_true_to_its_time(&as_root("setns_after_chroot"), "burn");
+    let rotated = Recorded::new(WITHOUT_RELAY, &case("processes.c", "setns_after_chroot"));
+    assert_says(&rotated, "can no longer reach the recording");
 }
 
 #[test]
