@@ -119,7 +119,8 @@ impl Env {
         // are writable, and the VM's copy of the code has that length and is ours to free.
         unsafe {
             let top = *self.stack_trace(ptr::null_mut(), 1)?.first()?;
-            let index = usize::try_from(top.location).ok()?;
+            // A native method has no instructions.
+            let Ok(index) = usize::try_from(top.location) else { return Some(false) };
             call!(self, 75, top.method => usize, &mut count => *mut jint, &mut code => *mut *mut u8)?;
             let around = index.saturating_sub(1)..(index + 1).min(count as usize);
             let is_at = around.into_iter().any(|at| *code.add(at) == opcode);
