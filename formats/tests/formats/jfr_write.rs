@@ -95,7 +95,7 @@ fn async_profilers_converter_finds_our_totals() {
 #[test]
 fn what_jfr_cannot_hold_is_refused_before_anything_is_written() {
     let mut crowded = shop::profile();
-    crowded.events.push(Event { name: "nativemem".into(), unit: Unit::Bytes, period: 1 });
+    crowded.events.push(Event { name: "alloc-tlab".into(), unit: Unit::Bytes, period: 1 });
     let mut heavy = shop::profile();
     heavy.samples[0].weight = u64::MAX;
     for (profile, cure) in [(crowded, "choose one with --event"), (heavy, "write pprof")] {

@@ -64,10 +64,10 @@ fn refusal_by_yama(scope: &str, capabilities: u64) -> Option<&'static str> {
 pub fn inject(target: &Target, library: &Path, signal: i32) -> Result<()> {
     let binaries = Binaries::of(target)?;
     let stub = stub::Stub::new(&binaries, library, signal)?;
-    let deadline = Instant::now() + TIME_TO_FIND;
+    let (deadline, mut watch) = (Instant::now() + TIME_TO_FIND, safe_point::Watch::default());
     while Instant::now() < deadline {
         target.check_running()?;
-        for thread in safe_point::candidates(target) {
+        for thread in watch.candidates(target) {
             if borrow(target, thread, &binaries, &stub)? {
                 return Ok(());
             }

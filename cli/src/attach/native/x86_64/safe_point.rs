@@ -1,6 +1,9 @@
 //! Where a thread could call `pthread_create` and `dlopen` itself: in the program's own code, or in a
 //! wait that no allocator or loader makes, and not in a handler that has interrupted anything else.
 
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use libc::user_regs_struct as Registers;
 
@@ -49,23 +52,60 @@ fn kind_of(number: i64, [_, second, third, fourth]: [u64; 4]) -> Option<Call> {
     })
 }
 
-/// The threads that are worth stopping, those that it disturbs least first.
-pub fn candidates(target: &Target) -> Vec<ThreadIds> {
-    let rank = |thread: ThreadIds| {
-        let read = |name| target.read(&format!("task/{}/{name}", thread.outer)).ok();
-        let line = read("syscall").unwrap_or_default();
-        let mut words = line.split_whitespace();
-        let number = words.next().and_then(|it| it.parse::<i64>().ok()).filter(|&it| it >= 0);
-        let argument = |_| {
-            words.next().and_then(|it| u64::from_str_radix(it.trim_start_matches("0x"), 16).ok())
+/// The kernel does not say whether a running thread is in a call, and a long write runs and waits by turns.
+/// So a running thread is stopped only if it has not been seen in such a call for a while.
+#[derive(Default)]
+pub struct Watch {
+    left_alone_until: BTreeMap<u32, Instant>,
+}
+
+impl Watch {
+    const AT_FIRST: Duration = Duration::from_millis(10);
+    const AFTER_A_WRITE: Duration = Duration::from_millis(500);
+
+    /// The threads that are worth stopping, those that it disturbs least first.
+    pub fn candidates(&mut self, target: &Target) -> Vec<ThreadIds> {
+        let rank = |thread: ThreadIds| {
+            let read = |name| target.read(&format!("task/{}/{name}", thread.outer)).ok();
+            let (line, now) = (read("syscall").unwrap_or_default(), Instant::now());
+            let mut words = line.split_whitespace();
+            let number = words.next().and_then(|it| it.parse::<i64>().ok()).filter(|&it| it >= 0);
+            let argument = |_| {
+                words
+                    .next()
+                    .and_then(|it| u64::from_str_radix(it.trim_start_matches("0x"), 16).ok())
+            };
+            let arguments = std::array::from_fn(argument).map(Option::unwrap_or_default);
+            let until = self.left_alone_until.entry(thread.outer).or_insert(now + Self::AT_FIRST);
+            let call = match number {
+                Some(number) => kind_of(number, arguments),
+                None => (now >= *until).then_some(Call::Wait),
+            };
+            if call.is_none() && number.is_some_and(moves_data) {
+                *until = now + Self::AFTER_A_WRITE;
+            }
+            let rank = (call?, number.is_none());
+            (!read("comm")?.starts_with("stacktick")).then_some((rank, thread))
         };
-        let arguments = std::array::from_fn(argument).map(Option::unwrap_or_default);
-        let call = number.map_or(Some(Call::Wait), |number| kind_of(number, arguments))?;
-        (!read("comm")?.starts_with("stacktick")).then_some(((call, number.is_none()), thread))
-    };
-    let mut ranked = Vec::from_iter(target.thread_ids().into_iter().filter_map(rank));
-    ranked.sort_by_key(|it| it.0);
-    ranked.into_iter().map(|it| it.1).collect()
+        let mut ranked = Vec::from_iter(target.thread_ids().into_iter().filter_map(rank));
+        ranked.sort_by_key(|it| it.0);
+        ranked.into_iter().map(|it| it.1).collect()
+    }
+}
+
+fn moves_data(number: i64) -> bool {
+    use libc::*;
+    [
+        SYS_write,
+        SYS_writev,
+        SYS_sendto,
+        SYS_sendmsg,
+        SYS_sendfile,
+        SYS_splice,
+        SYS_recvfrom,
+        SYS_recvmsg,
+    ]
+    .contains(&number)
 }
 
 pub fn is_in_safe_code(registers: &Registers, binaries: &Binaries) -> bool {
