@@ -28,7 +28,9 @@ fn check(source: &str, prefix: &str) {
         assert!((share - truth).abs() < 4.5 * error, "{name} has {share}, not {truth}:\n{all}");
     }
     println!("{source}: {:.4} reach main", all.through(&["main"]).share_of(&all));
-    all.assert_most(0.995, |frames| frames.contains(&"main".into()));
+    // An emulated program takes long to get there.
+    let share = if stacktick_testkit::is_emulated() { 0.97 } else { 0.995 };
+    all.assert_most(share, |frames| frames.contains(&"main".into()));
     let helper = format!("{prefix}helper ({source}:{})", hot_line(source));
     recorded.stacks(&["--lines"]).assert_most(0.5, |frames| frames.last() == Some(&helper));
 }

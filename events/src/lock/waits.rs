@@ -225,7 +225,9 @@ impl Watcher {
         let states = WAITS.slots.iter().map(|slot| slot.state.load(Relaxed)).enumerate();
         let found =
             Vec::from_iter(states.filter(|it| matches!(phase_and_time(it.1).0, UNSEEN | SEEN)));
-        WAITS.may_have_some.fetch_or(!found.is_empty(), AcqRel);
+        if !found.is_empty() {
+            WAITS.may_have_some.swap(true, AcqRel);
+        }
         found
     }
 
