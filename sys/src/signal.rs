@@ -7,7 +7,7 @@ use core::{mem, ptr};
 
 use libc::{siginfo_t, stack_t};
 
-use crate::arch::syscall;
+use crate::arch::{SMALLEST_PAGE, syscall};
 use crate::{library, thread, time};
 
 pub const FAULTS: u64 = bit(libc::SIGSEGV) | bit(libc::SIGBUS);
@@ -154,7 +154,6 @@ pub unsafe fn swap_stack(new: Option<&stack_t>) -> stack_t {
 pub fn is_on_small_stack() -> bool {
     const ENOUGH_IN_HANDLER: usize = 64 << 10;
     const ENOUGH_IN_THREAD: usize = 32 << 10;
-    const SMALLEST_PAGE: usize = 4096;
     const NO_OPERATION: usize = u32::MAX as usize;
     let stack = stack();
     let here = &raw const stack as usize;
