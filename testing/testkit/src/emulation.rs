@@ -37,5 +37,7 @@ pub fn emulator(program: &Path) -> Vec<OsString> {
     let mut preload = OsString::from("LD_PRELOAD=");
     preload.push(agent);
     let root = own_root.unwrap_or(C_LIBRARY.into());
-    vec!["qemu-aarch64-static".into(), "-L".into(), root.into(), "-E".into(), preload]
+    // With cargo's long path, the loader allocates from a page that qemu gets wrong at 64 KiB.
+    let words = ["qemu-aarch64-static", "-U", "LD_LIBRARY_PATH", "-L"].map(OsString::from);
+    [&words[..], &[root.into(), "-E".into(), preload]].concat()
 }
