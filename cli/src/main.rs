@@ -1,6 +1,7 @@
 //! The `stacktick` command: a module for each subcommand, each with `Args` and `run`.
 
 mod agent;
+mod asm;
 mod attach;
 mod completions;
 mod diff;

@@ -12,6 +12,8 @@ pub enum Error {
     Elf(#[from] object::Error),
     #[error("is not the build that ran")]
     OtherBuild,
+    #[error("has no code for x86-64 or AArch64")]
+    NoCode,
     #[error("has damaged debug information ({0})")]
     Dwarf(#[from] addr2line::gimli::Error),
     #[error("has debug information that needs far more work than its size explains")]

@@ -7,6 +7,7 @@
 //!
 //! Internal to stacktick: any release may change it.
 
+mod code;
 mod dart;
 mod dwarf;
 mod elf;
@@ -29,6 +30,7 @@ use std::path::PathBuf;
 
 use stacktick_profile::{Frame, Function, Id, Interner, Location, Module, Profile};
 
+pub use crate::code::MachineCode;
 use crate::dwarf::SourceFrame;
 use crate::module::{Questions, Resolved};
 
@@ -83,6 +85,16 @@ impl Symbolizer {
             problems.dedup();
             replace_warning(&mut profile.warnings, &path, &problems);
         }
+    }
+
+    /// The functions that cover the sorted `offsets`, from a file of the build that ran. An error
+    /// completes a sentence that starts with the module's path.
+    pub fn machine_code(
+        &self,
+        module: &Module,
+        offsets: &[u64],
+    ) -> Result<Vec<MachineCode>, String> {
+        code::functions(module, offsets, &self.debug_dirs).map_err(|error| error.to_string())
     }
 }
 

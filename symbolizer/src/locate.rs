@@ -97,7 +97,7 @@ pub fn supplement(file: &Elf, debug_dirs: &[PathBuf]) -> Result<Option<Elf>> {
     found.map(Some).ok_or_else(|| Error::NoSupplement(path.display().to_string()))
 }
 
-fn binary(module: &Module) -> Result<Elf> {
+pub fn binary(module: &Module) -> Result<Elf> {
     let file =
         if module.path == vdso::PATH { vdso::own()? } else { open(module.path.as_ref(), module)? };
     same_build(module, &file).then_some(file).ok_or(Error::OtherBuild)

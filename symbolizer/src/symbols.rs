@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use object::LittleEndian as LE;
 use object::elf::{self, Sym64, Versym};
@@ -108,9 +109,21 @@ pub fn sizeless<'a>(tables: &[Table<'a>], starts: &HashSet<u64>) -> HashMap<u64,
 }
 
 /// For each of the sorted `offsets`, the raw name of the innermost symbol that covers it.
-///
-/// A profile touches few of a library's symbols, so only those are named and sorted.
 pub fn covering<'a>(tables: &[Table<'a>], offsets: &[u64]) -> Vec<Option<&'a [u8]>> {
+    innermost(tables, offsets, |symbol| Some(symbol.name))
+}
+
+/// Likewise, the addresses of that symbol, if it has a size.
+pub fn extents(tables: &[Table], offsets: &[u64]) -> Vec<Option<Range<u64>>> {
+    innermost(tables, offsets, |it| (it.end - it.start > 1).then_some(it.start..it.end))
+}
+
+/// A profile touches few of a library's symbols, so only those are named and sorted.
+fn innermost<'a, T>(
+    tables: &[Table<'a>],
+    offsets: &[u64],
+    describe: impl Fn(&Candidate<'a>) -> Option<T>,
+) -> Vec<Option<T>> {
     let mut candidates: Vec<Candidate> = tables
         .iter()
         .flat_map(|table| (0..table.symbols.len()).filter_map(|i| table.candidate(i, offsets)))
@@ -122,7 +135,7 @@ pub fn covering<'a>(tables: &[Table<'a>], offsets: &[u64]) -> Vec<Option<&'a [u8
     let innermost = |&offset: &u64| {
         open.extend(std::iter::from_fn(|| upcoming.next_if(|next| next.start <= offset)));
         while open.pop_if(|last| last.end <= offset).is_some() {}
-        open.last().map(|candidate| candidate.name)
+        open.last().and_then(&describe)
     };
     offsets.iter().map(innermost).collect()
 }

@@ -1,7 +1,7 @@
 //! The functions that a name on the command line stands for.
 
 use anyhow::{Result, bail};
-use stacktick_analysis::{fold_stacks, totals};
+use stacktick_analysis::{Row, fold_stacks, totals};
 use stacktick_profile::Profile;
 use stacktick_profile::query::escape_for_terminal;
 
@@ -22,6 +22,21 @@ pub fn matching<T>(rows: Vec<T>, name: impl Fn(&T) -> &str, pattern: &str) -> Ve
         [&|name| name == pattern, &is_qualified, &|name| loose(name).contains(&loose_pattern)];
     let test = tests.into_iter().find(|test| rows.iter().any(|row| test(name(row))));
     rows.into_iter().filter(|row| test.is_some_and(|test| test(name(row)))).collect()
+}
+
+/// The one row that matches. `rows` has the hottest first.
+pub fn only_match<'a>(rows: Vec<Row<'a>>, pattern: &str) -> Result<Row<'a>> {
+    const MOST_NAMED: usize = 10;
+    let mut matches = matching(rows, |row| &row.name, pattern);
+    if matches.len() == 1 {
+        return Ok(matches.remove(0));
+    }
+    let names = matches.iter().take(MOST_NAMED).map(|row| escape_for_terminal(&row.name));
+    bail!(
+        "{} functions match {pattern}; give the whole name of one. The hottest are:\n  {}",
+        matches.len(),
+        Vec::from_iter(names).join("\n  ")
+    )
 }
 
 /// The events of a whole profile that have samples in such a function.

@@ -1,5 +1,6 @@
 //! `stacktick report`.
 
+mod assembly;
 mod calls;
 mod contrast;
 mod culprits;
@@ -43,6 +44,7 @@ Examples:
   stacktick report --callers malloc              Who calls a function; --tree shows all calls
   stacktick report --by library                  Or by package, program or pool
   stacktick report --source HashMap.get          A function's source, with samples on each line
+  stacktick report --asm HashMap.get             Its machine code, with samples on each instruction
   stacktick report --from 5s --thread 'worker*'  Only some threads, after the warm-up
   stacktick report --slowest 1%                  Why the slowest spans were slow
   stacktick report --owners                      Who held the locks that threads waited for
@@ -85,6 +87,9 @@ pub struct Args {
     /// Show this function's source, with samples beside each line
     #[arg(long, value_name = "FUNCTION")]
     source: Option<String>,
+    /// Show this function's machine code, with samples beside each instruction; --top 0 for all of it
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["by", "callers", "source", "tree"])]
+    asm: Option<String>,
     #[command(flatten)]
     sources: SourceArgs,
     #[command(flatten)]
@@ -109,6 +114,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     output::refuse_to_replace_input(path, &args.input.files)?;
     let of_text = [
         ("--source", args.source.is_some()),
+        ("--asm", args.asm.is_some()),
         ("--callers", args.callers.is_some()),
         ("--tree", args.tree),
     ];
@@ -172,18 +178,26 @@ impl Args {
 
     fn text(&self, whole: Profile, layout: &Layout) -> Result<String> {
         let event = self.selection.leading_event(&whole);
-        let function = self.source.as_ref().or(self.callers.as_ref());
+        let function = self.source.as_ref().or(self.callers.as_ref()).or(self.asm.as_ref());
         let events = function.map(|name| find::events_with(&whole, name)).unwrap_or_default();
         let study = self.selection.study(whole, event.as_deref())?;
         let study = layout.apply(study, !matches!(layout.body, Body::Tables));
         if let Some(function) = function {
             find::require(&study.profile, function, &events)?;
         }
+        let debug_dirs = &self.input.loader.debug_dirs;
+        if let Some(function) = &self.asm {
+            output::note_warnings(&study.profile);
+            let lists_all = layout.rows == usize::MAX;
+            return with_progress("Disassembling", || {
+                assembly::assembly(&study.profile, function, lists_all, layout.width, debug_dirs)
+            });
+        }
         let Some(function) = &self.source else {
             return Ok(with_progress("Adding up samples", || text::report(&study, layout)));
         };
         output::note_warnings(&study.profile);
-        listing::listing(&study.profile, function, &self.sources, &self.input.loader.debug_dirs)
+        listing::listing(&study.profile, function, &self.sources, debug_dirs)
     }
 }
 

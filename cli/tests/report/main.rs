@@ -1,10 +1,13 @@
 //! `stacktick report`, `stacktick view` and `stacktick diff`, run as their users run them.
 
+mod assembly;
 mod browser;
 mod calls;
 mod diff;
 mod files;
 mod imports;
+#[path = "../common/listing.rs"]
+mod listing;
 mod mission_control;
 mod planted;
 mod sources;

@@ -1,0 +1,125 @@
+//! Finds the pieces of machine code that locations lie in.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use stacktick_profile::{FrameKind, Id, Location, Module, Profile};
+use stacktick_symbolizer::{MachineCode, Symbolizer};
+
+/// A function in a binary, with all that is inlined in it.
+pub struct Body {
+    pub title: String,
+    pub locations: Vec<Id<Location>>,
+    /// Or why there is none, and the cure.
+    pub(super) code: Result<Code, String>,
+}
+
+pub(super) struct Code {
+    pub origin: Origin,
+    pub architecture: String,
+    pub start: u64,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Origin {
+    File(Id<Module>),
+}
+
+impl Body {
+    pub fn problem(&self) -> Option<&str> {
+        self.code.as_ref().err().map(String::as_str)
+    }
+}
+
+impl Code {
+    pub fn contains(&self, address: u64) -> bool {
+        address.checked_sub(self.start).is_some_and(|offset| offset < self.bytes.len() as u64)
+    }
+
+    /// `None` if the location is in other code.
+    pub fn address_of(&self, location: &Location) -> Option<u64> {
+        let address = match self.origin {
+            Origin::File(module) => location.address.filter(|it| it.module == module)?.offset,
+        };
+        self.contains(address).then_some(address)
+    }
+}
+
+/// Each `wanted` location is in exactly one body, and so are its neighbours in the same code.
+pub fn bodies(profile: &Profile, wanted: &[Id<Location>], debug_dirs: &[PathBuf]) -> Vec<Body> {
+    let mut offsets = BTreeMap::<_, Vec<_>>::new();
+    for address in wanted.iter().filter_map(|&id| profile.locations[id].address) {
+        offsets.entry(address.module).or_default().push(address.offset);
+    }
+    let symbolizer = Symbolizer::new(debug_dirs.to_vec());
+    let (mut codes, mut refusals) = (Vec::new(), BTreeMap::new());
+    for (module, mut offsets) in offsets {
+        offsets.sort_unstable();
+        match symbolizer.machine_code(&profile.modules[module], &offsets) {
+            Ok(found) => codes.extend(found.into_iter().map(|code| of_file(module, code))),
+            Err(refusal) => drop(refusals.insert(module, refusal)),
+        }
+    }
+
+    let mut is_taken = vec![false; profile.locations.len()];
+    let mut bodies = Vec::new();
+    // Where one symbol lies within another, the inner one gave its locations their name.
+    codes.sort_by_key(|code| code.bytes.len());
+    for code in codes {
+        let inside = profile.locations.iter().filter(|(_, it)| code.address_of(it).is_some());
+        let mut locations = Vec::from_iter(inside.map(|(id, _)| id));
+        locations.retain(|id| !std::mem::replace(&mut is_taken[id.index()], true));
+        if let Some(&first) = locations.first() {
+            let title = title(profile, &profile.locations[first]);
+            bodies.push(Body { title, locations, code: Ok(code) });
+        }
+    }
+
+    let mut without_code = BTreeMap::<_, Vec<_>>::new();
+    for &id in wanted.iter().filter(|id| !is_taken[id.index()]) {
+        let location = &profile.locations[id];
+        let problem = why_no_code(profile, location, &refusals);
+        without_code.entry((title(profile, location), problem)).or_default().push(id);
+    }
+    let body = |((title, problem), locations)| Body { title, locations, code: Err(problem) };
+    bodies.extend(without_code.into_iter().map(body));
+    bodies
+}
+
+fn of_file(module: Id<Module>, MachineCode { architecture, start, bytes }: MachineCode) -> Code {
+    Code { origin: Origin::File(module), architecture: architecture.into(), start, bytes }
+}
+
+fn title(profile: &Profile, location: &Location) -> String {
+    let frame = &location.frames[0];
+    let function = &profile.functions[frame.function];
+    let place = match (location.address, frame.kind) {
+        (Some(address), _) => format!(" in {}", profile.modules[address.module].file_name()),
+        (None, FrameKind::C1) => ", compiled by C1".into(),
+        (None, FrameKind::C2) => ", compiled by C2".into(),
+        _ => String::new(),
+    };
+    format!("{}{}{place}", function.name, function.signature)
+}
+
+fn why_no_code(
+    profile: &Profile,
+    location: &Location,
+    refusals: &BTreeMap<Id<Module>, String>,
+) -> String {
+    match (location.address, location.frames[0].kind) {
+        (_, FrameKind::Kernel) => "it is in the kernel, whose code `perf annotate` shows".into(),
+        (Some(address), _) => {
+            let path = &profile.modules[address.module].path;
+            let unbounded = "has no symbol or unwind table that says where it starts and ends";
+            let refusal = refusals.get(&address.module).map_or(unbounded, String::as_str);
+            format!("{path} {refusal}; give --debug-dir a folder with the build that ran")
+        }
+        (None, FrameKind::Interpreted) => "it was interpreted; see its lines with --source".into(),
+        (None, FrameKind::Marker | FrameKind::Class) => {
+            "it is not a function; see what leads to it with --callers".into()
+        }
+        _ => "the profile has no addresses for it; see its lines with --source".into(),
+    }
+}
