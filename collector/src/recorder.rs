@@ -111,7 +111,7 @@ impl Recorder {
             rotates: None,
             file_start: None,
             children: Children::default(),
-            stacks: Stacks::default(),
+            stacks: Stacks::new(options.keeps_jit_code),
             finder: Finder::default(),
             names: Names::default(),
             has_drained: false,

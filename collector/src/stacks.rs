@@ -20,11 +20,16 @@ pub struct Stacks {
     pub native: NativeFrames,
     pub perf_map: PerfMap,
     pub vm: Option<Box<dyn Resolver>>,
+    keeps_jit_code: bool,
     subject_name: Vec<u8>,
     last: [LastStack; REMEMBERED_THREADS],
 }
 
 impl Stacks {
+    pub fn new(keeps_jit_code: bool) -> Self {
+        Self { keeps_jit_code, ..Self::default() }
+    }
+
     pub fn begin_drain(&mut self, writer: &mut StreamWriter) {
         if let Some(vm) = &mut self.vm {
             // The same raw frame may stand for another method by now.
@@ -76,6 +81,9 @@ impl Stacks {
         let index = usize::from(record.header.slot) % REMEMBERED_THREADS;
         let mut last = std::mem::take(&mut self.last[index]);
         let (top, callers) = self.blame(record);
+        if let Some((vm, top)) = self.vm.as_mut().zip(top).filter(|_| self.keeps_jit_code) {
+            vm.keep_code(top, record.header, writer);
+        }
         let is_cut =
             |vm: &mut Box<dyn Resolver>| vm.lacks_root(record.frames, record.header.tid, writer);
         let root =

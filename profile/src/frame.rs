@@ -1,11 +1,13 @@
 //! What stacks are made of: locations in code, and the frames that each stands for.
 
-use crate::Id;
+use crate::{CompiledAddress, Id};
 
 /// One machine frame. It stands for several [`Frame`]s where calls were inlined.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Location {
     pub address: Option<NativeAddress>,
+    /// For JIT code, which may or may not be among the profile's compilations.
+    pub compiled: Option<CompiledAddress>,
     /// Outermost first, and never empty.
     pub frames: Vec<Frame>,
     /// The symbolizer has yet to see this address. Its one frame holds the raw symbol-table

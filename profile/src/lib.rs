@@ -3,6 +3,7 @@
 //! Internal to stacktick: any release may change it.
 
 mod audit;
+mod compiled;
 mod frame;
 mod memory;
 mod merge;
@@ -14,6 +15,7 @@ mod table;
 mod timeline;
 
 pub use audit::{Audit, CpuAccount, Escape};
+pub use compiled::{Compilation, CompilationId, CompiledAddress, InlinedScope};
 pub use frame::{Frame, FrameKind, Function, Line, Location, Marker, Module, NativeAddress};
 pub use memory::{Account, MemoryPart, MemoryReading};
 pub use merge::merge;

@@ -148,6 +148,7 @@ fn add(merged: &mut ProfileBuilder, source: Profile, events: &Events) {
             None => merged.losses.push(loss),
         }
     }
+    merged.compilations.extend(source.compilations);
     merged.warnings.extend(source.warnings);
     for (warning, events) in source.warned_events {
         merged.warned_events.entry(warning).or_default().extend(events);
@@ -173,7 +174,7 @@ fn add_stacks(merged: &mut ProfileBuilder, source: &Profile) -> Vec<Id<crate::St
                 function: functions[frame.function.index()],
                 ..*frame
             }),
-            needs_symbols: location.needs_symbols,
+            ..*location
         })
     });
     let mut stacks = Vec::with_capacity(source.stacks.len());

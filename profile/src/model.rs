@@ -1,8 +1,9 @@
 //! A profile in memory. Every reader produces one and every exporter takes one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use crate::{Audit, Function, Id, Location, Module, Table, Timeline};
+use crate::{Audit, Compilation, CompilationId, Function, Id, Location, Module, Table, Timeline};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
@@ -19,6 +20,8 @@ pub struct Profile {
     pub modules: Table<Module>,
     /// The modules whose symbols came with the recording, which so does not need their binaries.
     pub symbolized: BTreeSet<Id<Module>>,
+    /// The JIT code that was hot enough to be kept.
+    pub compilations: BTreeMap<CompilationId, Arc<Compilation>>,
     pub functions: Table<Function>,
     pub locations: Table<Location>,
     /// A tree of call paths. A node's caller always comes before it.

@@ -11,8 +11,7 @@ use crate::{EventKind, EventOptions, Keep};
 /// The environment variable that holds the options, and that passes them on to descendants.
 pub const VARIABLE: &str = "STACKTICK";
 
-const NAMES: &str =
-    "output, interval, wall-interval, delay, duration, rotate, keep, walker, signal and start";
+const NAMES: &str = "output, interval, wall-interval, delay, duration, rotate, keep, walker, jit-code, signal and start";
 const INTERVALS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3600);
 const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -47,6 +46,8 @@ pub struct Options {
     pub rotate: Option<Duration>,
     pub keep: Keep,
     pub walker: WalkerChoice,
+    /// Whether hot JIT code is copied into the recording.
+    pub keeps_jit_code: bool,
     pub signal: c_int,
     /// Otherwise the agent is idle until `record --pid` asks for a recording.
     pub starts: bool,
@@ -111,6 +112,7 @@ impl Default for Options {
             rotate: None,
             keep: Keep::All,
             walker: WalkerChoice::Auto,
+            keeps_jit_code: true,
             signal: libc::SIGPROF,
             starts: true,
             run: None,
@@ -189,6 +191,11 @@ impl Options {
             let time = humantime::parse_duration(&text).ok().filter(|time| *time <= LONGEST_TIME);
             time.ok_or_else(|| refuse("give a time with its unit, such as 10ms, 30s or 5m"))
         };
+        let yes_or_no = || match text.as_str() {
+            "yes" | "true" => Ok(true),
+            "no" | "false" => Ok(false),
+            _ => Err(refuse("choose yes or no")),
+        };
         match name.as_str() {
             "output" if value.is_empty() => return Err(refuse("name a file")),
             "output" => self.output = value.into(),
@@ -214,13 +221,8 @@ impl Options {
                     "choose SIGPROF, SIGVTALRM, SIGUSR1, SIGUSR2, or SIGRTMIN+N from 34 to 64";
                 self.signal = parse_signal(&text).ok_or_else(|| refuse(cure))?;
             }
-            "start" => {
-                self.starts = match text.as_str() {
-                    "yes" | "true" => true,
-                    "no" | "false" => false,
-                    _ => return Err(refuse("choose yes or no")),
-                }
-            }
+            "jit-code" => self.keeps_jit_code = yes_or_no()?,
+            "start" => self.starts = yes_or_no()?,
             "public-agent" => self.public_agent = Some(value.into()),
             "relay" => {
                 self.relay =
@@ -259,6 +261,7 @@ impl Options {
             ("rotate", self.rotate.map(time)),
             ("keep", self.keep.encode()),
             ("walker", walker.map(|walker| walker.0.to_owned())),
+            ("jit-code", (!self.keeps_jit_code).then(|| "no".to_owned())),
             ("signal", Some(self.signal.to_string())),
             ("start", (!self.starts).then(|| "no".to_owned())),
             ("run", self.run.map(|run| format!("{}:{}:{}", run.id, run.boot_ns, run.number))),
@@ -312,7 +315,7 @@ mod tests {
 
     #[test]
     fn options_survive_the_environment() {
-        let text = "output=/a,,b=c/x,,,interval=1500us,delay=90s,duration=2h,walker=asgct,signal=40,run=7:8:2,trace=a.B$C.*";
+        let text = "output=/a,,b=c/x,,,interval=1500us,delay=90s,duration=2h,walker=asgct,jit-code=no,signal=40,run=7:8:2,trace=a.B$C.*";
         let options = parse(text).unwrap();
         assert_eq!(options.output, PathBuf::from("/a,b=c/x,"));
         assert_eq!(Options::parse(options.encode().as_bytes()).unwrap(), options);

@@ -56,6 +56,9 @@ pub trait Resolver: Send {
         top
     }
 
+    /// Takes each sample's innermost frame, so that hot JIT code can be copied to the recording.
+    fn keep_code(&mut self, _top: RawFrame, _sample: &Header, _: &mut StreamWriter) {}
+
     /// Improves on what the kernel knows of a sample's thread.
     fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription);
 }

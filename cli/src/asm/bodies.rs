@@ -1,12 +1,15 @@
 //! Finds the pieces of machine code that locations lie in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use stacktick_profile::{FrameKind, Id, Location, Module, Profile};
+use stacktick_profile::{CompilationId, FrameKind, Id, Location, Module, Profile};
 use stacktick_symbolizer::{MachineCode, Symbolizer};
 
-/// A function in a binary, with all that is inlined in it.
+const NOT_KEPT: &str = "its JIT code was not kept, which takes 8 samples in the code itself, and more \
+                        for a large method; record for longer or with -i 1ms, and without --no-jit-code";
+
+/// A function in a binary, or one compilation of a method, with all that is inlined in it.
 pub struct Body {
     pub title: String,
     pub locations: Vec<Id<Location>>,
@@ -24,6 +27,7 @@ pub(super) struct Code {
 #[derive(Clone, Copy)]
 pub(super) enum Origin {
     File(Id<Module>),
+    Jit(CompilationId),
 }
 
 impl Body {
@@ -33,6 +37,10 @@ impl Body {
 }
 
 impl Code {
+    pub fn is_jit(&self) -> bool {
+        matches!(self.origin, Origin::Jit(_))
+    }
+
     pub fn contains(&self, address: u64) -> bool {
         address.checked_sub(self.start).is_some_and(|offset| offset < self.bytes.len() as u64)
     }
@@ -41,6 +49,7 @@ impl Code {
     pub fn address_of(&self, location: &Location) -> Option<u64> {
         let address = match self.origin {
             Origin::File(module) => location.address.filter(|it| it.module == module)?.offset,
+            Origin::Jit(id) => location.compiled.filter(|it| it.compilation == id)?.offset.into(),
         };
         self.contains(address).then_some(address)
     }
@@ -61,6 +70,9 @@ pub fn bodies(profile: &Profile, wanted: &[Id<Location>], debug_dirs: &[PathBuf]
             Err(refusal) => drop(refusals.insert(module, refusal)),
         }
     }
+    let compiled =
+        wanted.iter().filter_map(|&id| Some(profile.locations[id].compiled?.compilation));
+    codes.extend(BTreeSet::from_iter(compiled).into_iter().filter_map(|id| of_jit(profile, id)));
 
     let mut is_taken = vec![false; profile.locations.len()];
     let mut bodies = Vec::new();
@@ -71,7 +83,7 @@ pub fn bodies(profile: &Profile, wanted: &[Id<Location>], debug_dirs: &[PathBuf]
         let mut locations = Vec::from_iter(inside.map(|(id, _)| id));
         locations.retain(|id| !std::mem::replace(&mut is_taken[id.index()], true));
         if let Some(&first) = locations.first() {
-            let title = title(profile, &profile.locations[first]);
+            let title = title(profile, &profile.locations[first], Some(code.origin));
             bodies.push(Body { title, locations, code: Ok(code) });
         }
     }
@@ -80,7 +92,7 @@ pub fn bodies(profile: &Profile, wanted: &[Id<Location>], debug_dirs: &[PathBuf]
     for &id in wanted.iter().filter(|id| !is_taken[id.index()]) {
         let location = &profile.locations[id];
         let problem = why_no_code(profile, location, &refusals);
-        without_code.entry((title(profile, location), problem)).or_default().push(id);
+        without_code.entry((title(profile, location, None), problem)).or_default().push(id);
     }
     let body = |((title, problem), locations)| Body { title, locations, code: Err(problem) };
     bodies.extend(without_code.into_iter().map(body));
@@ -91,16 +103,29 @@ fn of_file(module: Id<Module>, MachineCode { architecture, start, bytes }: Machi
     Code { origin: Origin::File(module), architecture: architecture.into(), start, bytes }
 }
 
-fn title(profile: &Profile, location: &Location) -> String {
+fn of_jit(profile: &Profile, id: CompilationId) -> Option<Code> {
+    let compilation = profile.compilations.get(&id)?;
+    let (architecture, bytes) = (compilation.architecture.clone(), compilation.code.clone());
+    Some(Code { origin: Origin::Jit(id), architecture, start: 0, bytes })
+}
+
+fn title(profile: &Profile, location: &Location, origin: Option<Origin>) -> String {
     let frame = &location.frames[0];
-    let function = &profile.functions[frame.function];
+    // The compiled method may be hidden, and so not among the frames.
+    let (function, number) = match origin {
+        Some(Origin::Jit(id)) => {
+            (&profile.compilations[&id].functions.rows()[0], format!(" as #{}", id.number))
+        }
+        _ => (&profile.functions[frame.function], String::new()),
+    };
     let place = match (location.address, frame.kind) {
         (Some(address), _) => format!(" in {}", profile.modules[address.module].file_name()),
         (None, FrameKind::C1) => ", compiled by C1".into(),
         (None, FrameKind::C2) => ", compiled by C2".into(),
+        _ if origin.is_some() => ", compiled".into(),
         _ => String::new(),
     };
-    format!("{}{}{place}", function.name, function.signature)
+    format!("{}{}{place}{number}", function.name, function.signature)
 }
 
 fn why_no_code(
@@ -108,6 +133,12 @@ fn why_no_code(
     location: &Location,
     refusals: &BTreeMap<Id<Module>, String>,
 ) -> String {
+    if let Some(address) = location.compiled {
+        return match profile.compilations.contains_key(&address.compilation) {
+            true => "it ran in a stub after its own code; see its lines with --source".into(),
+            false => NOT_KEPT.into(),
+        };
+    }
     match (location.address, location.frames[0].kind) {
         (_, FrameKind::Kernel) => "it is in the kernel, whose code `perf annotate` shows".into(),
         (Some(address), _) => {
@@ -117,6 +148,10 @@ fn why_no_code(
             format!("{path} {refusal}; give --debug-dir a folder with the build that ran")
         }
         (None, FrameKind::Interpreted) => "it was interpreted; see its lines with --source".into(),
+        (None, FrameKind::C1 | FrameKind::C2 | FrameKind::Java) => {
+            "the profile has no JIT code for it; record again with this stacktick and --walker vm"
+                .into()
+        }
         (None, FrameKind::Marker | FrameKind::Class) => {
             "it is not a function; see what leads to it with --callers".into()
         }

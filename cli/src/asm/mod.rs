@@ -3,6 +3,7 @@
 //! [`bodies`] finds the pieces of code that locations lie in, and [`list`] disassembles them.
 
 mod bodies;
+mod compiled;
 mod decode;
 mod native;
 mod weights;
@@ -30,6 +31,7 @@ pub struct Row {
     pub address: u64,
     pub text: String,
     /// Its line, as `table.c:12`, and then each function that is inlined there, as `hash:40`.
+    /// Empty if nothing is known.
     pub scopes: Vec<String>,
     /// Those of the profile that lie in it.
     pub locations: Vec<Id<Location>>,
@@ -46,7 +48,8 @@ struct Notes {
 pub fn list(profile: &Profile, bodies: Vec<Body>, debug_dirs: &[PathBuf]) -> Vec<Listing> {
     let decoded = Vec::from_iter(bodies.iter().map(|body| {
         let code = body.code.as_ref().map_err(String::clone)?;
-        let instructions = decode::decode(&code.architecture, code.start, &code.bytes);
+        let instructions =
+            decode::decode(&code.architecture, code.start, &code.bytes, code.is_jit());
         let unknown = || format!("its CPU is {}; upgrade stacktick", code.architecture);
         Ok((code, instructions.ok_or_else(unknown)?))
     }));
@@ -58,6 +61,7 @@ pub fn list(profile: &Profile, bodies: Vec<Body>, debug_dirs: &[PathBuf]) -> Vec
         rows: decoded.map(|(code, instructions)| {
             let notes = match code.origin {
                 Origin::File(module) => answers.notes(module, code, &instructions),
+                Origin::Jit(id) => compiled::notes(&profile.compilations[&id], &instructions),
             };
             rows(profile, &body.locations, code, instructions.into_iter().zip(notes), &callees)
         }),
@@ -83,7 +87,11 @@ fn rows(
         (locations, rest) = rest.split_at(rest.partition_point(|id| address_of(id) < end));
 
         let seen = locations.iter().find_map(|id| callees.get(id)).filter(|_| flow == Flow::Call);
-        text.extend(target.map(|target| format!(" {target:#x}")));
+        // JIT code's addresses count from its start, and so say nothing of other code.
+        text.extend(target.map(|target| match code.is_jit() && !code.contains(target) {
+            true => " (elsewhere)".into(),
+            false => format!(" {target:#x}"),
+        }));
         match (notes.target, seen) {
             (Some(name), _) => text += &format!(" <{name}>"),
             (None, Some(&id)) => text += &format!(" <seen in {}>", profile.functions[id].name),
@@ -116,5 +124,5 @@ fn spell_scopes<'a>(scopes: impl Iterator<Item = (&'a Function, Line)>) -> Vec<S
             _ => name.to_string(),
         }
     };
-    scopes.enumerate().map(spell).collect()
+    scopes.enumerate().map(spell).filter(|scope| !scope.is_empty()).collect()
 }

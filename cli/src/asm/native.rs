@@ -27,12 +27,16 @@ impl Answers {
         questions.profile.modules = profile.modules.clone();
         let unnamed = questions.frame("", "", FrameKind::Native);
         for (code, instructions) in bodies {
-            let Origin::File(module) = code.origin;
+            let Origin::File(module) = code.origin else { continue };
             for offset in instructions.iter().flat_map(|it| [Some(it.address), it.target]).flatten()
             {
                 let address = NativeAddress { module, offset };
-                let location =
-                    Location { address: Some(address), frames: vec![unnamed], needs_symbols: true };
+                let location = Location {
+                    address: Some(address),
+                    compiled: None,
+                    frames: vec![unnamed],
+                    needs_symbols: true,
+                };
                 locations.insert(address, questions.location(location));
             }
         }

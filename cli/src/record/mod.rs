@@ -72,6 +72,9 @@ pub struct Args {
     /// How Java stacks are walked: auto, vm, asgct or jvmti [default: auto]
     #[arg(long)]
     walker: Option<OsString>,
+    /// Keep hot JIT code, which `report --asm` needs, out of the recording
+    #[arg(long)]
+    no_jit_code: bool,
     /// The signal to sample with, until the program wants it for itself [default: SIGPROF]
     #[arg(long, value_name = "NAME|NUMBER")]
     signal: Option<OsString>,
@@ -94,7 +97,7 @@ pub struct Args {
 
 impl Args {
     fn options(&self) -> Result<Options> {
-        let mut options = Options::default();
+        let mut options = Options { keeps_jit_code: !self.no_jit_code, ..Options::default() };
         let single = [
             ("interval", &self.interval),
             ("wall-interval", &self.wall_interval),

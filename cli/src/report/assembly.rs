@@ -63,7 +63,10 @@ pub fn assembly(
     let figures = printer.figures(&Weight { own: function.own, total: function.total });
     let all = size(&whole, &profile.events.rows()[0]);
     let mut text = format!("{HEADING}{name}{HEADING:#}: {figures} of {all}\n");
-    for (listing, weight) in asm::list(profile, bodies, debug_dirs).iter().zip(&weights) {
+    let listings = asm::list(profile, bodies, debug_dirs);
+    let has_blanks =
+        listings.iter().flat_map(|it| &it.rows).flatten().any(|it| it.text.contains('?'));
+    for (listing, weight) in listings.iter().zip(&weights) {
         text += &match &listing.rows {
             Ok(rows) => printer.title(&listing.title, weight) + &printer.instructions(rows),
             Err(problem) => printer.problem(&listing.title, weight, problem),
@@ -77,7 +80,9 @@ pub fn assembly(
         let more = counted(more as u64, "cooler place");
         text += &format!("\n{}", note(&format!("... and in {more}; --top 0 lists all")));
     }
-    Ok(text + &format!("\n{FAINT}{}{FAINT:#}\n", error_legend(&whole)))
+    let blanks =
+        if has_blanks { "\n? is a wide constant, which the recording leaves out." } else { "" };
+    Ok(text + &format!("\n{FAINT}{}{blanks}{FAINT:#}\n", error_legend(&whole)))
 }
 
 impl Printer<'_> {
@@ -161,8 +166,9 @@ impl Printer<'_> {
         let figures = if is_sampled { format!("{own}  {total}") } else { String::new() };
         let (address, code) = (row.address, escape_for_terminal(&row.text));
         let line = format!("{figures:FIGURES$}{address:>9x}  {code:INSTRUCTION$}");
-        let scopes = match is_repeat && !is_sampled {
-            true => String::new(),
+        let scopes = match row.scopes.is_empty() {
+            _ if is_repeat && !is_sampled => String::new(),
+            true => "(no line)".into(),
             false => self.scopes(&row.scopes, line.chars().count() + 2),
         };
         let style = if is_hot { HOT } else { Style::new() };

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 use stacktick_analysis::{Row, fold_stacks, totals};
-use stacktick_profile::Profile;
 use stacktick_profile::query::escape_for_terminal;
+use stacktick_profile::{FrameKind, Profile};
 
 /// The rows with exactly this name; failing that, with this name after a package, class or
 /// namespace; failing that, with it anywhere in theirs. They keep their order.
@@ -28,6 +28,11 @@ pub fn matching<T>(rows: Vec<T>, name: impl Fn(&T) -> &str, pattern: &str) -> Ve
 pub fn only_match<'a>(rows: Vec<Row<'a>>, pattern: &str) -> Result<Row<'a>> {
     const MOST_NAMED: usize = 10;
     let mut matches = matching(rows, |row| &row.name, pattern);
+    // A JIT thread's frame is named after the method that it works on.
+    let is_task = |row: &Row| row.frame.kind == FrameKind::Vm && row.name.starts_with("compiling ");
+    if !matches.iter().all(is_task) {
+        matches.retain(|row| !is_task(row));
+    }
     if matches.len() == 1 {
         return Ok(matches.remove(0));
     }

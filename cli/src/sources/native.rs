@@ -45,6 +45,7 @@ fn named_by_local_binaries<'a>(
                 let address = location.address;
                 questions.location(Location {
                     address,
+                    compiled: None,
                     frames: vec![unnamed],
                     needs_symbols: true,
                 });

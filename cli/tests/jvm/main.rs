@@ -1,5 +1,6 @@
 //! Real JVMs, recorded with the built command.
 
+mod assembly;
 mod awaiters;
 mod blame;
 mod call_graph;
@@ -10,6 +11,8 @@ mod holders;
 mod hosts;
 mod intrinsics;
 mod launching;
+#[path = "../common/listing.rs"]
+mod listing;
 mod oracles;
 mod parked;
 mod pauses;
@@ -36,6 +39,7 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         (8, "jvm/Shapes"),
         (8, "jvm/Churn"),
         (8, "jvm/Blame"),
+        (8, "jvm/Dividing"),
         (8, "jvm/FourEvents"),
         (8, "jvm/Intrinsics"),
         (17, "Hosts"),

@@ -66,7 +66,12 @@ impl<'a> Maps<'a> {
         let name = import.builder.profile.modules[*module].unnamed_frame(offset);
         let frames = vec![import.named(&name, FrameKind::Native)?];
         let address = Some(NativeAddress { module: *module, offset });
-        import.location(Location { address, frames, needs_symbols: segment.is_some() })
+        import.location(Location {
+            address,
+            compiled: None,
+            frames,
+            needs_symbols: segment.is_some(),
+        })
     }
 }
 

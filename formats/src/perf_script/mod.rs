@@ -227,7 +227,12 @@ impl Reader<'_> {
         };
         let address = (!binary.is_empty() && !is_generated)
             .then(|| NativeAddress { module: self.import.builder.module(module), offset: address });
-        self.import.location(Location { address, frames: vec![frame], needs_symbols: false })
+        self.import.location(Location {
+            address,
+            compiled: None,
+            frames: vec![frame],
+            needs_symbols: false,
+        })
     }
 
     /// Times count from the first sample, and a period that never changes is the event's.

@@ -154,7 +154,12 @@ impl Reader<'_> {
                 offset: location.address.wrapping_add(shift),
             });
             let frames = self.frames(&location, address, &functions)?;
-            let id = self.import.location(Location { address, frames, needs_symbols: false })?;
+            let id = self.import.location(Location {
+                address,
+                compiled: None,
+                frames,
+                needs_symbols: false,
+            })?;
             locations.insert(location.id, id);
         }
         Ok(locations)

@@ -34,7 +34,7 @@ pub fn profile() -> Profile {
             ..builder.frame(name, "shop.c", FrameKind::Native)
         });
         let (frames, address) = (frames.collect(), Some(NativeAddress { module, offset }));
-        builder.location(Location { address, frames, needs_symbols: false })
+        builder.location(Location { address, compiled: None, frames, needs_symbols: false })
     };
     let main = native(0x1100, &[("main", 9)]);
     let skip = native(0x1200, &[("parse", 5), ("skip", 2)]);

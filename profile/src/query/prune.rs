@@ -41,6 +41,7 @@ pub(super) fn prune(
         duration_ns: source.duration_ns,
         run: source.run,
         modules: source.modules.clone(),
+        compilations: source.compilations.clone(),
         losses: source
             .losses
             .iter()

@@ -16,7 +16,8 @@ pub use reader::{Error, Tally, is_recording, read};
 pub use sift::{Sieve, Sifted};
 pub use symbols::encode_symbols;
 pub use wire::Ending;
-pub use writer::{Clocks, Earlier, FunctionName, StreamWriter, WrittenSample, WrittenSpan};
+pub use writer::{Clocks, Earlier, FunctionName, StreamWriter};
+pub use writer::{WrittenCompilation, WrittenSample, WrittenSpan};
 
 /// The format version that this build writes, and the newest that it reads.
 pub const VERSION: u8 = 1;

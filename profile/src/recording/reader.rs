@@ -49,7 +49,8 @@ pub fn read(mut input: impl Read) -> Result<Profile, Error> {
             if body.file_start_us > 0 {
                 start = Some(body.file_start_us.saturating_mul(1000));
             }
-            streams.entry(chunk.stream).or_default().add(body, &mut assembly)?;
+            let stream = streams.entry(chunk.stream).or_insert_with(|| Stream::new(chunk.stream));
+            stream.add(body, &mut assembly)?;
             intact += chunk.stored_len();
         }
     }

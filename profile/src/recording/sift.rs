@@ -32,7 +32,10 @@ impl Sieve {
         let mut streams = FxHashMap::<u64, Stream>::default();
         for (stream, body) in bodies() {
             let body = wire::Body { withdrawn: Vec::new(), ..body };
-            streams.entry(stream).or_default().add(body, &mut assembly)?;
+            streams
+                .entry(stream)
+                .or_insert_with(|| Stream::new(stream))
+                .add(body, &mut assembly)?;
         }
         let (header, chunks) = (bytes[..header::LEN].to_vec(), bodies().collect());
         Ok(Self { profile: assembly.finish(None)?, header, chunks })

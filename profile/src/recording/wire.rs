@@ -82,6 +82,27 @@ pub struct Body {
     pub heap_walk_ns: u64,
     #[prost(uint64, tag = "31")]
     pub heap_objects: u64,
+    #[prost(message, repeated, tag = "32")]
+    pub compilations: Vec<Compilation>,
+}
+
+/// See [`crate::Compilation`].
+#[derive(Message)]
+pub struct Compilation {
+    /// Unique in its stream. It outlasts generations.
+    #[prost(uint32, tag = "1")]
+    pub number: u32,
+    #[prost(bytes = "vec", tag = "2")]
+    pub code: Vec<u8>,
+    /// A function id.
+    #[prost(uint32, tag = "3")]
+    pub method: u32,
+    /// Three numbers each: the scope's number minus its caller's (0 for none), a function id, a line.
+    #[prost(uint32, repeated, tag = "4")]
+    pub scopes: Vec<u32>,
+    /// Two numbers each: an offset minus the one before, and a scope's number, from 1.
+    #[prost(uint32, repeated, tag = "5")]
+    pub described: Vec<u32>,
 }
 
 /// See [`crate::MemoryReading`].
@@ -263,6 +284,9 @@ pub struct Location {
     /// Four numbers a frame, outermost first: function id, flags, line, bytecode index plus 1.
     #[prost(uint32, repeated, tag = "3")]
     pub frames: Vec<u32>,
+    /// In place of a module: the number of the JIT code that `offset` is in.
+    #[prost(uint32, tag = "4")]
+    pub compilation: u32,
 }
 
 /// A frame's flags hold its kind above these bits.

@@ -50,7 +50,7 @@ fn describe(profile: &Profile) -> String {
         lines.push(format!(
             "at {time_ns}: {weight} of event {event:?}, thread {thread:?}, {state:?} {labels:?}"
         ));
-        for Location { address, frames, needs_symbols } in profile.walk(stack) {
+        for Location { address, frames, needs_symbols, .. } in profile.walk(stack) {
             if let Some(address) = address {
                 let note = if *needs_symbols { ", needs symbols" } else { "" };
                 lines.push(format!("  module {:?} + {:#x}{note}", address.module, address.offset));

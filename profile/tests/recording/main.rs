@@ -1,5 +1,6 @@
 //! The recording format, through its public writer and reader.
 
+mod compiled;
 mod damage;
 mod fixture;
 mod hostile;

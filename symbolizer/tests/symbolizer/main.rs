@@ -87,7 +87,7 @@ fn unnamed(module: Module, offsets: impl IntoIterator<Item = u64>) -> Profile {
     for offset in offsets {
         let frames = vec![builder.frame(&module.unnamed_frame(offset), "", FrameKind::Native)];
         let address = Some(NativeAddress { module: id, offset });
-        builder.location(Location { address, frames, needs_symbols: true });
+        builder.location(Location { address, compiled: None, frames, needs_symbols: true });
     }
     builder.profile
 }

@@ -81,6 +81,12 @@ impl Resolver for JavaResolver {
         own.map_or(top, |own| own.blame(top, skid))
     }
 
+    fn keep_code(&mut self, top: RawFrame, sample: &Header, writer: &mut StreamWriter) {
+        if let Some(own) = self.own.as_mut().filter(|_| !jvmti::KINDS.contains(&top.kind())) {
+            own.keep_code(top, sample, writer);
+        }
+    }
+
     fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription) {
         match &self.jvm.hotspot {
             Ok(hotspot) => hotspot.threads.describe(sample, thread),

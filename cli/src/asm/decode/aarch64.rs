@@ -1,5 +1,6 @@
 //! AArch64.
 
+use stacktick_profile::Compilation;
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
 
@@ -7,12 +8,14 @@ use super::{Flow, Instruction, UNKNOWN};
 
 const PAGE: u64 = 4096;
 
-pub fn decode(start: u64, bytes: &[u8]) -> Vec<Instruction> {
+pub fn decode(start: u64, bytes: &[u8], is_jit: bool) -> Vec<Instruction> {
     let words = bytes.chunks(4).enumerate();
-    words.map(|(index, word)| instruction(start.wrapping_add(4 * index as u64), word)).collect()
+    words
+        .map(|(index, word)| instruction(start.wrapping_add(4 * index as u64), word, is_jit))
+        .collect()
 }
 
-fn instruction(address: u64, word: &[u8]) -> Instruction {
+fn instruction(address: u64, word: &[u8], is_jit: bool) -> Instruction {
     let length = word.len();
     let Ok(decoded) = InstDecoder::default().decode(&mut U8Reader::new(word)) else {
         let digits: String = word.iter().rev().map(|byte| format!("{byte:02x}")).collect();
@@ -26,7 +29,9 @@ fn instruction(address: u64, word: &[u8]) -> Instruction {
         Operand::PCOffset(distance) => Some(*distance),
         _ => None,
     });
-    if let Some((distance, at)) = distance.zip(text.find(" $")) {
+    if let Some((distance, at)) = distance.zip(text.find(" $"))
+        && (flow != Flow::Next || !is_jit)
+    {
         text.truncate(at);
         let base = if decoded.opcode == Opcode::ADRP { address & !(PAGE - 1) } else { address };
         match flow {
@@ -34,7 +39,19 @@ fn instruction(address: u64, word: &[u8]) -> Instruction {
             _ => target = Some(base.wrapping_add_signed(distance)),
         }
     }
+    if is_jit
+        && is_blanked(decoded.opcode, word)
+        && let Some((before, constant)) = text.split_once('#')
+    {
+        text = format!("{before}#?{}", constant.find(',').map_or("", |end| &constant[end..]));
+    }
     Instruction { address, length, text, target, flow }
+}
+
+fn is_blanked(opcode: Opcode, word: &[u8]) -> bool {
+    let immediate = word.first_chunk().map(|word| (u32::from_le_bytes(*word) >> 5) as u16);
+    matches!(opcode, Opcode::MOVK | Opcode::MOVN | Opcode::MOVZ)
+        && immediate == Some(u16::from_le_bytes([Compilation::BLANK; 2]))
 }
 
 fn flow(opcode: Opcode) -> Flow {

@@ -25,10 +25,17 @@ pub enum Flow {
 const UNKNOWN: &str = "(unknown)";
 
 /// Every byte is in exactly one instruction. `None` for an unknown CPU.
-pub fn decode(architecture: &str, start: u64, bytes: &[u8]) -> Option<Vec<Instruction>> {
+///
+/// JIT code has no true addresses, and its blanked constants become `?`.
+pub fn decode(
+    architecture: &str,
+    start: u64,
+    bytes: &[u8],
+    is_jit: bool,
+) -> Option<Vec<Instruction>> {
     match architecture {
-        "x86_64" => Some(x86_64::decode(start, bytes)),
-        "aarch64" => Some(aarch64::decode(start, bytes)),
+        "x86_64" => Some(x86_64::decode(start, bytes, is_jit)),
+        "aarch64" => Some(aarch64::decode(start, bytes, is_jit)),
         _ => None,
     }
 }
@@ -43,11 +50,25 @@ mod tests {
         let bytes = Vec::from_iter((0..200_001).map(|_| random.u8(..)));
         for architecture in ["x86_64", "aarch64"] {
             let mut next = 0x1000;
-            for instruction in decode(architecture, next, &bytes).unwrap() {
+            for instruction in decode(architecture, next, &bytes, true).unwrap() {
                 assert_eq!(instruction.address, next, "{architecture}");
                 next += instruction.length as u64;
             }
             assert_eq!(next, 0x1000 + bytes.len() as u64, "{architecture}");
         }
+    }
+
+    #[test]
+    fn blanked_constants_are_shown_as_such_in_jit_code_alone() {
+        let texts = |architecture, bytes: &[u8], is_jit| {
+            let all = decode(architecture, 0, bytes, is_jit).unwrap();
+            Vec::from_iter(all.into_iter().map(|it| it.text)).join("; ")
+        };
+        let x86 = b"\x49\xba????????\x8d\x81????\x83\xc0?";
+        assert_eq!(texts("x86_64", x86, true), "mov r10, ?; lea eax, [rcx+?]; add eax, 0x3f");
+        assert!(texts("x86_64", x86, false).contains("[rcx+0x3f3f3f3f]"));
+        let arm = [0x1287_e7e2u32, 0x72a7_e7e2, 0x5280_00e1].map(u32::to_le_bytes).concat();
+        assert_eq!(texts("aarch64", &arm, true), "mov w2, #?; movk w2, #?, lsl #16; mov w1, #0x7");
+        assert!(texts("aarch64", &arm, false).contains("movk w2, #0x3f3f"));
     }
 }

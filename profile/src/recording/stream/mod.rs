@@ -1,11 +1,13 @@
 //! Turns the chunks of each stream into rows of one profile.
 
+mod compiled;
 mod timeline;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::audit::Auditor;
 use super::{Ending, Error, wire};
+use crate::{CompilationId, CompiledAddress};
 use crate::{
     Event, Frame, FrameKind, Freed, Function, Id, Interner, LabelSet, Line, Location, Loss,
 };
@@ -166,6 +168,7 @@ fn numbered<T>(first: u32, rows: impl IntoIterator<Item = T>) -> impl Iterator<I
 
 #[derive(Default)]
 pub(super) struct Stream {
+    id: u64,
     process: Option<Id<Process>>,
     /// What the auditor knows its process by.
     life: Option<usize>,
@@ -183,10 +186,15 @@ pub(super) struct Stream {
 }
 
 impl Stream {
+    pub fn new(id: u64) -> Self {
+        Self { id, ..Self::default() }
+    }
+
     pub fn add(&mut self, mut body: wire::Body, into: &mut Assembly) -> Result<(), Error> {
         if body.generation != self.generation {
             let (process, life, keyed) = (self.process, self.life, std::mem::take(&mut self.keyed));
-            *self = Self { process, life, keyed, generation: body.generation, ..Self::default() };
+            *self =
+                Self { process, life, keyed, generation: body.generation, ..Self::new(self.id) };
         }
         into.spend((body.escapes.len() + body.event_warnings.len()) * 16 * size_of::<String>())?;
         if let Some(process) = body.process.as_ref().filter(|_| self.life.is_none()) {
@@ -230,6 +238,7 @@ impl Stream {
         }
         into.end_unix_ns = into.end_unix_ns.max(body.time_us.saturating_mul(1000));
         self.define_nodes(&definitions, into)?;
+        self.add_compilations(body.compilations, id, into)?;
         self.define_contexts(definitions, id, into)?;
         for wire::Loss { event, cause, weight } in body.losses {
             into.lose(if event.is_empty() { "cpu".into() } else { event }, cause, weight);
@@ -323,7 +332,11 @@ impl Stream {
         let frames = frames.collect::<Option<Vec<_>>>().filter(|frames| !frames.is_empty())?;
         let module = self.modules.get(row.module);
         let address = module.map(|&module| NativeAddress { module, offset: row.offset });
-        Some(Location { needs_symbols: address.is_some() && frames.len() == 1, address, frames })
+        let compilation = CompilationId { stream: self.id, number: row.compilation };
+        let offset = u32::try_from(row.offset).ok().filter(|_| row.compilation != 0);
+        let compiled = offset.map(|offset| CompiledAddress { compilation, offset });
+        let needs_symbols = address.is_some() && frames.len() == 1;
+        Some(Location { address, compiled, frames, needs_symbols })
     }
 
     fn frame(&self, [function, flags, line, bytecode_index]: [u32; 4]) -> Option<Frame> {

@@ -1,5 +1,6 @@
 //! Encodes one process's samples, defining each name and call path the first time it is used.
 
+mod compiled;
 mod earlier;
 mod timeline;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+pub use self::compiled::WrittenCompilation;
 pub use self::earlier::Earlier;
 pub use self::timeline::WrittenSpan;
 use super::{chunk, wire};
@@ -199,6 +201,7 @@ impl StreamWriter {
             module: number(address.map(|address| address.module)),
             offset: address.map_or(0, |address| address.offset),
             frames: frames.iter().flat_map(encode_frame).collect(),
+            compilation: 0,
         }))
     }
 

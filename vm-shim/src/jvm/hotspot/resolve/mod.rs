@@ -1,6 +1,7 @@
 //! The collector's half: names and lines from the VM's code tables, once per distinct frame.
 
 mod awaiters;
+mod code;
 mod methods;
 mod pool;
 mod running;
@@ -17,6 +18,7 @@ use stacktick_sys::memory::order_reads;
 use stacktick_sys::with_std::*;
 use stacktick_unwind::arch::Skid;
 
+use self::code::HotCode;
 use self::methods::Methods;
 pub use self::stubs::Routines;
 pub use self::threads::Threads;
@@ -43,13 +45,23 @@ pub struct HotSpotResolver {
     /// By the method's serial number, and the bytecode index.
     interpreted: FxHashMap<(u32, Option<u32>), Id<Location>>,
     skids: Skids,
+    hot_code: HotCode,
     has_drained: bool,
 }
 
 impl HotSpotResolver {
     pub fn new(layout: &'static Layout, routines: &'static Routines) -> Self {
-        let (methods, lasting, interpreted, skids) = Default::default();
-        Self { layout, routines, methods, lasting, interpreted, skids, has_drained: false }
+        let (methods, lasting, interpreted, skids, hot_code) = Default::default();
+        Self {
+            layout,
+            routines,
+            methods,
+            lasting,
+            interpreted,
+            skids,
+            hot_code,
+            has_drained: false,
+        }
     }
 
     fn interpreted(
@@ -84,10 +96,13 @@ impl HotSpotResolver {
             Some(Frame { inlined: depth > 0, ..frame })
         });
         let frames: Vec<Frame> = frames.collect::<Option<_>>()?;
+        let in_code = code::offset_in_code(nmethod, offset, position);
         // It may have been freed, and its memory reused, while we read it.
         order_reads();
-        (nmethod.is_still(compile_id) && nmethod.method().is_some())
-            .then(|| writer.location(None, &frames))
+        (nmethod.is_still(compile_id) && nmethod.method().is_some()).then(|| match in_code {
+            Some(offset) => writer.compiled_location(compile_id, offset, &frames),
+            None => writer.location(None, &frames),
+        })
     }
 
     /// A method that may have been unloaded since is left out.
@@ -119,7 +134,7 @@ impl HotSpotResolver {
     }
 
     pub fn forget(&mut self) {
-        (self.methods, self.lasting, self.interpreted) = Default::default();
+        (self.methods, self.lasting, self.interpreted, self.hot_code) = Default::default();
     }
 
     pub fn frame(
@@ -159,6 +174,22 @@ impl HotSpotResolver {
                 .entry(raw)
                 .or_insert(found.unwrap_or_else(|| unloaded(self.layout, writer))),
         )
+    }
+
+    pub fn keep_code(&mut self, top: RawFrame, sample: &Header, writer: &mut StreamWriter) {
+        let Some(JavaFrame::Compiled { nmethod, compile_id, position, .. }) =
+            JavaFrame::from_raw(top)
+        else {
+            return;
+        };
+        let nmethod = Blob(self.layout, nmethod);
+        if position != Position::AtCall
+            && self.hot_code.is_due(nmethod, compile_id)
+            && let Some(copy) =
+                code::read(nmethod, compile_id, &mut self.methods, sample.ticks, writer)
+        {
+            writer.compilation(copy);
+        }
     }
 
     pub fn blame(&mut self, top: RawFrame, skid: Skid) -> RawFrame {
