@@ -10,5 +10,6 @@ mod palette;
 mod svg;
 mod title;
 
-pub use html::{Difference, Differences, HtmlOptions, Source, write_html, write_viewer};
+pub use html::{Difference, Differences, HtmlOptions, Listing, ListingRow, Source};
+pub use html::{write_html, write_viewer};
 pub use svg::{Change, write_diff_svg, write_svg};

@@ -5,37 +5,22 @@
 mod bodies;
 mod compiled;
 mod decode;
+mod hottest;
 mod native;
 mod weights;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use stacktick_flamegraph::{Listing, ListingRow};
 use stacktick_profile::{Frame, Function, Id, Line, Location, Profile};
 use stacktick_symbolizer::Symbolizer;
 
 pub use self::bodies::{Body, bodies};
 use self::bodies::{Code, Origin};
 use self::decode::{Flow, Instruction};
+pub use self::hottest::hottest;
 pub use self::weights::{Weight, weigh};
-
-/// Its texts hold a program's names, so they must be escaped wherever they are shown.
-pub struct Listing {
-    pub title: String,
-    /// Or why there are none, and the cure.
-    pub rows: Result<Vec<Row>, String>,
-}
-
-/// One instruction.
-pub struct Row {
-    pub address: u64,
-    pub text: String,
-    /// Its line, as `table.c:12`, and then each function that is inlined there, as `hash:40`.
-    /// Empty if nothing is known.
-    pub scopes: Vec<String>,
-    /// Those of the profile that lie in it.
-    pub locations: Vec<Id<Location>>,
-}
 
 /// What is known of an instruction apart from any sample.
 #[derive(Default)]
@@ -58,6 +43,7 @@ pub fn list(profile: &Profile, bodies: Vec<Body>, debug_dirs: &[PathBuf]) -> Vec
     let callees = weights::usual_callees(profile);
     let listing = |(body, decoded): (&Body, Result<(&Code, Vec<Instruction>), String>)| Listing {
         title: body.title.clone(),
+        locations: body.locations.clone(),
         rows: decoded.map(|(code, instructions)| {
             let notes = match code.origin {
                 Origin::File(module) => answers.notes(module, code, &instructions),
@@ -75,7 +61,7 @@ fn rows(
     code: &Code,
     instructions: impl Iterator<Item = (Instruction, Notes)>,
     callees: &HashMap<Id<Location>, Id<Function>>,
-) -> Vec<Row> {
+) -> Vec<ListingRow> {
     let address_of = |&id: &Id<Location>| code.address_of(&profile.locations[id]);
     let mut locations = locations.to_vec();
     locations.sort_by_key(address_of);
@@ -101,7 +87,7 @@ fn rows(
         let sampled = locations.iter().map(|&id| &profile.locations[id].frames);
         let frames = sampled.max_by_key(|frames| frames.len());
         let scopes = frames.map_or(notes.scopes, |frames| scopes_of(profile, frames));
-        Row { address, text, scopes, locations: locations.to_vec() }
+        ListingRow { address, text, scopes, locations: locations.to_vec() }
     };
     instructions.map(row).collect()
 }

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use anstyle::Style;
 use anyhow::{Result, bail};
 use stacktick_analysis::totals;
+use stacktick_flamegraph::ListingRow;
 use stacktick_profile::query::{Tally, escape_for_terminal};
 use stacktick_profile::{Id, Location, Profile};
 
 use super::find::only_match;
 use super::table::{error_legend, note, share_with_error};
-use crate::asm::{self, Body, Row, Weight, weigh};
+use crate::asm::{self, Body, Weight, weigh};
 use crate::words::{CAUTION, FAINT, HEADING, HOT, Width, count, counted, percent, size};
 
 /// Instructions that are shown on each side of a sampled one.
@@ -117,7 +118,7 @@ impl Printer<'_> {
         format!("{}{CAUTION}Not shown: {problem}{CAUTION:#}\n", self.title(title, weight))
     }
 
-    fn instructions(&self, rows: &[Row]) -> String {
+    fn instructions(&self, rows: &[ListingRow]) -> String {
         let weights = weigh(self.profile, rows.iter().map(|row| &row.locations));
         let hottest = weights.iter().map(|weight| weight.own.weight).max().unwrap_or_default();
         let mut is_shown = vec![self.lists_all || rows.len() <= SHORT; rows.len()];
@@ -157,7 +158,13 @@ impl Printer<'_> {
         format!("{:FIGURES$}{FAINT}{:>9}  {words}; --top 0 lists all{FAINT:#}\n", "", "...")
     }
 
-    fn instruction(&self, row: &Row, weight: &Weight, is_hot: bool, is_repeat: bool) -> String {
+    fn instruction(
+        &self,
+        row: &ListingRow,
+        weight: &Weight,
+        is_hot: bool,
+        is_repeat: bool,
+    ) -> String {
         let [own, total] = [weight.own, weight.total].map(|part| {
             let samples = if part.samples == 0 { String::new() } else { count(part.samples) };
             format!("{}{samples:>8}", share_with_error(&part, &self.whole))

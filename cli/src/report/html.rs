@@ -1,4 +1,4 @@
-//! The viewer's page with its sources, as `report`, `view` and `diff` write it.
+//! The viewer's page with its sources and machine code, as `report`, `view` and `diff` write it.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,8 +8,9 @@ use stacktick_analysis::Study;
 use stacktick_flamegraph::{HtmlOptions, Source, write_viewer};
 use stacktick_profile::{Function, Line};
 
-use crate::output;
+use crate::progress::with_progress;
 use crate::sources::SourceArgs;
+use crate::{asm, output};
 
 pub fn write_page(
     path: Option<&Path>,
@@ -28,7 +29,8 @@ pub fn write_page(
         let file = &sources.files[*file_of.get(function)?];
         Some(Source { path: file.origin.clone(), text: file.text.clone() })
     };
-    output::write(path, |out| Ok(write_viewer(study, options, find_source, out)?))?;
+    let listings = with_progress("Disassembling", || asm::hottest(profile, debug_dirs));
+    output::write(path, |out| Ok(write_viewer(study, options, find_source, &listings, out)?))?;
     if let Some(first) = sources.files.iter().find(|file| file.is_newer) {
         let origin = &first.origin;
         output::note(&format!(

@@ -121,7 +121,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some((option, _)) =
         of_text.iter().find(|(_, is_given)| *is_given && format != Format::Text)
     {
-        bail!("{option} writes text; leave it out, and an .html report has it for every function");
+        bail!("{option} writes text; leave it out, and an .html report has a panel for it");
     }
     if format.is_binary() && path.is_none() && io::stdout().is_terminal() {
         bail!("this format is binary, and would garble the terminal; name a file with -o");

@@ -4,8 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use object::{Object, ObjectSymbol};
-use stacktick_profile::recording::FunctionName;
-use stacktick_profile::{Frame, FrameKind, Module, NativeAddress};
+use stacktick_profile::recording::{FunctionName, WrittenCompilation};
+use stacktick_profile::{Frame, FrameKind, Line, Module, NativeAddress, Process};
 use stacktick_testkit::{run, text, workload};
 
 use crate::listing::{Instruction, instructions};
@@ -34,11 +34,12 @@ fn objdump(scene: &Scene, tools: &str, function: &str) -> Vec<(u64, Vec<String>)
 }
 
 /// Makes `app`, and a recording of it with 30 samples on the division and 10 at the start of `churn`.
-pub fn write_planted(scene: &Scene, tools: &str, name: &str) {
+/// The recording says that it ran as `binary`.
+fn write_planted(scene: &Scene, tools: &str, binary: &str, name: &str) {
     build(scene, tools, &[]);
     let bytes = fs::read(scene.path("app")).unwrap();
     let elf = object::File::parse(&*bytes).unwrap();
-    let (path, build_id) = (scene.path("app"), elf.build_id().unwrap().unwrap().to_vec());
+    let (path, build_id) = (scene.path(binary), elf.build_id().unwrap().unwrap().to_vec());
     let module = Module { path: path.display().to_string(), build_id, file_stamp: None };
     let address_of = |function, word: &str| {
         let all = objdump(scene, tools, function);
@@ -60,9 +61,39 @@ pub fn write_planted(scene: &Scene, tools: &str, name: &str) {
     scene.write(name, recorder.add_stack(division, 30).add_stack(entry, 10).finish());
 }
 
+/// One method whose name is markup, compiled twice. The code that was kept calls itself.
+fn write_jit(scene: &Scene, file: &str, name: &str) {
+    let mut recorder =
+        Recorder::of(Process { architecture: "x86_64".into(), ..Process::default() });
+    let writer = &mut recorder.writer;
+    let method = writer.function(FunctionName { name, file: "<b>.java", ..Default::default() });
+    let mut node = |caller, compilation, offset, line| {
+        let frame = Frame { line: Line::Number(line), ..Frame::new(method, FrameKind::C2) };
+        let location = writer.compiled_location(compilation, offset, &[frame]);
+        writer.node(caller, location)
+    };
+    let outer = node(None, 1, 9, 4);
+    let inner = node(Some(outer), 1, 9, 4);
+    let (kept, cold) = (node(Some(inner), 1, 0, 3), node(None, 2, 0, 3));
+    // mov eax, ?; call 0; ret
+    let (code, (scopes, described)) =
+        (b"\xb8????\xe8\xf6\xff\xff\xff\xc3".into(), Default::default());
+    writer.compilation(WrittenCompilation { number: 1, code, method, scopes, described });
+    scene.write(file, recorder.add_stack(kept, 9).add_stack(cold, 2).finish());
+}
+
+/// For the viewer's tests.
+pub fn write_recordings(scene: &Scene) {
+    for (cpu, tools) in ["x86_64", "aarch64"].into_iter().zip(TOOLS) {
+        write_planted(scene, tools, cpu, &format!("{cpu}.tick"));
+        fs::rename(scene.path("app"), scene.path(cpu)).unwrap();
+    }
+    write_jit(scene, "jit.tick", crate::browser::HOSTILE);
+}
+
 fn planted(tools: &str) -> Scene {
     let scene = Scene::new();
-    write_planted(&scene, tools, "profile.tick");
+    write_planted(&scene, tools, "app", "profile.tick");
     scene
 }
 
@@ -160,10 +191,26 @@ fn a_binary_that_is_gone_or_rebuilt_is_refused_until_a_copy_is_given() {
 }
 
 #[test]
+fn jit_code_has_its_names_as_text_and_accounts_for_what_was_not_kept() {
+    let scene = Scene::new();
+    write_jit(&scene, "profile.tick", "Slow.\x1b[31mred");
+    let listing = scene.output("report --asm red");
+    assert!(!listing.contains('\x1b'), "{listing}");
+    let rows = instructions(&listing).into_iter().map(|it| (it.own, it.total, it.text));
+    let expected =
+        [(9, 9, "mov eax, ?"), (0, 9, r"call 0x0 <seen in Slow.\u{1b}[31mred>"), (0, 0, "ret")];
+    assert!(rows.eq(expected.map(|it| (it.0, it.1, it.2.to_owned()))), "{listing}");
+    assert_line(&listing, "compiled by C2: 18.2%");
+    assert_line(&listing, "Not shown: its JIT code was not kept");
+}
+
+#[test]
 fn a_name_must_stand_for_one_function_that_has_code() {
     let scene = Scene::new();
     let mut recorder = Recorder::new();
     recorder.add("main;Cart.total", 3).add("main;Order.total", 2).add("[lost]", 1);
+    recorder.kind = FrameKind::Vm;
+    recorder.add("compiling Cart.total", 1);
     recorder.kind = FrameKind::Interpreted;
     scene.write("profile.tick", recorder.add("Slow.\x1b[31mred", 1).finish());
     for (arguments, expected) in [

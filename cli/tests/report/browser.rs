@@ -14,7 +14,7 @@ use stacktick_testkit::{repository, run};
 
 use crate::{Recorder, Scene, planted};
 
-const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
+pub const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
 
 /// One second of parsing on `main`, then one of printing on `printer`.
 fn write_shop(scene: &Scene) {
@@ -169,6 +169,7 @@ fn the_viewer_passes_its_tests_in_chromium_and_firefox() {
     {
         write(&scene);
     }
+    crate::assembly::write_recordings(&scene);
     let deep: Vec<_> = (0..5000).map(|depth| format!("level{depth}")).collect();
     scene.write("deep.folded", deep.join(";") + " 1\n");
     let recursive = "main;walk;walk;walk 4\nmain 2\nmain;walk;walk;leaf(int) 3\nmain;walk 1\n";

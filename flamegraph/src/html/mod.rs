@@ -1,10 +1,11 @@
 //! The viewer as one self-contained page. Its own source is in the crate's `viewer` folder.
 //!
-//! The profile goes in as a description in JSON, and as tables and source files that are each
-//! gzipped and in base64.
+//! The profile goes in as a description in JSON, and as tables, source files and machine code that
+//! are each gzipped and in base64.
 
 mod assets;
 mod description;
+mod listings;
 mod packed;
 mod places;
 mod tables;
@@ -16,6 +17,7 @@ use stacktick_analysis::{Request, Study};
 use stacktick_profile::query::{Selection, Spelling};
 use stacktick_profile::{Function, Profile};
 
+pub use listings::{Listing, ListingRow};
 use places::Places;
 
 /// What the page shows first. Its reader can change all of it.
@@ -68,7 +70,7 @@ pub fn write_html(
     let selection = Selection { hidden_frames: true, ..Selection::default() };
     let study = Study::new(&mut profile.clone(), Request { selection, ..Request::default() });
     let study = study.map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
-    write_viewer(&study, options, find_source, out)
+    write_viewer(&study, options, find_source, &[], out)
 }
 
 /// `find_source` is asked about functions that have line numbers, once for each file or class.
@@ -76,6 +78,7 @@ pub fn write_viewer(
     study: &Study,
     options: &HtmlOptions,
     mut find_source: impl FnMut(&Function) -> Option<Source>,
+    listings: &[Listing],
     out: impl Write,
 ) -> io::Result<()> {
     let out = &mut BufWriter::new(out);
@@ -83,6 +86,9 @@ pub fn write_viewer(
     let places = Places::new(study, &mut find_source, |index, text| {
         packed::write(out, &format!("source-{index}"), |out| out.write_all(text.as_bytes()))
     })?;
+    if !listings.is_empty() {
+        packed::write(out, "listings", |out| listings::write(listings, out))?;
+    }
     description::write(study, options, &places, out)?;
     packed::write(out, "tables", |out| tables::write(study, &places, out))?;
     out.flush()

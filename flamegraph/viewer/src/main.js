@@ -3,6 +3,7 @@
 import { Analysis } from "#viewer/data/analysis.js";
 import { loadProfile } from "#viewer/data/profile.js";
 import { startFlameView } from "#viewer/flame/view.js";
+import { startAssembly } from "#viewer/panels/assembly.js";
 import { startCallTree } from "#viewer/panels/call-tree.js";
 import { startChanges } from "#viewer/panels/changes.js";
 import { startFooter } from "#viewer/panels/footer.js";
@@ -36,6 +37,7 @@ const VIEWS = [
   startChanges,
   startNeighbors,
   startSource,
+  startAssembly,
   startFooter,
   startCallTree,
   startFlameView,

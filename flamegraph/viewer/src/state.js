@@ -21,6 +21,8 @@ const BLANK = {
   search: "",
   function: "",
   source: false,
+  /** Whether `source` shows machine code. */
+  assembly: false,
   table: true,
   sort: "self",
   theme: "",

@@ -84,6 +84,7 @@ import { byId } from "#viewer/ui/dom.js";
  * @property {Int32Array} event
  * @property {Int32Array} thread
  * @property {Int32Array} node The innermost frame in the tree.
+ * @property {Int32Array} stack As it was recorded, whatever becomes of the tree.
  * @property {Int32Array} labels
  * @property {Uint8Array} state An index into STATES.
  * @property {Uint8Array} lasts 1 if it goes on for as long as it measures.
@@ -93,6 +94,8 @@ import { byId } from "#viewer/ui/dom.js";
  * @typedef {object} Tables
  * @property {Places} places
  * @property {import("#viewer/data/tree.js").Tree} tree
+ * @property {import("#viewer/data/tree.js").Locations} locations
+ * @property {import("#viewer/data/tree.js").Stacks} stacks In preorder.
  * @property {Samples} samples
  * @property {number} endUs Where the timeline ends, or 0 if samples have no times.
  *
@@ -112,10 +115,11 @@ export async function loadProfile() {
   const description = JSON.parse(byId("description").textContent ?? "");
   const input = new Varints(new Uint8Array(await unpack("tables").arrayBuffer()));
   const places = readPlaces(input);
-  const { tree, nodeOfStack } = buildTree(readLocations(input), readStacks(input));
+  const [locations, stacks] = [readLocations(input), readStacks(input)];
+  const { tree, nodeOfStack } = buildTree(locations, stacks);
   const samples = readSamples(input, nodeOfStack);
   const endUs = timelineEnd(samples, description.durationUs);
-  return { ...description, places, tree, samples, endUs };
+  return { ...description, places, tree, locations, stacks, samples, endUs };
 }
 
 /** @param {number} source */
@@ -124,7 +128,7 @@ export function loadSource(source) {
 }
 
 /** @param {string} id Of an element that holds gzip data in base64. */
-function unpack(id) {
+export function unpack(id) {
   const text = atob(byId(id).textContent ?? "");
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < bytes.length; i++) bytes[i] = text.charCodeAt(i);
@@ -201,8 +205,10 @@ function readSamples(input, nodeOfStack) {
   const [event, thread, node, labels, activity] = [0, 1, 2, 3, 4].map(() => new Int32Array(count));
   const [state, lasts] = [0, 1].map(() => new Uint8Array(count));
   const observations = new Uint32Array(count);
-  for (let i = 0, stack = 0, now = 0; i < count; i++) {
-    node[i] = nodeOfStack[(stack += input.unsigned())];
+  const stack = new Int32Array(count);
+  for (let i = 0, latest = 0, now = 0; i < count; i++) {
+    stack[i] = latest += input.unsigned();
+    node[i] = nodeOfStack[latest];
     timeUs[i] = now += input.signed();
     weight[i] = input.unsigned();
     event[i] = input.unsigned();
@@ -214,7 +220,8 @@ function readSamples(input, nodeOfStack) {
     observations[i] = input.unsigned();
     activity[i] = input.unsigned();
   }
-  return { timeUs, weight, event, thread, node, labels, state, lasts, observations, activity };
+  const contexts = { event, thread, labels, state, activity };
+  return { timeUs, weight, node, stack, lasts, observations, ...contexts };
 }
 
 /** @param {Samples} samples @param {number} durationUs */

@@ -1,5 +1,6 @@
 // The selected function's source, with its samples beside each line.
 
+import { hasListings } from "#viewer/data/listings.js";
 import { NATIVE_METHOD, loadSource } from "#viewer/data/profile.js";
 import { heaviestFirst } from "#viewer/data/totals.js";
 import { changeDetector, memo } from "#viewer/memo.js";
@@ -11,18 +12,44 @@ import { VirtualList } from "#viewer/ui/list.js";
 /** @import { Analysis } from "#viewer/data/analysis.js" */
 /** @import { Tally } from "#viewer/data/totals.js" */
 
-const LINE_HEIGHT = 19;
+export const LINE_HEIGHT = 19;
 
-/** With nothing selected, opens the hottest function that has lines. @param {Analysis} analysis */
-export function toggleSource(analysis) {
+/**
+ * With nothing selected, opens the hottest function: for the source, the hottest that has lines.
+ * @param {Analysis} analysis
+ * @param {boolean} assembly Whether to show machine code, which takes the source's place.
+ */
+export function toggleSource(analysis, assembly = false) {
   const { profile, store } = analysis;
-  if (store.state.source || analysis.selected >= 0) {
-    store.set({ source: !store.state.source });
-    return;
+  if (assembly && !hasListings()) return;
+  if (store.state.source && store.state.assembly === assembly) {
+    store.set({ source: false });
+  } else if (analysis.selected >= 0) {
+    store.set({ source: true, assembly });
+  } else {
+    const withLines = new Set(profile.places.name.filter((_, i) => profile.places.line[i] > 0));
+    const names = heaviestFirst(analysis.byFunction.self);
+    const hottest = names.find((name) => assembly || withLines.has(name));
+    store.set({ source: true, assembly, function: profile.names[hottest ?? -1] ?? "" });
   }
-  const withLines = new Set(profile.places.name.filter((_, i) => profile.places.line[i] > 0));
-  const hottest = heaviestFirst(analysis.byFunction.self).find((name) => withLines.has(name));
-  store.set({ source: true, function: profile.names[hottest ?? -1] ?? "" });
+}
+
+/**
+ * A line or an instruction, after its self and total weights.
+ * @param {Analysis} analysis
+ * @param {{self: number, total: number} | undefined} weight
+ * @param {number} peak The total of the hottest row.
+ * @param {HTMLElement[]} cells
+ */
+export function sampledRow({ event, totals }, weight, peak, cells) {
+  const shares = [weight?.self, weight?.total].map((w) => {
+    if (!w) return el("span", "share");
+    const title = `${percent(w, totals.weight)} of the selection`;
+    return withBar(el("span", { className: "share", title }, measure(event, w)), w / peak);
+  });
+  const row = el("div", "line", ...shares, ...cells);
+  if (weight) row.style.setProperty("--heat", String(0.06 + (0.2 * weight.total) / peak));
+  return row;
 }
 
 /** @param {Analysis} analysis */
@@ -50,10 +77,16 @@ class SourcePanel {
     this.#fileMenu.onchange = () => this.#showFile();
   }
 
+  /** None while the panel is hidden. */
+  get #places() {
+    const { source, assembly } = this.analysis.store.state;
+    return source && !assembly ? this.analysis.aroundSelected?.places : null;
+  }
+
   render() {
     const { store, profile, selected } = this.analysis;
-    byId("source").hidden = !store.state.source;
-    const places = store.state.source ? this.analysis.aroundSelected?.places : null;
+    byId("source").hidden = !store.state.source || store.state.assembly;
+    const places = this.#places;
     if (!this.#changed(places)) return;
     byId("source-name").textContent = profile.names[selected] ?? "Source";
     // Functions in different files can share a name.
@@ -70,9 +103,9 @@ class SourcePanel {
   }
 
   async #showFile() {
-    const { profile, store, selected } = this.analysis;
+    const { profile, selected } = this.analysis;
     const request = ++this.#latestRequest;
-    const places = store.state.source ? this.analysis.aroundSelected?.places : null;
+    const places = this.#places;
     const file = Number(this.#fileMenu.value || -1);
     const { path = "", source = null } = profile.files[file] ?? {};
     this.#fileMenu.hidden = path === "";
@@ -88,7 +121,9 @@ class SourcePanel {
     const peak = Math.max(0, ...sampled.map((line) => weights.get(line).total));
     this.#list.show(lines.length, (row) => {
       const code = fits && text ? text[lines[row] - 1] : [];
-      return this.#lineRow(lines[row], weights.get(lines[row]), peak, code);
+      const tokens = code.map(([kind, text]) => (kind ? el("span", kind, text) : text));
+      const cells = [el("span", "number", String(lines[row])), el("code", "", ...tokens)];
+      return sampledRow(this.analysis, weights.get(lines[row]), peak, cells);
     });
 
     byId("source-note").textContent = this.#note(weights, path, text !== null, fits);
@@ -96,26 +131,6 @@ class SourcePanel {
     byId("next-line").hidden = rows.length < 2;
     this.#hotRows = { rows, at: 0 };
     if (this.#subjectChanged(selected, file)) this.#list.center(rows[0] ?? 0);
-  }
-
-  /**
-   * @param {number} line
-   * @param {{self: number, total: number} | undefined} weight
-   * @param {number} peak The total of the function's hottest line.
-   * @param {import("#viewer/panels/syntax.js").Token[]} code
-   */
-  #lineRow(line, weight, peak, code) {
-    const { event, totals } = this.analysis;
-    const cells = [weight?.self, weight?.total].map((w) => {
-      if (!w) return el("span", "share");
-      const title = `${percent(w, totals.weight)} of the selection`;
-      return withBar(el("span", { className: "share", title }, measure(event, w)), w / peak);
-    });
-    const tokens = code.map(([kind, text]) => (kind ? el("span", kind, text) : text));
-    const number = el("span", "number", String(line));
-    const row = el("div", "line", ...cells, number, el("code", "", ...tokens));
-    if (weight) row.style.setProperty("--heat", String(0.06 + (0.2 * weight.total) / peak));
-    return row;
   }
 
   /**

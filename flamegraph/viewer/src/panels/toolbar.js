@@ -1,6 +1,7 @@
 // The controls above the flame graph: its shape, filters and the search box.
 
 import { groupChoices, hasStates, labelKeys, labelValues } from "#viewer/data/grouping.js";
+import { hasListings } from "#viewer/data/listings.js";
 import { IDLE, STATES } from "#viewer/data/profile.js";
 import { memo } from "#viewer/memo.js";
 import { toggleSource } from "#viewer/panels/source.js";
@@ -38,7 +39,14 @@ export function startToolbar(analysis) {
   };
   toggleButton("invert", () => toggleShape(store, "invert"));
   toggleButton("lines", () => toggleShape(store, "lines"));
-  toggleButton("source", () => toggleSource(analysis));
+  for (const assembly of [false, true]) {
+    const button = byId(assembly ? "toggle-assembly" : "toggle-source");
+    button.onclick = () => toggleSource(analysis, assembly);
+    store.subscribe(() => {
+      button.ariaPressed = String(store.state.source && store.state.assembly === assembly);
+    });
+  }
+  byId("toggle-assembly").hidden = !hasListings();
   toggleButton("table", () => store.set({ table: !store.state.table }));
   toggleButton("own", () => toggleOwnCode(analysis));
   toggleButton("idle", () => store.set({ idle: !store.state.idle }));

@@ -42,6 +42,7 @@ export function startShortcuts(analysis) {
     i: () => toggleShape(store, "invert"),
     l: () => toggleShape(store, "lines"),
     s: () => toggleSource(analysis),
+    a: () => toggleSource(analysis, true),
     f: () => store.set({ table: !store.state.table }),
     o: () => toggleOwnCode(analysis),
     w: () => store.set({ idle: !store.state.idle }),

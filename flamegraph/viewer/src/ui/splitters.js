@@ -19,5 +19,6 @@ function splitter(panel, sizeAt) {
 export function startSplitters() {
   splitter("tracks", (box, pointer) => pointer.clientY - box.top);
   splitter("source", (box, pointer) => box.bottom - pointer.clientY);
+  splitter("assembly", (box, pointer) => box.bottom - pointer.clientY);
   splitter("side", (box, pointer) => box.right - pointer.clientX);
 }
