@@ -125,7 +125,7 @@ fn title(profile: &Profile, location: &Location, origin: Option<Origin>) -> Stri
         _ if origin.is_some() => ", compiled".into(),
         _ => String::new(),
     };
-    format!("{}{}{place}{number}", function.name, function.signature)
+    format!("{}{place}{number}", function.name)
 }
 
 fn why_no_code(

@@ -5,18 +5,20 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use stacktick_flamegraph::Listing;
-use stacktick_profile::{FrameKind, Id, Location, Profile};
+use stacktick_profile::{FrameKind, Id, Location, Profile, ThreadRole};
 
 use super::{Body, bodies, list};
 
 const MOST_FUNCTIONS: usize = 30;
 const MOST_BYTES: usize = 256 << 10;
 
-/// The code in which the most samples were running.
+/// The code in which the most samples were running. A VM's own threads would crowd the program out.
 pub fn hottest(profile: &Profile, debug_dirs: &[PathBuf]) -> Vec<Listing> {
     let mut samples = vec![0u64; profile.locations.len()];
     for sample in &profile.samples {
-        samples[profile.stacks[sample.stack].location.index()] += 1;
+        let role = profile.threads[sample.thread].role;
+        let counts = matches!(role, ThreadRole::Application | ThreadRole::Virtual);
+        samples[profile.stacks[sample.stack].location.index()] += u64::from(counts);
     }
     let heat =
         |ids: &[Id<Location>]| Reverse(ids.iter().map(|id| samples[id.index()]).sum::<u64>());

@@ -40,7 +40,7 @@ pub fn list(profile: &Profile, bodies: Vec<Body>, debug_dirs: &[PathBuf]) -> Vec
     }));
     let symbolizer = Symbolizer::new(debug_dirs.to_vec());
     let answers = native::Answers::ask(profile, decoded.iter().flatten(), &symbolizer);
-    let callees = weights::usual_callees(profile);
+    let callees = weights::usual_callees(profile, bodies.iter().flat_map(|body| &body.locations));
     let listing = |(body, decoded): (&Body, Result<(&Code, Vec<Instruction>), String>)| Listing {
         title: body.title.clone(),
         locations: body.locations.clone(),

@@ -42,18 +42,26 @@ pub fn weigh<'a>(
     weights
 }
 
-/// For each location that calls, the function that most of its samples went on into.
-pub(super) fn usual_callees(profile: &Profile) -> HashMap<Id<Location>, Id<Function>> {
+/// For each of `locations` that calls, the function that most of its samples went on into.
+pub(super) fn usual_callees<'a>(
+    profile: &Profile,
+    locations: impl Iterator<Item = &'a Id<Location>>,
+) -> HashMap<Id<Location>, Id<Function>> {
+    let mut is_asked = vec![false; profile.locations.len()];
+    locations.for_each(|id| is_asked[id.index()] = true);
     let mut samples = vec![0u64; profile.stacks.len()];
     profile.samples.iter().for_each(|sample| samples[sample.stack.index()] += 1);
     let mut calls = HashMap::<_, u64>::new();
     for (id, node) in profile.stacks.iter().rev() {
         let Some(caller) = node.caller else { continue };
         samples[caller.index()] += samples[id.index()];
+        let call = profile.stacks[caller].location;
+        if !is_asked[call.index()] {
+            continue;
+        }
         let callee = profile.locations[node.location].frames[0];
         if !matches!(callee.kind, FrameKind::Marker | FrameKind::Class) {
-            let call = (profile.stacks[caller].location, callee.function);
-            *calls.entry(call).or_default() += samples[id.index()];
+            *calls.entry((call, callee.function)).or_default() += samples[id.index()];
         }
     }
     let mut calls = Vec::from_iter(calls);

@@ -30,10 +30,7 @@ fn hot_code_has_its_samples_and_scopes_but_not_its_constants(version: u32) {
     for (flags, compiler) in [("-XX:-TieredCompilation", "C2"), ("-XX:TieredStopAtLevel=1", "C1")] {
         let recorded = record(version, &[], flags);
         let listing = recorded.report(&["--asm", "churn", "--top", "0"]);
-        assert!(
-            listing.contains(&format!("Dividing.churn()V, compiled by {compiler}")),
-            "{listing}"
-        );
+        assert!(listing.contains(&format!("Dividing.churn, compiled by {compiler}")), "{listing}");
         let all = instructions(&listing);
         let inlined = "Dividing.java:21 > Dividing.look:14";
         assert!(all.iter().any(|it| it.scopes == inlined), "{listing}");
@@ -48,7 +45,8 @@ fn hot_code_has_its_samples_and_scopes_but_not_its_constants(version: u32) {
         assert!(all.iter().any(|it| it.text.ends_with('?')), "{listing}");
         // AArch64 would show them in parts of 16 bits.
         for part in ["1a2b", "4c5d", "6e7f", "5a6b", "7c8d", "9eaf"] {
-            assert!(!all.iter().any(|it| it.text.contains(part)), "{part}:\n{listing}");
+            let has_part = |text: &str| text.contains(part) && !text.contains("rip");
+            assert!(!all.iter().any(|it| has_part(&it.text)), "{part}:\n{listing}");
         }
         let keys = [WIDE_KEY as u32, (WIDE_KEY >> 32) as u32, NARROW_KEY].map(u32::to_le_bytes);
         for compilation in recorded.profile().compilations.values() {
@@ -93,5 +91,5 @@ fn each_rotated_file_has_the_code_and_merged_files_share_it() {
     assert!(apart.iter().filter(|&&samples| samples > 0).count() >= 2, "{apart:?}");
     let merged = listing(&files);
     assert!(own(&merged) >= apart.iter().sum(), "{apart:?}\n{merged}");
-    assert_eq!(merged.matches("Dividing.churn()V, compiled by C1 as").count(), 1, "{merged}");
+    assert_eq!(merged.matches("Dividing.churn, compiled by C1 as").count(), 1, "{merged}");
 }

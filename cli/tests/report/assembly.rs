@@ -1,4 +1,4 @@
-//! `report --asm` on native code. JIT code is in the JVM's tests.
+//! `report --asm`. The JVM's tests record real JIT code.
 
 use std::fs;
 use std::process::Command;
@@ -202,6 +202,27 @@ fn jit_code_has_its_names_as_text_and_accounts_for_what_was_not_kept() {
     assert!(rows.eq(expected.map(|it| (it.0, it.1, it.2.to_owned()))), "{listing}");
     assert_line(&listing, "compiled by C2: 18.2%");
     assert_line(&listing, "Not shown: its JIT code was not kept");
+}
+
+/// `Dividing.java` on an emulated JDK 25, with its paths shortened.
+#[test]
+fn a_stored_recording_of_aarch64_jit_code_reads_as_it_always_has() {
+    let scene = Scene::new();
+    scene.write(
+        "profile.tick",
+        include_bytes!("../../../profile/tests/fixtures/version-1-jit.tick"),
+    );
+    let listing = scene.output("report --asm Dividing.look");
+    for expected in [
+        "Dividing.churn, compiled by C2 as #40",
+        "15 8c ldr w0, [x0, #0x10] Dividing.java:21 > Dividing.look:14",
+        "a0 and w16, w15, w2 Dividing.java:21 > Dividing.look:14",
+        "60 movk w17, #?, lsl #16",
+        "a8 b.lt 0x80",
+        "... 20 instructions; --top 0 lists all",
+    ] {
+        assert_line(&listing, expected);
+    }
 }
 
 #[test]

@@ -32,9 +32,11 @@ struct Written<'a> {
     title: Cow<'a, str>,
     problem: Cow<'a, str>,
     locations: Vec<usize>,
-    /// The address, the text, the scopes and the locations.
-    rows: Vec<(String, Cow<'a, str>, String, Vec<usize>)>,
+    rows: Vec<WrittenRow<'a>>,
 }
+
+/// The address, the text, the scopes and the locations.
+type WrittenRow<'a> = (String, Cow<'a, str>, Vec<Cow<'a, str>>, Vec<usize>);
 
 pub(super) fn write(listings: &[Listing], out: &mut dyn Write) -> io::Result<()> {
     Ok(serde_json::to_writer(out, &Vec::from_iter(listings.iter().map(written)))?)
@@ -43,7 +45,7 @@ pub(super) fn write(listings: &[Listing], out: &mut dyn Write) -> io::Result<()>
 fn written(listing: &Listing) -> Written<'_> {
     let indexes = |ids: &[Id<Location>]| Vec::from_iter(ids.iter().map(|id| id.index()));
     let rows = listing.rows.iter().flatten().map(|row| {
-        let scopes = escape_for_terminal(&row.scopes.join(" > ")).into_owned();
+        let scopes = row.scopes.iter().map(|scope| escape_for_terminal(scope)).collect();
         let address = format!("{:x}", row.address);
         (address, escape_for_terminal(&row.text), scopes, indexes(&row.locations))
     });

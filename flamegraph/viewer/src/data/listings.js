@@ -6,7 +6,7 @@ import { unpack } from "#viewer/data/profile.js";
 /** @import { Tally } from "#viewer/data/totals.js" */
 
 /**
- * @typedef {[address: string, text: string, scopes: string, locations: number[]]} Instruction
+ * @typedef {[address: string, text: string, scopes: string[], locations: number[]]} Instruction
  *
  * @typedef {object} Listing A function's code, with all that is inlined in it.
  * @property {string} title

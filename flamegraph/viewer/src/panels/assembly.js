@@ -16,6 +16,13 @@ export function startAssembly(analysis) {
   analysis.store.subscribe(() => panel.render());
 }
 
+/** The innermost say most, and a tooltip has them all. @param {string[]} scopes */
+function scopesCell(scopes) {
+  const shown = scopes.length > 2 ? ["…", ...scopes.slice(-2)] : scopes;
+  const text = shown.join(" > ") || "(no line)";
+  return el("span", { className: "scopes", title: scopes.join("\n") }, text);
+}
+
 class AssemblyPanel {
   #list = new VirtualList(byId("assembly-lines"), LINE_HEIGHT);
   #menu = /** @type {HTMLSelectElement} */ (byId("assembly-body"));
@@ -76,8 +83,8 @@ class AssemblyPanel {
     this.#list.show(rows.length, (index) => {
       const [address, text, scopes] = rows[index];
       const weight = total[index] > 0 ? { self: self[index], total: total[index] } : undefined;
-      const isRepeat = !weight && rows[index - 1]?.[2] === scopes;
-      const place = el("span", "scopes", isRepeat ? "" : scopes || "(no line)");
+      const isRepeat = !weight && String(rows[index - 1]?.[2]) === String(scopes);
+      const place = isRepeat ? el("span", "") : scopesCell(scopes);
       const cells = [el("span", "number", address), el("code", "", text), place];
       return sampledRow(this.analysis, weight, peak, cells);
     });
