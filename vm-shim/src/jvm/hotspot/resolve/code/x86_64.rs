@@ -1,7 +1,6 @@
 //! Blanks the wide constants of x86-64 code: immediates, and displacements from a register.
 
 use stacktick_profile::Compilation;
-use stacktick_sys::with_std::*;
 use stacktick_unwind::arch::decode;
 
 /// `starts` are the offsets, in order, at which an instruction is known to start.
@@ -81,6 +80,8 @@ fn blank_if_wide(constant: &mut [u8]) {
 
 #[cfg(test)]
 mod tests {
+    use stacktick_sys::with_std::*;
+
     use super::*;
 
     /// In hexadecimal, with `??` for a blank.
