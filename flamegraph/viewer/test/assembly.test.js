@@ -22,7 +22,7 @@ for (const cpu of ["x86_64", "aarch64"]) {
       assert.match(entry, /^100 ms 100 ms .* dividing\.c:\d+/);
       assert.match(division, DIVISION);
       assert.deepEqual(others, []);
-      assert.equal(await viewer.text("#assembly-body"), `churn in ${cpu}`);
+      assert.equal(await viewer.page.textContent("#assembly-body"), `churn in ${cpu}`);
     },
     `${cpu}.tick`,
   );
