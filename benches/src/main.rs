@@ -1,5 +1,6 @@
 //! Cost and accuracy beside the peers. docs/performance.md has the results and the method.
 
+mod blame;
 mod conversion;
 mod events;
 mod handler;
@@ -18,7 +19,7 @@ use lab::Lab;
 
 type Part = (&'static str, fn(&Lab));
 
-const PARTS: [Part; 17] = [
+const PARTS: [Part; 19] = [
     ("javac", handler::javac),
     ("server", handler::server),
     ("idle", idle::wake_ups),
@@ -35,6 +36,8 @@ const PARTS: [Part; 17] = [
     ("stacks", conversion::distinct_stacks),
     ("scaling", scaling::run),
     ("slowdown", slowdown::run),
+    ("blame", blame::tuning),
+    ("blame-held-out", blame::held_out),
     ("soak", events::soak),
 ];
 
