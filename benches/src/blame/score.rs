@@ -1,7 +1,7 @@
 //! How far a profile is from the true split between a loop's two parts.
 
 /// stacktick's marker, under the innermost frame that it is sure of.
-const DOUBT: &str = "[unknown inlined]";
+const DOUBT: &str = "[inlining uncertain]";
 
 /// The part that a stack names.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,7 +74,7 @@ mod tests {
             ("Split.loopOfBoth;Programs$A.first;Programs.mix", First),
             ("a_loop;a_second;mix", Second),
             ("a_loop;calloc", First),
-            ("Split.loopOfBoth;[unknown inlined]", Doubtful),
+            ("Split.loopOfBoth;[inlining uncertain]", Doubtful),
             ("Split.loopOfBoth", Other),
             ("run;a_loop", Other),
         ] {

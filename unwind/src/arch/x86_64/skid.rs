@@ -54,6 +54,9 @@ impl Skid {
     /// Whether the conditional branch at `pc` was taken, supposing that it has just run.
     pub fn takes_branch(self, pc: usize) -> Option<bool> {
         let ([0x0f, code @ 0x80..0x90] | [code @ 0x70..0x80, _]) = opcode(pc)? else { return None };
+        if is_division_guard(pc) {
+            return Some(false);
+        }
         let has = |flags: u8| self.0 & flags != 0;
         let holds = match code >> 1 & 7 {
             0 => has(OVERFLOW),
@@ -67,6 +70,14 @@ impl Skid {
         };
         Some(holds != (code & 1 == 1))
     }
+}
+
+/// HotSpot's `je` round a division of the least integer by -1, which is hardly ever taken. The
+/// division leaves the flags undefined, so they may say otherwise.
+fn is_division_guard(pc: usize) -> bool {
+    let bytes = read::<u64>(pc.wrapping_sub(1)).map(u64::to_le_bytes);
+    // The end of `cmp r, -1`, the branch, and `cdq` or `cqo`.
+    matches!(bytes, Some([0xff, 0x74, _, 0x99, ..] | [0xff, 0x74, _, 0x48, 0x99, ..]))
 }
 
 #[cfg(test)]

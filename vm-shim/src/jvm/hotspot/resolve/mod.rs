@@ -3,6 +3,7 @@
 mod awaiters;
 mod code;
 mod methods;
+mod owner;
 mod pool;
 mod running;
 mod stubs;
@@ -90,12 +91,17 @@ impl HotSpotResolver {
         nmethod.is_still(compile_id).then_some(())?;
         order_reads();
         let kind = if nmethod.is_by_c2()? { FrameKind::C2 } else { FrameKind::C1 };
-        let scopes = methods_at(nmethod, offset, position, part)?;
+        let (scopes, is_doubtful) = methods_at(nmethod, offset, position, part)?;
         let frames = scopes.iter().rev().enumerate().map(|(depth, &(method, index))| {
             let frame = self.methods.compiled(method, ticks, writer)?.frame(method, index, kind);
             Some(Frame { inlined: depth > 0, ..frame })
         });
-        let frames: Vec<Frame> = frames.collect::<Option<_>>()?;
+        let mut frames: Vec<Frame> = frames.collect::<Option<_>>()?;
+        if is_doubtful {
+            let name = Marker::InliningUncertain.name();
+            let marker = writer.function(FunctionName { name, ..Default::default() });
+            frames.push(Frame { inlined: true, ..Frame::new(marker, FrameKind::Marker) });
+        }
         let in_code = code::offset_in_code(nmethod, offset, position);
         // It may have been freed, and its memory reused, while we read it.
         order_reads();
@@ -200,30 +206,33 @@ impl HotSpotResolver {
     }
 }
 
-/// Innermost first, each with its bytecode index. Where the nmethod says nothing of the pc, that
-/// is its own method alone.
+/// A method, and the bytecode index.
+type Call = (Method, Option<u32>);
+
+/// Innermost first, and whether more may be inlined there. Where the nmethod says nothing of the
+/// pc, that is its own method alone.
 fn methods_at(
     nmethod: Blob,
     offset: u32,
     position: Position,
     part: Part,
-) -> Option<Vec<(Method, Option<u32>)>> {
+) -> Option<(Vec<Call>, bool)> {
     let own = nmethod.method()?;
     let all: Vec<_> = scopes::at(nmethod, offset, position).collect();
     if !all.last().is_some_and(|last| last.is_outermost()) {
-        return matches!(part, Part::Whole).then(|| vec![(own, None)]);
+        return matches!(part, Part::Whole).then(|| (vec![(own, None)], false));
     }
     let (inner, outer) = match part {
         Part::Whole => (&all[..], &[][..]),
         Part::Inner(depth) | Part::Outer(depth) => all.split_at_checked(depth.into())?,
     };
-    let scopes = match (part, position) {
-        (Part::Outer(_), _) => outer.to_vec(),
+    let (scopes, is_doubtful) = match (part, position) {
+        (Part::Outer(_), _) => (outer.to_vec(), false),
         (_, Position::Interrupted) => running::certain_scopes(nmethod, offset, inner, outer),
-        _ => inner.to_vec(),
+        _ => (inner.to_vec(), false),
     };
     // Redefinition gives an nmethod's scopes the old methods, and the nmethod a new one.
-    Some(scopes.iter().map(|scope| (scope.method, scope.index)).collect())
+    Some((scopes.iter().map(|scope| (scope.method, scope.index)).collect(), is_doubtful))
 }
 
 fn unloaded(layout: &Layout, writer: &mut StreamWriter) -> Id<Location> {

@@ -2,16 +2,14 @@
 
 use stacktick_sys::with_std::*;
 use stacktick_unwind::arch::Skid;
-use stacktick_unwind::code::Control;
 
+use super::owner::Owner;
 use crate::jvm::hotspot::views::code::Blob;
 use crate::jvm::hotspot::views::frames::{JavaFrame, Part, Position};
 use crate::jvm::hotspot::views::layout::Layout;
 use crate::jvm::hotspot::views::scopes::{self, Scope};
 use crate::jvm::hotspot::walk::boundary::boundary_in;
 use crate::skid::{Running, Skids};
-
-const MOST_STEPS: usize = 4000;
 
 /// The frame at the instruction that had just finished. `None` leaves it where it is.
 pub fn step_back(
@@ -47,60 +45,22 @@ pub fn step_back(
     Some(JavaFrame::Compiled { nmethod, compile_id, offset: new_offset, position, part })
 }
 
-/// What is certain of the scopes `inner`, which the nmethod gives for `offset` inside `outer`.
-///
-/// Those scopes belong to the next place that the compiler described. Even C2 leaves some
-/// instructions out, and then a branch may lead elsewhere: into another inlined method, or out of
-/// one that never runs. So only the methods that every way on has in common are kept.
-pub fn certain_scopes(nmethod: Blob, offset: u32, inner: &[Scope], outer: &[Scope]) -> Vec<Scope> {
-    let outermost = || inner.last().copied().into_iter().collect();
-    let Some(ends) = described_ahead(nmethod, nmethod.1 + offset as usize) else {
-        return outermost();
-    };
-    let is_on_every_way = |scope: &Scope| {
-        ends.iter().all(|end| end.outwards().any(|other| other.is_same_call(*scope)))
-    };
-    let first = ends.first().into_iter().flat_map(|first| first.outwards());
-    let mut common: Vec<_> = first.filter(is_on_every_way).collect();
-    common.truncate(common.len().saturating_sub(outer.len()));
-    match common.last().zip(inner.last()) {
-        Some((found, given)) if found.is_same_call(*given) => common,
-        _ => outermost(),
-    }
-}
-
-/// The innermost scope at the first described place on each way from `pc`. `None` if some way
-/// leaves the method without one.
-fn described_ahead(nmethod: Blob, pc: usize) -> Option<Vec<Scope>> {
-    let body = nmethod.code_start()?..nmethod.stubs_start()?;
-    let (mut starts, mut ends, mut steps) = (vec![pc], Vec::new(), 0..MOST_STEPS);
-    let mut followed = 0;
-    while let Some(&start) = starts.get(followed) {
-        followed += 1;
-        if !body.contains(&start) {
-            return None;
-        }
-        let (described, scope) = scopes::after(nmethod, start).unzip();
-        let mut pc = start;
-        loop {
-            steps.next()?;
-            let (control, next) = Control::at(pc)?;
-            if described.is_some_and(|described| next >= described) {
-                ends.extend(scope);
-                break;
-            }
-            match control {
-                Control::Jump(target) | Control::Branch(target) if !starts.contains(&target) => {
-                    starts.push(target);
-                }
-                Control::IndirectJump | Control::Return | Control::Trap => return None,
-                _ => {}
-            }
-            if !control.may_fall_through() {
-                break;
-            }
-            pc = next;
+/// What is certain of the scopes `inner`, which the nmethod gives for `offset` inside `outer`, and
+/// whether the instruction may belong to a method that is inlined in them.
+pub fn certain_scopes(
+    nmethod: Blob,
+    offset: u32,
+    inner: &[Scope],
+    outer: &[Scope],
+) -> (Vec<Scope>, bool) {
+    if let Some(owner) = Owner::of(nmethod, nmethod.1 + offset as usize) {
+        let mut scopes = Vec::from_iter(owner.scope.outwards());
+        scopes.truncate(scopes.len().saturating_sub(outer.len()));
+        // The handler chose the awaiters by the row, so the frame must stay within the same task.
+        if scopes.last().zip(inner.last()).is_some_and(|(found, given)| found.is_same_call(*given))
+        {
+            return (scopes, owner.is_doubtful);
         }
     }
-    Some(ends)
+    (Vec::from_iter(inner.last().copied()), inner.len() > 1)
 }

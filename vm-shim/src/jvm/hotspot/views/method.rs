@@ -72,6 +72,11 @@ impl Method {
         Some(read::<u16>(self.1 + self.0.method.access)? & NATIVE != 0)
     }
 
+    pub fn is_synchronized(self) -> Option<bool> {
+        const SYNCHRONIZED: u16 = 0x20;
+        Some(read::<u16>(self.1 + self.0.method.access)? & SYNCHRONIZED != 0)
+    }
+
     fn constant_flags(self) -> Option<u16> {
         read(self.constant_part()? + self.0.method.constant_flags)
     }

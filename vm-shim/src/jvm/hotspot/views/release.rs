@@ -24,6 +24,8 @@ pub enum Change {
     UnpaddedArrays = 23,
     /// No flag turns compressed class pointers off.
     AlwaysCompressedClasses = 27,
+    /// The bytecodes that the interpreter rewrites to have other numbers.
+    ValueFields = 28,
 }
 
 #[derive(Clone, Copy)]

@@ -49,7 +49,8 @@ pub fn at(nmethod: Blob, offset: u32, position: Position) -> impl Iterator<Item 
 /// The innermost scope at a return address, if the VM may stop a frame there. Only then does it
 /// know the variables.
 pub fn at_safepoint(nmethod: Blob, offset: u32) -> Option<Scope> {
-    let row = first_row_from(nmethod, offset).filter(|row| row.is_exact)?;
+    let row =
+        first_row_from(nmethod, offset).filter(|row| row.pc == nmethod.1 + offset as usize)?;
     Scope::read(nmethod, row.scope).filter(|scope| scope.is_at_safepoint())
 }
 
@@ -57,6 +58,19 @@ pub fn at_safepoint(nmethod: Blob, offset: u32) -> Option<Scope> {
 pub fn after(nmethod: Blob, pc: usize) -> Option<(usize, Scope)> {
     let row = first_row_from(nmethod, (pc - nmethod.1) as u32 + 1)?;
     Some((row.pc, Scope::read(nmethod, row.scope)?))
+}
+
+/// The last place up to `pc` that the nmethod describes, and the innermost scope there.
+pub fn before(nmethod: Blob, pc: usize) -> Option<(usize, Scope)> {
+    let rows = Rows::of(nmethod)?;
+    let row = rows.get(rows.first_from(pc + 1)?.checked_sub(1)?)?;
+    Some((row.pc, Scope::read(nmethod, row.scope)?))
+}
+
+/// The innermost scope of each row, unless there are more than `most`.
+pub fn all(nmethod: Blob, most: usize) -> Option<impl Iterator<Item = Scope>> {
+    let rows = Rows::of(nmethod).filter(|rows| rows.count <= most)?;
+    Some((0..rows.count).filter_map(move |index| Scope::read(nmethod, rows.get(index)?.scope)))
 }
 
 /// Every method that a scope can have, mixed with the classes and profiles that the code refers to.
@@ -116,6 +130,16 @@ impl Scope {
         self.method.1 == other.method.1 && callers(self).eq(callers(other))
     }
 
+    /// Whether both are at one bytecode of the same call.
+    pub fn is_same_place(self, other: Self) -> bool {
+        self.index == other.index && self.is_same_call(other)
+    }
+
+    /// Another bytecode of the same call.
+    pub fn at(self, index: u32) -> Self {
+        Self { index: Some(index), locals: 0, ..self }
+    }
+
     /// The variables before it must not be longs or doubles.
     pub fn local(self, number: u8) -> Option<Local> {
         const LOCATION: u32 = 0;
@@ -160,24 +184,44 @@ fn located(location: u32) -> Option<Local> {
 struct Row {
     pc: usize,
     scope: u32,
-    is_exact: bool,
+}
+
+/// An nmethod's table of pcs, which is in their order.
+struct Rows {
+    code: usize,
+    start: usize,
+    count: usize,
+}
+
+impl Rows {
+    #[inline(always)]
+    fn of(nmethod: Blob) -> Option<Self> {
+        let [start, end] = nmethod.0.blob.pcs.map(|place| place.of(nmethod.1));
+        let count = end?.checked_sub(start?)? / ROW_SIZE;
+        Some(Self { code: nmethod.code_start()?, start: start?, count })
+    }
+
+    /// The index of the first row at or after `pc`.
+    #[inline(always)]
+    fn first_from(&self, pc: usize) -> Option<usize> {
+        let offset = pc.wrapping_sub(self.code) as i32;
+        let (mut low, mut high) = (0, self.count);
+        while low < high {
+            let middle = (low + high) / 2;
+            let is_before = read::<i32>(self.start + middle * ROW_SIZE)? < offset;
+            if is_before { low = middle + 1 } else { high = middle }
+        }
+        Some(low)
+    }
+
+    #[inline(always)]
+    fn get(&self, index: usize) -> Option<Row> {
+        let row = (index < self.count).then_some(self.start + index * ROW_SIZE)?;
+        Some(Row { pc: self.code.wrapping_add(read::<i32>(row)? as usize), scope: read(row + 4)? })
+    }
 }
 
 fn first_row_from(nmethod: Blob, offset: u32) -> Option<Row> {
-    let code = nmethod.code_start()?;
-    let pc = (nmethod.1 + offset as usize).wrapping_sub(code) as i32;
-    let [start, end] = nmethod.0.blob.pcs.map(|place| place.of(nmethod.1));
-    let (start, count) = (start?, end?.checked_sub(start?)? / ROW_SIZE);
-    let (mut low, mut high) = (0, count);
-    while low < high {
-        let middle = (low + high) / 2;
-        if read::<i32>(start + middle * ROW_SIZE)? < pc { low = middle + 1 } else { high = middle }
-    }
-    let row = (low < count).then_some(start + low * ROW_SIZE)?;
-    let found: i32 = read(row)?;
-    Some(Row {
-        pc: code.wrapping_add(found as usize),
-        scope: read(row + 4)?,
-        is_exact: found == pc,
-    })
+    let rows = Rows::of(nmethod)?;
+    rows.get(rows.first_from(nmethod.1 + offset as usize)?)
 }

@@ -4,7 +4,7 @@
 //! before the program depends on it, can go back to the old, and keeps the class out of its archives.
 
 mod class_file;
-mod opcodes;
+pub mod opcodes;
 mod patterns;
 mod rewriting;
 mod stack_maps;

@@ -8,6 +8,7 @@ use super::class_file::Reader;
 
 pub const NOP: u8 = 0x00;
 pub const BIPUSH: u8 = 0x10;
+pub const LDC: u8 = 0x12;
 pub const LDC_W: u8 = 0x13;
 pub const LDC2_W: u8 = 0x14;
 pub const LLOAD: u8 = 0x16;
@@ -20,7 +21,7 @@ const IINC: u8 = 0x84;
 pub const LCMP: u8 = 0x94;
 pub const IFGE: u8 = 0x9c;
 const TABLESWITCH: u8 = 0xaa;
-const LOOKUPSWITCH: u8 = 0xab;
+pub const LOOKUPSWITCH: u8 = 0xab;
 pub const RETURN: u8 = 0xb1;
 pub const GETSTATIC: u8 = 0xb2;
 pub const PUTSTATIC: u8 = 0xb3;
@@ -50,7 +51,7 @@ pub fn decode(code: &[u8], offset: usize) -> Option<Instruction> {
         0xb9 | 0xba => 5,
         WIDE | 0xc5 => 4,
         0x11 | LDC_W | LDC2_W | IINC | GETSTATIC..=INVOKESTATIC | 0xbb | 0xbd | 0xc0 | 0xc1 => 3,
-        BIPUSH | 0x12 | 0x15..=ALOAD | 0x36..=0x3a | 0xa9 | 0xbc => 2,
+        BIPUSH | LDC | 0x15..=ALOAD | 0x36..=0x3a | 0xa9 | 0xbc => 2,
         0xca.. => return None,
         _ => 1,
     };
