@@ -178,8 +178,6 @@ pub enum Marker {
     AwaitersUncertain = 67,
     /// Stands for a lock's holder while it has none: the next one has yet to wake.
     BetweenHolders = 68,
-    /// Follows a method when the sample may belong to one that the JIT inlined in it.
-    InliningUncertain = 69,
 }
 
 impl Marker {
@@ -206,7 +204,6 @@ impl Marker {
             Self::AwaitersCut => "[awaiters cut]",
             Self::AwaitersUncertain => "[awaiters uncertain]",
             Self::BetweenHolders => "[between holders]",
-            Self::InliningUncertain => "[inlining uncertain]",
         }
     }
 

@@ -1,7 +1,7 @@
 //! How far a profile is from the true split between a loop's two parts.
 
-/// stacktick's marker, under the innermost frame that it is sure of.
-const DOUBT: &str = "[inlining uncertain]";
+/// The end of stacktick's marker, under the innermost frame that it is sure of.
+const DOUBT: &str = " or inlined]";
 
 /// The part that a stack names.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,7 +25,7 @@ impl Charge {
         let is_native_loop = |frame: &&str| frame.ends_with("_loop");
         match frames.iter().find_map(part) {
             Some(part) => part,
-            None if frames.last() == Some(&DOUBT) => Self::Doubtful,
+            None if frames.last().is_some_and(|frame| frame.ends_with(DOUBT)) => Self::Doubtful,
             // A peer shows the callee of an inlined C function, and that is the right function.
             None if frames.iter().rev().skip(1).any(is_native_loop) => Self::First,
             None => Self::Other,
@@ -74,7 +74,7 @@ mod tests {
             ("Split.loopOfBoth;Programs$A.first;Programs.mix", First),
             ("a_loop;a_second;mix", Second),
             ("a_loop;calloc", First),
-            ("Split.loopOfBoth;[inlining uncertain]", Doubtful),
+            ("Split.loopOfBoth;[Split.loopOfBoth or inlined]", Doubtful),
             ("Split.loopOfBoth", Other),
             ("run;a_loop", Other),
         ] {

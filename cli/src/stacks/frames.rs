@@ -129,6 +129,8 @@ impl Choice {
             let shown = location.frames.iter().rev().filter(|it| self.hidden_frames || !it.hidden);
             frames.extend(shown.map(|frame| Frame::new(profile, location, frame, place)));
         }
+        // A doubt about inlining is no frame, and would shift the depths of those that are.
+        frames.retain(|frame| !(frame.kind == FrameKind::Marker && frame.inlined));
         self.choose_awaiters(&mut frames);
         let mut java_depths = Some(0..);
         for (depth, frame) in frames.iter_mut().enumerate() {

@@ -1,7 +1,7 @@
 //! Which inlined method a sample in compiled code belongs to.
 
 use crate::common::{Recorded, Stacks};
-use crate::{FAST, java, on_jdks};
+use crate::{FAST, is_doubt, java, on_jdks};
 
 fn warm(version: u32, words: &str) -> Stacks {
     Recorded::new(&FAST, &java(version, words)).stacks(&["--thread", "warm"])
@@ -26,4 +26,36 @@ fn a_method_beyond_a_branch_is_not_blamed_for_the_code_before_it() {
         all.assert_most(1.0, |frames| !frames.contains(&"Blame.never".into()));
         all.assert_most(0.5, |frames| frames.last().unwrap() == "Blame.compute");
     }
+}
+
+/// The samples in the case's own code once C2 has compiled it, from the case's frame on.
+fn compiled(version: u32, flags: &str, case: &str) -> Stacks {
+    let words = format!("-Xbatch -XX:-TieredCompilation {flags} Blame {case} 1200");
+    let all = Recorded::new(&["-i", "4ms"], &java(version, &words)).stacks(&["--thread", "warm"]);
+    let from_case = |(frames, weight): (Vec<String>, u64)| {
+        let start = frames.iter().position(|frame| *frame == format!("Blame.{case}"))?;
+        Some((frames[start..].to_vec(), weight))
+    };
+    Stacks(all.0.into_iter().filter_map(from_case).collect())
+}
+
+on_jdks!(a_division_is_blamed_and_not_the_xor_whose_row_covers_it);
+fn a_division_is_blamed_and_not_the_xor_whose_row_covers_it(version: u32) {
+    compiled(version, "", "divide").assert_most(0.8, |frames| frames[1..] == ["Blame.quotient"]);
+}
+
+on_jdks!(the_zeroing_of_an_array_is_blamed_on_its_allocation);
+fn the_zeroing_of_an_array_is_blamed_on_its_allocation(version: u32) {
+    // G1's barrier has a fence, at which the store would truly wait for the zeroing.
+    compiled(version, "-XX:+UseSerialGC", "allocate")
+        .assert_most(0.85, |frames| frames.get(1).is_some_and(|frame| frame == "Blame.make"));
+}
+
+on_jdks!(divisions_that_cannot_be_told_apart_go_to_their_caller_with_a_doubt: jdk_25 = 25);
+fn divisions_that_cannot_be_told_apart_go_to_their_caller_with_a_doubt(version: u32) {
+    let all = compiled(version, "", "divideTwice");
+    println!("{all}");
+    all.assert_most(0.85, |frames| !frames.contains(&"Blame.flip".into()));
+    all.assert_most(0.3, |frames| frames[1..] == ["[Blame.divideTwice or inlined]"]);
+    all.assert_most(1.0, |frames| !frames[..frames.len() - 1].iter().any(|it| is_doubt(it)));
 }

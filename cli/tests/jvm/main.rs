@@ -121,7 +121,11 @@ fn slowdown() -> u64 {
 
 /// Whether a stack has no marker of a failed walk.
 fn is_whole(frames: &[String]) -> bool {
-    !frames.iter().any(|frame| frame.starts_with('[') && frame != "[truncated]")
+    !frames.iter().any(|frame| frame.starts_with('[') && frame != "[truncated]" && !is_doubt(frame))
+}
+
+fn is_doubt(frame: &str) -> bool {
+    frame.ends_with(" or inlined]")
 }
 
 /// Defines a test for each JDK. Those of the `others` run with `--ignored`.

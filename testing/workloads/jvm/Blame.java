@@ -1,4 +1,6 @@
 import java.lang.management.ManagementFactory;
+import java.util.HashMap;
+import java.util.Map;
 
 /** Inlined methods of which one takes nearly all the time. Arguments: a case, and milliseconds. */
 public class Blame {
@@ -7,6 +9,9 @@ public class Blame {
     static int position;
     static long sink;
     static boolean isRare;
+    static long divisor = 4003;
+    static int length = 1000;
+    static Object kept;
 
     static int load(int at) {
         return RING[at & RING.length - 1];
@@ -47,6 +52,47 @@ public class Blame {
         }
     }
 
+    static long quotient(long x) {
+        return (x | 1L << 62) / divisor;
+    }
+
+    static long flip(long x) {
+        return x ^ 5;
+    }
+
+    /** C2 gives the division no row of its own. */
+    static void divide() {
+        for (int i = 0; i < 10_000; i++) {
+            sink = flip(quotient(sink));
+        }
+    }
+
+    static long otherQuotient(long x) {
+        return (x | 1L << 61) / divisor;
+    }
+
+    /** Nothing tells the two divisions apart. */
+    static void divideTwice() {
+        for (int i = 0; i < 10_000; i++) {
+            sink = flip(otherQuotient(quotient(sink)));
+        }
+    }
+
+    static long[] make() {
+        return new long[length];
+    }
+
+    static void keep(Object object) {
+        kept = object;
+    }
+
+    /** The zeroing of the array has no row of its own either. */
+    static void allocate() {
+        for (int i = 0; i < 1000; i++) {
+            keep(make());
+        }
+    }
+
     static long cpu() {
         return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
     }
@@ -62,7 +108,13 @@ public class Blame {
         for (int i = 0; chases && i < RING.length; i++) {
             RING[i] = i * 1664525 + 1013904223;
         }
-        Runnable work = chases ? Blame::chase : Blame::branch;
+        Map<String, Runnable> cases = new HashMap<>();
+        cases.put("chase", Blame::chase);
+        cases.put("branch", Blame::branch);
+        cases.put("divide", Blame::divide);
+        cases.put("divideTwice", Blame::divideTwice);
+        cases.put("allocate", Blame::allocate);
+        Runnable work = cases.get(arguments[0]);
         for (int i = 0; i < 100; i++) {
             work.run();
         }

@@ -98,9 +98,8 @@ impl HotSpotResolver {
         });
         let mut frames: Vec<Frame> = frames.collect::<Option<_>>()?;
         if is_doubtful {
-            let name = Marker::InliningUncertain.name();
-            let marker = writer.function(FunctionName { name, ..Default::default() });
-            frames.push(Frame { inlined: true, ..Frame::new(marker, FrameKind::Marker) });
+            let hidden = frames.last()?.hidden;
+            frames.push(Frame { hidden, ..doubt_under(scopes.first()?.0, writer)? });
         }
         let in_code = code::offset_in_code(nmethod, offset, position);
         // It may have been freed, and its memory reused, while we read it.
@@ -120,8 +119,7 @@ impl HotSpotResolver {
     ) -> Option<Id<Location>> {
         let key = (self.methods.interpreted(method, 0, ticks, writer)?.serial, COMPILING);
         if let Entry::Vacant(entry) = self.interpreted.entry(key) {
-            let (class, name) = (method.holder()?.name()?.to_vec()?, method.name()?.to_vec()?);
-            let MethodName { class, name, .. } = MethodName::new(&class, &name, b"", b"")?;
+            let (class, name) = plain_name(method)?;
             let scope = format!("compiling {class}");
             let function =
                 writer.function(FunctionName { scope: &scope, name: &name, ..Default::default() });
@@ -218,7 +216,10 @@ fn methods_at(
     part: Part,
 ) -> Option<(Vec<Call>, bool)> {
     let own = nmethod.method()?;
-    let all: Vec<_> = scopes::at(nmethod, offset, position).collect();
+    let mut all: Vec<_> = scopes::at(nmethod, offset, position).collect();
+    if all.is_empty() && position == Position::Interrupted {
+        all.extend(running::scope_past_rows(nmethod, offset));
+    }
     if !all.last().is_some_and(|last| last.is_outermost()) {
         return matches!(part, Part::Whole).then(|| (vec![(own, None)], false));
     }
@@ -233,6 +234,21 @@ fn methods_at(
     };
     // Redefinition gives an nmethod's scopes the old methods, and the nmethod a new one.
     Some((scopes.iter().map(|scope| (scope.method, scope.index)).collect(), is_doubtful))
+}
+
+/// It names the method, so that a table of functions does not lump all doubt into its first row.
+fn doubt_under(method: Method, writer: &mut StreamWriter) -> Option<Frame> {
+    let (class, name) = plain_name(method)?;
+    let name = &format!("[{class}.{name} or inlined]");
+    let function = writer.function(FunctionName { name, ..Default::default() });
+    Some(Frame { inlined: true, ..Frame::new(function, FrameKind::Marker) })
+}
+
+/// Of its class, and its own.
+fn plain_name(method: Method) -> Option<(String, String)> {
+    let (class, name) = (method.holder()?.name()?.to_vec()?, method.name()?.to_vec()?);
+    let MethodName { class, name, .. } = MethodName::new(&class, &name, b"", b"")?;
+    Some((class, name))
 }
 
 fn unloaded(layout: &Layout, writer: &mut StreamWriter) -> Id<Location> {

@@ -64,3 +64,9 @@ pub fn certain_scopes(
     }
     (Vec::from_iter(inner.last().copied()), inner.len() > 1)
 }
+
+/// The nmethod's own method, for the slow paths that follow its last row.
+pub fn scope_past_rows(nmethod: Blob, offset: u32) -> Option<Scope> {
+    let pc = (!nmethod.is_native_wrapper()).then_some(nmethod.1 + offset as usize)?;
+    scopes::before(nmethod, pc)?.1.outwards().last()
+}

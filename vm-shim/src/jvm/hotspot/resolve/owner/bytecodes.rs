@@ -92,34 +92,33 @@ impl Bytecode {
                 && self.may_make(Test)
     }
 
-    /// Whether a row at this bytecode can describe that operation. An intrinsic may end in any.
-    pub fn may_end_with(self, operation: Operation) -> bool {
-        matches!(operation, Move | Other) || self.is_invoke() || self.may_make(operation)
-    }
-
     pub fn may_make(self, operation: Operation) -> bool {
         let operations: &[Operation] = match self.opcode {
-            // Array loads, getstatic, getfield and arraylength.
-            0x2e..=0x35 | 0xb2 | GETFIELD | 0xbe => &[Load, Test, Add],
+            opcodes::GETSTATIC => &[Load],
+            // Array loads, getfield and arraylength.
+            0x2e..=0x35 | GETFIELD | 0xbe => &[Load, Test, Add],
             // Stores of what may be a reference: aastore, putstatic and putfield.
-            0x53 | 0xb3 | PUTFIELD if !self.is_primitive => &[Store, Load, Test, Add, Shift, Xor],
+            0x53 | opcodes::PUTSTATIC | PUTFIELD if !self.is_primitive => {
+                &[Store, Load, Test, Add, ShiftRight, Xor]
+            }
             0x4f..=0x56 => &[Store, Load, Test, Add],
             PUTFIELD => &[Store, Test],
             // Each kind of arithmetic comes for int, long, float and double in turn.
             0x60..=0x77 if self.opcode & 2 != 0 => &[Float],
             0x60..=0x67 | 0x74 | 0x75 | 0x84 => &[Add],
-            0x68 | 0x69 => &[Multiply, Shift, Add],
+            0x68 | 0x69 => &[Multiply, ShiftLeft, Add],
             // A constant divisor becomes a multiplication.
-            0x6c | 0x70 => &[DivideInts, Test, Multiply, Shift, Add, Mask],
-            0x6d | 0x71 => &[DivideLongs, Test, Multiply, Shift, Add, Mask],
-            0x78..=0x7d => &[Shift, Mask, Add],
+            0x6c | 0x70 => &[DivideInts, Test, Multiply, ShiftLeft, ShiftRight, Add, Mask],
+            0x6d | 0x71 => &[DivideLongs, Test, Multiply, ShiftLeft, ShiftRight, Add, Mask],
+            0x78 | 0x79 => &[ShiftLeft, Mask, Add],
+            0x7a..=0x7d => &[ShiftRight, Mask],
             0x7e..=0x81 => &[Mask],
             0x82 | 0x83 => &[Xor],
             0x86 | 0x87 | 0x89..=0x90 => &[Float, Test],
             // Comparisons, branches and switches.
             0x94..=0xa6 | 0xaa | 0xab | 0xc6 | 0xc7 => &[Test],
             _ if self.is_invoke() => &[Load, Store, Test, Atomic],
-            _ if self.is_allocation() => &[Store, Test, Add, Shift, Mask],
+            _ if self.is_allocation() => &[Store, Test, Add, ShiftLeft, ShiftRight, Mask],
             // athrow, checkcast and instanceof.
             0xbf..=0xc1 => &[Load, Test, Add],
             MONITORENTER | 0xc3 => &[Atomic, Load, Store, Test, Add, Mask, Xor],

@@ -126,8 +126,10 @@ fn described_ahead(nmethod: Blob, pc: usize) -> Option<Vec<(usize, Scope)>> {
             }
             match control {
                 Control::Jump(target) | Control::Branch(target) => {
-                    if row.is_some_and(|row| row.0 == target && may_end_in_label(row.1)) {
-                        ends.extend(row);
+                    // The stubs of the GC's barriers lie past the last row, and jump back.
+                    let own = row.or_else(|| scopes::before(nmethod, target));
+                    if own.is_some_and(|row| row.0 == target && may_end_in_label(row.1)) {
+                        ends.extend(own);
                     } else if !starts.contains(&target) {
                         starts.push(target);
                     }

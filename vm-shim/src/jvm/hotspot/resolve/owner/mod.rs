@@ -19,6 +19,7 @@ use stacktick_sys::with_std::*;
 use self::bytecodes::Bytecode;
 use self::landmarks::{Ahead, Behind};
 use self::operation::Operation;
+use self::suspects::Search;
 use crate::jvm::hotspot::views::code::Blob;
 use crate::jvm::hotspot::views::scopes::Scope;
 
@@ -40,21 +41,26 @@ impl Owner {
         let ahead = Ahead::of(nmethod, pc);
         let next = ahead.filter(|ahead| ahead.is_only_way).map(|ahead| ahead.scope);
         let bytecode = next.and_then(Bytecode::at);
-        // A node of the compiler's that makes no code takes the row of the instruction before it.
-        let fits = bytecode.is_some_and(|bytecode| bytecode.may_end_with(operation));
-        if fits && ahead.is_some_and(|ahead| ahead.is_at_once) {
+        let is_at_once = ahead.is_some_and(|ahead| ahead.is_at_once);
+        // A node of the compiler's that makes no code takes the row of the instruction before it,
+        // so even the last must fit the row's bytecode. An intrinsic may end in anything.
+        if is_at_once && bytecode.is_some_and(|it| it.is_invoke() || it.may_make(operation)) {
             return next.map(Self::sure);
         }
         let behind = Behind::of(nmethod, pc)?;
         if let Some(allocation) = behind.allocation {
             return Some(Self::sure(allocation));
         }
-        let is_in_intrinsic = bytecode.is_some_and(Bytecode::is_invoke)
-            && (operation == Operation::Other || behind.has_inner_branch && !operation.is_rare());
-        if is_in_intrinsic {
+        let is_part_of_next = match operation {
+            Operation::Move | Operation::Other if is_at_once => true,
+            Operation::Other if bytecode.is_some_and(Bytecode::is_invoke) => true,
+            _ if operation.is_rare() => false,
+            _ => behind.has_inner_branch && bytecode.is_some_and(Bytecode::may_branch_inside),
+        };
+        if is_part_of_next {
             return next.map(Self::sure);
         }
-        Self::shared_by(&suspects::of(nmethod, operation, behind.last, ahead))
+        Self::shared_by(&Search { nmethod, operation, last: behind.last, ahead }.suspects())
     }
 
     /// The innermost method that all are in. The first suspect gives the lines.

@@ -14,7 +14,8 @@ pub enum Operation {
     /// A comparison, or what depends on one.
     Test,
     Add,
-    Shift,
+    ShiftLeft,
+    ShiftRight,
     /// And, or.
     Mask,
     Xor,

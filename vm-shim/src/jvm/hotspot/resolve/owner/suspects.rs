@@ -7,7 +7,7 @@ use stacktick_sys::with_std::*;
 use super::Owner;
 use super::bytecodes::Bytecode;
 use super::landmarks::{Ahead, Passed};
-use super::operation::Operation::{self, Load, Store};
+use super::operation::Operation::{self, Load, Move, Other, Store, Test};
 use crate::jvm::hotspot::views::code::Blob;
 use crate::jvm::hotspot::views::scopes::{self, Scope};
 
@@ -18,57 +18,83 @@ const MOST_ROWS: usize = 500;
 /// A bytecode of an inlined call. `None` stands for those of a method that cannot be decoded.
 type Place = (Scope, Option<Bytecode>);
 
-/// Those of the smallest search that finds any, the nearest to the place ahead first.
-pub fn of(
-    nmethod: Blob,
-    operation: Operation,
-    last: Option<Passed>,
-    ahead: Option<Ahead>,
-) -> Vec<Owner> {
-    let neighbours = || ahead.map(|it| it.scope).into_iter().chain(last.map(|it| it.scope));
-    let unexplained = || neighbours().map(Owner::sure).collect();
-    if matches!(operation, Operation::Move | Operation::Other) {
-        return unexplained();
-    }
-    let makes = |place: &Place| place.1.is_none_or(|it| it.may_make(operation));
-    let is_invoke = |place: &Place| place.1.is_some_and(Bytecode::is_invoke);
-    let is_ahead =
-        |scope: Scope| ahead.is_some_and(|it| it.is_only_way && it.scope.is_same_place(scope));
-    // A call without a row may have been inlined.
-    let owner = |place: Place| Owner {
-        scope: place.0,
-        is_doubtful: is_invoke(&place) && !is_ahead(place.0),
-    };
+/// What is known of one instruction.
+pub struct Search {
+    pub nmethod: Blob,
+    pub operation: Operation,
+    pub last: Option<Passed>,
+    pub ahead: Option<Ahead>,
+}
 
-    let between = between(operation, last, ahead.map(|it| it.scope));
-    let found = Vec::from_iter(between.iter().rev().copied().filter(makes).map(owner));
-    if !found.is_empty() {
-        return found;
+impl Search {
+    /// Those of the smallest search that finds any, the nearest to the place ahead first.
+    pub fn suspects(&self) -> Vec<Owner> {
+        let operation = self.operation;
+        if matches!(operation, Move | Other) {
+            return self.unexplained();
+        }
+        let is_by_c1 = self.nmethod.is_by_c2() == Some(false);
+        // C1's code counts the branches that it takes.
+        let may_count = is_by_c1 && matches!(operation, Load | Store);
+        let makes = |it: Bytecode| it.may_make(operation) || may_count && it.may_make(Test);
+        let between = between(operation, self.last, self.ahead.map(|it| it.scope));
+        let makers = between.iter().rev().filter(|place| place.1.is_none_or(makes));
+        let mut found = Vec::from_iter(makers.map(|&place| self.owner(place)));
+        // C2 moves instructions about, and an unrolled loop has rows in only some of its turns.
+        if found.is_empty() && !is_by_c1 {
+            found = self.anywhere_in(self.neighbours());
+            if found.is_empty() && (operation.is_rare() || matches!(operation, Load | Store)) {
+                found = self.in_nmethod(&between).unwrap_or_else(|| self.anyone());
+            }
+        }
+        if found.is_empty() { self.unexplained() } else { found }
     }
-    let in_whole = |calls: &mut dyn Iterator<Item = Scope>| {
-        let all = calls.flat_map(|call| {
-            places(call, WHOLE).into_iter().find(|it| makes(it) && !is_invoke(it))
-        });
-        Vec::from_iter(all.map(owner))
-    };
-    // The compiler moves instructions about, and an unrolled loop has rows in only some turns.
-    let found = in_whole(&mut neighbours());
-    if !found.is_empty() {
-        return found;
+
+    fn neighbours(&self) -> impl Iterator<Item = Scope> {
+        self.ahead.map(|it| it.scope).into_iter().chain(self.last.map(|it| it.scope))
     }
-    if !operation.is_rare() && !matches!(operation, Load | Store) {
-        return unexplained();
+
+    fn unexplained(&self) -> Vec<Owner> {
+        self.neighbours().map(Owner::sure).collect()
     }
-    let Some(calls) = described_calls(nmethod) else {
-        let outermost = neighbours().filter_map(|scope| scope.outwards().last());
-        return outermost.map(|scope| Owner { scope, is_doubtful: true }).collect();
-    };
-    let mut found = in_whole(&mut calls.iter().copied());
-    let is_described = |site: Scope| {
-        calls.iter().any(|call| call.outwards().nth(1).is_some_and(|it| it.is_same_place(site)))
-    };
-    found.extend(between.into_iter().filter(|it| is_invoke(it) && !is_described(it.0)).map(owner));
-    if found.is_empty() { unexplained() } else { found }
+
+    fn anyone(&self) -> Vec<Owner> {
+        let outermost = self.neighbours().filter_map(|scope| scope.outwards().last());
+        outermost.map(|scope| Owner { scope, is_doubtful: true }).collect()
+    }
+
+    /// A call without a row may have been inlined.
+    fn owner(&self, place: Place) -> Owner {
+        let has_row =
+            self.ahead.is_some_and(|it| it.is_only_way && it.scope.is_same_place(place.0));
+        Owner { scope: place.0, is_doubtful: is_invoke(place) && !has_row }
+    }
+
+    fn anywhere_in(&self, calls: impl Iterator<Item = Scope>) -> Vec<Owner> {
+        let makes = |it: Bytecode| it.may_make(self.operation) && !it.is_invoke();
+        let first_maker = |call| places(call, WHOLE).into_iter().find(|it| it.1.is_none_or(makes));
+        calls.filter_map(first_maker).map(|place| self.owner(place)).collect()
+    }
+
+    /// `None` if it is too large, or the owner is a method that no row names.
+    fn in_nmethod(&self, between: &[Place]) -> Option<Vec<Owner>> {
+        let calls = described_calls(self.nmethod)?;
+        let sites = Vec::from_iter(calls.iter().filter_map(|call| call.outwards().nth(1)));
+        let is_opaque = |place: &&Place| {
+            is_invoke(**place) && !sites.iter().any(|it| it.is_same_place(place.0))
+        };
+        let opaque = between.iter().rev().filter(is_opaque).map(|&place| self.owner(place));
+        let mut found = Vec::from_iter(opaque);
+        let has_intrinsic_ahead = found.first().is_some_and(|owner| !owner.is_doubtful);
+        let makers = self.anywhere_in(calls.into_iter());
+        (has_intrinsic_ahead || !makers.is_empty()).then_some(())?;
+        found.extend(makers);
+        Some(found)
+    }
+}
+
+fn is_invoke(place: Place) -> bool {
+    place.1.is_some_and(Bytecode::is_invoke)
 }
 
 /// In the order of the source: the rest of the calls that `last` is in, and the start of those that

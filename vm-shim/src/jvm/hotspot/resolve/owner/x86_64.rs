@@ -120,7 +120,9 @@ fn computation(map: u8, opcode: u8, group: u8) -> Operation {
         }
         (0, 0xfe | 0xff) => Add,
         (0, 0x69 | 0x6b) | (1, 0xaf) => Multiply,
-        (0, 0xc0 | 0xc1 | 0xd0..0xd4) | (2, 0xf7) | (3, 0xf0) => Shift,
+        (0, 0xc0 | 0xc1 | 0xd0..0xd4) if group >= 4 => {
+            [ShiftLeft, ShiftRight][usize::from(group & 1)]
+        }
         (0, 0x84 | 0x85) | (1, 0x2e | 0x2f | 0x40..0x50 | 0x90..0xa0) => Test,
         (0, 0x63 | 0x88..0x8c | 0xc6 | 0xc7) => Move,
         (1, 0x10 | 0x11 | 0x28 | 0x29 | 0x6e | 0x6f | 0x7e | 0x7f) => Move,
@@ -147,7 +149,8 @@ super::operation::test_examples! {
     "cmp edx, r9d" => Test,
     "cmovl ecx, ebp" => Test,
     "lea rdi, [rax + rax * 4]" => Add,
-    "shr r8, 30" => Shift,
+    "shl rax, 9" => ShiftLeft,
+    "shr r8, 30" => ShiftRight,
     "and eax, 511" => Mask,
     "xor r8, rax" => Xor,
     "imul r8, r9" => Multiply,
