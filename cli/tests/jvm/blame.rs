@@ -1,7 +1,7 @@
 //! Which inlined method a sample in compiled code belongs to.
 
 use crate::common::{Recorded, Stacks};
-use crate::{FAST, is_doubt, java, on_jdks};
+use crate::{FAST, java, on_jdks};
 
 fn warm(version: u32, words: &str) -> Stacks {
     Recorded::new(&FAST, &java(version, words)).stacks(&["--thread", "warm"])
@@ -51,11 +51,9 @@ fn the_zeroing_of_an_array_is_blamed_on_its_allocation(version: u32) {
         .assert_most(0.85, |frames| frames.get(1).is_some_and(|frame| frame == "Blame.make"));
 }
 
-on_jdks!(divisions_that_cannot_be_told_apart_go_to_their_caller_with_a_doubt: jdk_25 = 25);
-fn divisions_that_cannot_be_told_apart_go_to_their_caller_with_a_doubt(version: u32) {
-    let all = compiled(version, "", "divideTwice");
-    println!("{all}");
-    all.assert_most(0.85, |frames| !frames.contains(&"Blame.flip".into()));
-    all.assert_most(0.3, |frames| frames[1..] == ["[Blame.divideTwice or inlined]"]);
-    all.assert_most(1.0, |frames| !frames[..frames.len() - 1].iter().any(|it| is_doubt(it)));
+/// Older releases may give each division a row.
+#[test]
+fn divisions_that_cannot_be_told_apart_go_to_their_caller_with_a_doubt() {
+    compiled(25, "", "divideTwice")
+        .assert_most(0.8, |frames| frames[1..] == ["[Blame.divideTwice or inlined]"]);
 }

@@ -121,11 +121,8 @@ fn slowdown() -> u64 {
 
 /// Whether a stack has no marker of a failed walk.
 fn is_whole(frames: &[String]) -> bool {
+    let is_doubt = |frame: &str| frame.ends_with(" or inlined]");
     !frames.iter().any(|frame| frame.starts_with('[') && frame != "[truncated]" && !is_doubt(frame))
-}
-
-fn is_doubt(frame: &str) -> bool {
-    frame.ends_with(" or inlined]")
 }
 
 /// Defines a test for each JDK. Those of the `others` run with `--ignored`.

@@ -136,8 +136,8 @@ impl Scope {
     }
 
     /// Another bytecode of the same call.
-    pub fn at(self, index: u32) -> Self {
-        Self { index: Some(index), locals: 0, ..self }
+    pub fn at(self, index: Option<u32>) -> Self {
+        Self { index, locals: 0, ..self }
     }
 
     /// The variables before it must not be longs or doubles.

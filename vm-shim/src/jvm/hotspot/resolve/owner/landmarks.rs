@@ -63,7 +63,8 @@ impl SlowPath {
 fn past_moves(mut pc: usize) -> Option<(usize, Control, usize)> {
     for _ in 0..MOST_MOVES {
         let (control, next) = Control::at(pc)?;
-        if Operation::at(pc)? != Operation::Move {
+        // The compiler may leave a loop's counter to be worked out on the slow path.
+        if !matches!(Operation::at(pc)?, Operation::Move | Operation::Add) {
             return Some((pc, control, next));
         }
         pc = next;
@@ -176,9 +177,11 @@ impl Behind {
         let start = scopes::before(nmethod, pc.saturating_sub(LONGEST_ALLOCATION));
         let mut at = start.map_or(nmethod.code_start(), |row| Some(row.0))?;
         let row = scopes::before(nmethod, pc);
-        let (row_start, row_end) =
-            (row.map_or(at, |row| row.0), scopes::after(nmethod, pc).map_or(pc, |row| row.0));
-        let last = row.map(|row| Passed { scope: row.1, operation: Operation::Other });
+        let next_row = scopes::after(nmethod, pc);
+        let (row_start, row_end) = (row.map_or(at, |it| it.0), next_row.map_or(pc, |it| it.0));
+        let entry = || Some(next_row?.1.outwards().last()?.at(None));
+        let last = row.map(|it| it.1).or_else(entry);
+        let last = last.map(|scope| Passed { scope, operation: Operation::Other });
         let (mut behind, mut previous, mut fast_path) =
             (Self { last, ..Self::default() }, at, 0..0);
         for _ in 0..MOST_STEPS {

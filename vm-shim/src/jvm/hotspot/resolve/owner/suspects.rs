@@ -134,7 +134,7 @@ fn between(operation: Operation, last: Option<Passed>, next: Option<Scope>) -> V
 
 fn places(call: Scope, indexes: Range<u32>) -> Vec<Place> {
     let Some(bytecodes) = Bytecode::all(call.method, indexes) else { return vec![(call, None)] };
-    bytecodes.into_iter().map(|(index, bytecode)| (call.at(index), Some(bytecode))).collect()
+    bytecodes.into_iter().map(|(index, bytecode)| (call.at(Some(index)), Some(bytecode))).collect()
 }
 
 /// A scope in each inlined call that some row is in. `None` if there are too many rows.
