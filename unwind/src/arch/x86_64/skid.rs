@@ -125,6 +125,16 @@ mod tests {
     }
 
     #[test]
+    fn the_flags_that_a_division_leaves_do_not_make_its_guard_taken() {
+        let takes = |divisor: u8| {
+            // cmp rdi, divisor; je over; cqo; idiv rdi
+            let code = [0x48, 0x83, 0xff, divisor, 0x74, 0x05, 0x48, 0x99, 0x48, 0xf7, 0xff];
+            Skid::with_flags(ZERO.into()).takes_branch(black_box(&code).as_ptr() as usize + 4)
+        };
+        assert_eq!([0xff, 0].map(takes), [Some(false), Some(true)]);
+    }
+
+    #[test]
     fn a_fault_and_a_restarted_call_have_not_left_their_instruction() {
         assert_eq!(skid(Context::RESUME_FLAG, 0), Skid::NONE);
         assert_eq!(skid(0, PC + 2), Skid::NONE);

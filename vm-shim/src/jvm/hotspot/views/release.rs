@@ -24,7 +24,7 @@ pub enum Change {
     UnpaddedArrays = 23,
     /// No flag turns compressed class pointers off.
     AlwaysCompressedClasses = 27,
-    /// The bytecodes that the interpreter rewrites to have other numbers.
+    /// The interpreter's own bytecodes have other numbers.
     ValueFields = 28,
 }
 
