@@ -1,7 +1,7 @@
 //! The share of time that each profiler puts on the wrong one of two inlined functions.
 //!
 //! Every third program is held out. Do not study those to improve the profiler: they show whether
-//! what helps the others holds in general.
+//! what helps the others holds in general. `PROGRAMS=a,b` runs only those.
 
 mod score;
 mod trial;
@@ -55,13 +55,20 @@ pub fn held_out(lab: &Lab) {
 
 fn run(lab: &Lab, is_held_out: bool) {
     trial::build(lab);
+    let wanted = std::env::var("PROGRAMS").ok();
+    let is_wanted = |program: &&str| {
+        wanted.as_ref().is_none_or(|names| names.split(',').any(|name| name == *program))
+    };
     for (language, all) in [(Language::Java, &JAVA[..]), (Language::C, &C[..])] {
         let chosen = all.iter().enumerate().filter(|(index, _)| (index % 3 == 2) == is_held_out);
-        table(lab, language, chosen.map(|(_, &program)| program));
+        let programs = Vec::from_iter(chosen.map(|(_, &program)| program).filter(is_wanted));
+        if !programs.is_empty() {
+            table(lab, language, &programs);
+        }
     }
 }
 
-fn table<'a>(lab: &Lab, language: Language, programs: impl Iterator<Item = &'a str>) {
+fn table(lab: &Lab, language: Language, programs: &[&str]) {
     let peers = [(Profiler::AsyncProfiler, "async-profiler"), (Profiler::FlightRecorder, "JFR")];
     let peers = if language == Language::Java { &peers[..] } else { &peers[..1] };
     let ours = ["Program", "First part, %", "Parts / whole", "Wrong, %", "Doubtful, %", "Both, %"];
