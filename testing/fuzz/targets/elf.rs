@@ -32,7 +32,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // The seeds have their code in this range.
     for offset in (0x240..0x380).step_by(5).chain([0, u64::MAX - 1, u64::MAX]) {
         let address = Some(NativeAddress { module, offset });
-        builder.location(Location { address, compiled: None, frames: vec![frame], needs_symbols: true });
+        builder.location(Location {
+            address,
+            compiled: None,
+            frames: vec![frame],
+            needs_symbols: true,
+        });
     }
     Symbolizer::new(Vec::new()).symbolize(&mut builder.profile);
     stacktick_fuzz::check(&builder.profile);
