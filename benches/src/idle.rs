@@ -46,7 +46,7 @@ pub fn wake_ups(lab: &Lab) {
 pub fn switches(lab: &Lab) {
     let switch_ns = |profiler| {
         let said = text(&run(&mut lab.under(profiler, 10, &lab.java("Yielding"))).stdout);
-        said.trim().parse::<f64>().expect("the program says it")
+        said.lines().find_map(|line| line.parse::<f64>().ok()).expect("the program says it")
     };
     let round = |_| {
         let [none, ours, theirs] =
