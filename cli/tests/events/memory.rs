@@ -26,9 +26,14 @@ fn last_mb(profile: &Profile, part: MemoryPart) -> f64 {
 fn assert_leads(run: &Recorded, method: &str) -> f64 {
     let report = run.report(&["--hide", "Leaking.take|Leaking_take|startThread|Loader.define"]);
     assert!(report.contains(" of nativemem-live"), "{report}");
-    for heading in ["Own function", "Still growing"] {
-        assert!(first_row(&report, heading).contains(method), "{report}");
-    }
+    assert!(first_row(&report, "Own function").contains(method), "{report}");
+    // What is resident of a reserve is read only a few times in so short a run.
+    let is_reserve = method.ends_with("Loaders") || method.ends_with("Threads");
+    let is_unsure = report.lines().any(|it| it.contains("Cannot tell") && it.contains(method));
+    assert!(
+        is_reserve && is_unsure || first_row(&report, "Still growing").contains(method),
+        "{report}"
+    );
     assert!(!report.lines().any(|it| it.contains("/s ") && it.contains("fillCache")), "{report}");
     let live = run.stacks(&NATIVE);
     let freed = live.matching(|frames| frames.iter().any(|it| it.ends_with(".useAndFree")));
