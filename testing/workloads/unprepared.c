@@ -77,9 +77,11 @@ static void *churn(void *kind) {
     return NULL;
 }
 
-// It does not go well with malloc, which it may have interrupted.
+// It does not go well with malloc, which it may have interrupted. It sets the next alarm itself: with a
+// fixed period, a slow CPU would never leave it.
 static void linger(int signal) {
     for (volatile int i = 0; i < 300000; i++) (void)signal;
+    ualarm(300, 0);
 }
 
 KEEP static void work_as_child(void) {
@@ -166,7 +168,7 @@ int main(int count, char **arguments) {
         pthread_t threads[2];
         long started = IS("threads") ? 2 : 0;
         for (long i = 0; i < started; i++) CHECK(pthread_create(&threads[i], NULL, churn, (void *)(i + 1)) == 0);
-        if (IS("handler")) signal(SIGALRM, linger), ualarm(1000, 1000);
+        if (IS("handler")) signal(SIGALRM, linger), ualarm(300, 0);
         churn(NULL);
         while (started) pthread_join(threads[--started], NULL);
     } else if (IS("master")) {
