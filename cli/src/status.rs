@@ -7,7 +7,6 @@ use anyhow::{Result, bail};
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::recording::{self, RunFile, Tally};
 use stacktick_protocol::Options;
-use stacktick_protocol::messages::Request;
 
 use crate::attach::{Agent, Target, pid_of};
 use crate::record::control;
@@ -33,8 +32,7 @@ pub struct StopArgs {
 /// What its agent says of a recording that no `record` has under this process's id.
 fn other_recording(pid: u32) -> Option<String> {
     let agent = Agent::if_listening(&Target::find(pid).ok()?).ok()??;
-    let trial = Some(Options::default().encode().into_encoded_bytes());
-    let refusal = agent.ask(Request { trial, ..Request::default() }, None).err()?.to_string();
+    let refusal = agent.try_out(&Options::default()).err()?.to_string();
     Some(refusal.strip_prefix("it is already being recorded, to ")?.rsplit_once("; ")?.0.to_owned())
 }
 

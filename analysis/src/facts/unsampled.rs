@@ -67,7 +67,7 @@ pub fn why_empty(profile: &Profile, event: Option<&Event>) -> String {
     let mut known = Vec::from_iter(missing.map(|line| format!("Not sampled: {line}")));
     known.extend(unseen_memory(profile).filter(|_| event.unit == stacktick_profile::Unit::Bytes));
     known.extend(profile.warnings_about(std::slice::from_ref(event)).cloned());
-    let is_java = profile.processes.rows().iter().any(|process| process.runtime.contains("walker"));
+    let is_java = profile.processes.rows().iter().any(|process| process.is_jvm());
     let has_allocations = profile.samples.iter().any(|it| profile.events[it.event].name == "alloc");
     let guess = match event.name.as_str() {
         "live" if has_allocations && is_java => {
@@ -187,7 +187,7 @@ pub fn unseen_memory(profile: &Profile) -> Option<String> {
         (growth > NOTABLE_GROWTH + 2.0 * seen).then_some((process, growth - seen))
     });
     let (process, bytes) = unseen.max_by(|a, b| a.1.total_cmp(&b.1))?;
-    let source = match process.runtime.contains("walker") {
+    let source = match process.is_jvm() {
         true => "outside the Java heap, such as direct buffers, JNI libraries and the JVM's own",
         false => "from mmap, or from an allocator that is linked into it, such as jemalloc",
     };

@@ -86,6 +86,12 @@ impl Agent {
         self.reply()
     }
 
+    /// Fails as a request for that recording would, and begins none.
+    pub fn try_out(&self, options: &Options) -> Result<()> {
+        let trial = Some(options.encode().into_encoded_bytes());
+        self.ask(Request { trial, ..Request::default() }, None).map(drop)
+    }
+
     pub fn reply(&self) -> Result<Reply> {
         match messages::receive(&self.0, LARGEST_REPLY) {
             Ok((Reply { error: Some(error), .. }, _)) => Err(anyhow!(error)),

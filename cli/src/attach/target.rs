@@ -50,6 +50,11 @@ pub(super) fn field<'a>(status: &'a str, name: &str) -> impl Iterator<Item = &'a
     line.unwrap_or_default().split_whitespace()
 }
 
+/// A set of signals or of capabilities.
+pub(super) fn bits(status: &str, name: &str) -> Result<u64> {
+    Ok(u64::from_str_radix(field(status, name).next().unwrap_or_default(), 16)?)
+}
+
 fn refusal(error: io::Error, user: User) -> Error {
     match error.kind() {
         ErrorKind::PermissionDenied if geteuid().is_root() => {
@@ -136,7 +141,7 @@ impl Target {
 
     pub fn catches(&self, signal: Signal) -> Result<bool> {
         let status = self.read("status")?;
-        let caught = u64::from_str_radix(field(&status, "SigCgt").next().unwrap_or_default(), 16)?;
+        let caught = bits(&status, "SigCgt")?;
         Ok(caught >> (signal as i32 - 1) & 1 != 0)
     }
 

@@ -242,7 +242,7 @@ fn finish(
         }
         bail!("{name} has no samples{cause}");
     }
-    let has_jvm = profile.processes.rows().iter().any(|process| process.runtime.contains("walker"));
+    let has_jvm = profile.processes.rows().iter().any(|process| process.is_jvm());
     if !options.events.traces().is_empty() && !has_jvm {
         profile.warnings.push(
             "--trace matched no method, as no JVM ran; other programs make spans with labels"

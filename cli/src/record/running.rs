@@ -262,8 +262,7 @@ fn try_out(target: &Target, options: &Options) -> Result<()> {
             "under --rotate it makes the files itself; run as its user, in a folder that it shares"
         );
     }
-    let trial = Some(options.encode().into_encoded_bytes());
-    Agent::of(target, options)?.ask(Request { trial, ..Request::default() }, None).map(drop)
+    Agent::of(target, options)?.try_out(options)
 }
 
 fn stop_on_signals() {

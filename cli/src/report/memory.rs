@@ -55,7 +55,7 @@ pub fn growth(table: &Table, study: &Study) -> String {
                 .then(|| note(&format!("{verdict}: {}", escape_for_terminal(&names.join(", "))))),
         );
     }
-    let is_java = study.profile.processes.rows().iter().any(|it| it.runtime.contains("walker"));
+    let is_java = study.profile.processes.rows().iter().any(|it| it.is_jvm());
     if is_java && table.event.name == "live" && !growing.is_empty() {
         text += &note("Garbage in the old generation counts until that is collected");
     }

@@ -55,6 +55,11 @@ impl Process {
         }
     }
 
+    /// Whether the agent found a JVM in it. Only those have a choice of walkers.
+    pub fn is_jvm(&self) -> bool {
+        self.runtime.contains("walker")
+    }
+
     /// Each name that `--process` finds it by.
     pub fn names(&self) -> Vec<String> {
         let main = self.main_of_java();

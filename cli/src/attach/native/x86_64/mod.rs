@@ -16,7 +16,7 @@ use stacktick_protocol::program::{Obstacle, obstacle_in};
 use self::binaries::Binaries;
 use self::tracee::Tracee;
 use super::INSTEAD;
-use crate::attach::target::field;
+use crate::attach::target::{bits, field};
 use crate::attach::{Target, ThreadIds};
 
 const TIME_TO_FIND: Duration = Duration::from_secs(5);
@@ -42,8 +42,7 @@ pub fn check(target: &Target) -> Result<()> {
     );
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let own = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let capabilities =
-        field(&own, "CapEff").find_map(|it| u64::from_str_radix(it, 16).ok()).unwrap_or(0);
+    let capabilities = bits(&own, "CapEff").unwrap_or(0);
     refusal_by_yama(scope.trim(), capabilities).map_or(Ok(()), |cure| {
         bail!(
             "kernel.yama.ptrace_scope is {}, which forbids attaching to it; {cure}{INSTEAD}",

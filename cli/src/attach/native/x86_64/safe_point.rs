@@ -9,7 +9,7 @@ use libc::user_regs_struct as Registers;
 
 use super::binaries::Binaries;
 use super::tracee::is_cut_short;
-use crate::attach::target::field;
+use crate::attach::target::bits;
 use crate::attach::{Target, ThreadIds};
 
 /// For the frame that has the registers.
@@ -141,14 +141,14 @@ pub fn has_safe_stack(
     {
         return Ok(false);
     }
-    let mask =
-        |name| field(status, name).find_map(|it| u64::from_str_radix(it, 16).ok()).unwrap_or(0);
+    let mask = |name| bits(status, name).unwrap_or(0);
     let may_be_in_handler = mask("SigBlk") & mask("SigCgt") != 0;
+    if !may_be_in_handler {
+        return Ok(true);
+    }
     let words = binaries.memory.words(sp.next_multiple_of(8)..stack.end.min(sp + DEEPEST_SEARCH));
-    Ok(!may_be_in_handler
-        || !words
-            .windows(SAVED + libc::REG_RIP as usize + 1)
-            .any(|it| is_delicate_interruption(it, binaries)))
+    let mut frames = words.windows(SAVED + libc::REG_RIP as usize + 1);
+    Ok(!frames.any(|it| is_delicate_interruption(it, binaries)))
 }
 
 /// `frame` may be a signal's. It may also be stale, which only costs us this chance.
