@@ -33,11 +33,14 @@ fn shown(profile: &Profile) -> Value {
         command().arg("--daemon").arg(&file).args(["--session", "test"]).spawn().unwrap();
     let ask =
         || command().args(["thread", "functions", "--json", "--session", "test"]).output().unwrap();
-    let (mut answer, deadline) = (ask(), Instant::now() + Duration::from_secs(120));
-    while !answer.status.success()
-        && Instant::now() < deadline
-        && daemon.try_wait().unwrap().is_none()
-    {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    let mut may_wait = || Instant::now() < deadline && daemon.try_wait().unwrap().is_none();
+    // A question that comes before the daemon's last file deletes the session's others.
+    while !folder.path().join("current.txt").exists() && may_wait() {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let mut answer = ask();
+    while !answer.status.success() && may_wait() {
         answer = ask();
     }
     let _ = daemon.kill();

@@ -121,10 +121,13 @@ fn check(jdk: &Jdk, flag: &str, work: Work, callers: &[&str], top: &str) {
         let [stopped, replayed] = Capture::twice(jvm.thread, |capture| jvm.walk(capture));
         assert_eq!(stopped, replayed);
         let is_printing = stopped.get(1).is_some_and(|name| name.starts_with("println"));
-        let is_right = stopped.iter().zip(callers).all(|(found, wanted)| found == wanted);
+        // Any call or return may pass through a stub: an adapter, or a continuation's barrier.
+        let methods =
+            &stopped[..stopped.iter().rposition(|it| it != "stub").map_or(0, |at| at + 1)];
+        let is_right = methods.iter().zip(callers).all(|(found, wanted)| found == wanted);
         assert!(is_right || is_printing, "{stopped:?}");
         let is_top = |name: &String| name.starts_with(top) || name.ends_with(top);
-        hits += usize::from(stopped.len() >= callers.len() && stopped.last().is_some_and(is_top));
+        hits += usize::from(methods.len() >= callers.len() && stopped.last().is_some_and(is_top));
         if hits == 20 {
             return;
         }
