@@ -1,4 +1,4 @@
-//! The C library functions that we stand in for. docs/safety.md says why each is needed.
+//! The C library functions that we stand in for. agent/README.md says why each is needed.
 //!
 //! A hook has the contract of the function whose name it bears: that is what makes it sound to
 //! pass its arguments on, and to follow those that are pointers.
