@@ -40,7 +40,8 @@ enum State {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Choosing samples")]
 pub struct SelectionArgs {
-    /// cpu, wall, alloc, live, lock, pause or another tool's event [default: the first that was recorded]
+    /// cpu, wall, alloc, live, nativemem, nativemem-live, retained, lock, pause or another tool's
+    /// event [default: the first that was recorded]
     #[arg(short, long)]
     pub event: Option<String>,
     /// Keep the samples with a matching frame; repeat for alternatives

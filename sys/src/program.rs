@@ -42,7 +42,7 @@ impl Obstacle {
                 "it is set-user-ID or set-group-ID, or has capabilities; run stacktick as its owner"
             }
             Self::ClearedEnvironment => {
-                "its environment lacks LD_PRELOAD or STACKTICK, and the options are too long to add"
+                "its environment lacks LD_PRELOAD or STACKTICK, which could not be added; pass both on"
             }
             Self::UnreadableAgent | Self::UnwritableRecording => {
                 "it runs as another user or in another root folder; start stacktick there"
