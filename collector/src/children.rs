@@ -4,6 +4,7 @@
 //! allocates nothing. The time of a note that finds no room shows as unexplained.
 
 use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
@@ -42,36 +43,37 @@ pub enum Note {
     ObstacleToAll(Obstacle),
 }
 
-#[derive(Default)]
-struct Slot {
-    /// Free, being written, or the number of its note.
-    state: AtomicU64,
-    note: UnsafeCell<Option<Note>>,
-}
-
-// SAFETY: the state says which one thread may use the note.
-unsafe impl Sync for Slot {}
-
 /// By default there is room for none.
 #[derive(Default)]
 pub struct Notes {
     last_number: AtomicU64,
-    slots: Box<[Slot]>,
+    /// For each slot: free, being written, or the number of its note.
+    states: Box<[AtomicU64]>,
+    /// Most processes never touch their pages.
+    slots: Box<[UnsafeCell<MaybeUninit<Note>>]>,
 }
+
+// SAFETY: a slot's state says which one thread may use it.
+unsafe impl Sync for Notes {}
 
 impl Notes {
     pub fn new() -> Self {
-        Self { last_number: 0.into(), slots: (0..SLOTS).map(|_| Slot::default()).collect() }
+        Self {
+            last_number: 0.into(),
+            states: (0..SLOTS).map(|_| FREE.into()).collect(),
+            slots: (0..SLOTS).map(|_| MaybeUninit::uninit().into()).collect(),
+        }
     }
 
     pub fn leave(&self, note: Note) {
         let number = self.last_number.fetch_add(1, Relaxed) + 1;
-        if let Some(slot) = self.slots.get(number as usize % SLOTS)
-            && slot.state.compare_exchange(FREE, WRITING, Acquire, Relaxed).is_ok()
+        let index = number as usize % SLOTS;
+        if let Some((state, slot)) = self.states.get(index).zip(self.slots.get(index))
+            && state.compare_exchange(FREE, WRITING, Acquire, Relaxed).is_ok()
         {
-            // SAFETY: the state gives the note to this thread.
-            unsafe { *slot.note.get() = Some(note) };
-            slot.state.store(number, Release);
+            // SAFETY: the state gives the slot to this thread.
+            unsafe { (*slot.get()).write(note) };
+            state.store(number, Release);
         }
         if number.is_multiple_of(SLOTS as u64 / 4) {
             doorbell::ring();
@@ -81,15 +83,14 @@ impl Notes {
 
     /// Oldest first. Only for the collector.
     fn take(&self) -> impl Iterator<Item = Note> {
-        let take = |slot: &Slot| {
-            let number =
-                Some(slot.state.load(Acquire)).filter(|it| ![FREE, WRITING].contains(it))?;
-            // SAFETY: nobody writes to a slot that holds a number.
-            let note = unsafe { *slot.note.get() };
-            slot.state.store(FREE, Release);
-            Some((number, note?))
+        let take = |(state, slot): (&AtomicU64, &UnsafeCell<MaybeUninit<Note>>)| {
+            let number = Some(state.load(Acquire)).filter(|it| ![FREE, WRITING].contains(it))?;
+            // SAFETY: a slot that has a number has been written, and nobody writes it now.
+            let note = unsafe { (*slot.get()).assume_init() };
+            state.store(FREE, Release);
+            Some((number, note))
         };
-        let mut notes = Vec::from_iter(self.slots.iter().filter_map(take));
+        let mut notes = Vec::from_iter(self.states.iter().zip(&self.slots).filter_map(take));
         notes.sort_unstable_by_key(|(number, _)| *number);
         notes.into_iter().map(|(_, note)| note)
     }

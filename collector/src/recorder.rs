@@ -282,7 +282,8 @@ impl Recorder {
     }
 
     fn is_open(&self, file: &RunFile) -> bool {
-        self.is_of_run(file) && file.header().is_some_and(|header| !header.closed)
+        let run = self.options.run.map(|run| run.id);
+        file.header().is_some_and(|header| Some(header.run) == run && !header.closed)
     }
 
     fn is_of_run(&self, file: &RunFile) -> bool {

@@ -11,9 +11,14 @@ use crate::perf_map::PerfMap;
 
 const REMEMBERED_THREADS: usize = 16;
 
-/// A thread's last stack, outermost first, with the call path up to each frame. Its next stack
-/// mostly starts in the same way.
-type LastStack = Vec<(RawFrame, Option<Id<StackNode>>)>;
+/// A thread's next stack mostly starts as its last did.
+#[derive(Default)]
+struct LastStack {
+    /// Outermost first, with the call path up to each.
+    frames: Vec<(RawFrame, Option<Id<StackNode>>)>,
+    /// See [`Resolver::epoch`].
+    epoch: Option<u64>,
+}
 
 #[derive(Default)]
 pub struct Stacks {
@@ -33,7 +38,7 @@ impl Stacks {
     pub fn begin_drain(&mut self, writer: &mut StreamWriter) {
         if let Some(vm) = &mut self.vm {
             // The same raw frame may stand for another method by now.
-            self.last.iter_mut().for_each(Vec::clear);
+            self.last.iter_mut().filter(|it| it.epoch.is_none()).for_each(|it| it.frames.clear());
             vm.begin_drain(writer);
         }
     }
@@ -79,7 +84,11 @@ impl Stacks {
 
     fn path_of_code(&mut self, record: &Record, writer: &mut StreamWriter) -> Id<StackNode> {
         let index = usize::from(record.header.slot) % REMEMBERED_THREADS;
-        let mut last = std::mem::take(&mut self.last[index]);
+        let epoch = self.vm.as_ref().and_then(|vm| vm.epoch(record.header));
+        let mut last = std::mem::take(&mut self.last[index].frames);
+        if self.last[index].epoch != epoch {
+            last.clear();
+        }
         let (top, callers) = self.blame(record);
         if let Some((vm, top)) = self.vm.as_mut().zip(top).filter(|_| self.keeps_jit_code) {
             vm.keep_code(top, record.header, writer);
@@ -102,7 +111,7 @@ impl Stacks {
             }
             last.push((frame, path));
         }
-        self.last[index] = last;
+        self.last[index] = LastStack { frames: last, epoch };
         path.unwrap_or_else(|| marker_path(Marker::Broken, writer))
     }
 

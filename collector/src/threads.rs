@@ -17,7 +17,7 @@ const RECHECK: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Finder {
     tasks: Option<Tasks>,
-    next_listing: Duration,
+    next_listing: Option<Duration>,
     has_warned: [bool; 2],
 }
 
@@ -51,7 +51,7 @@ impl Finder {
         let census @ Census { living, found, .. } = stacktick_sampler::tend();
         self.warn(census, writer);
         let Some(tasks) = &self.tasks else { return true };
-        let is_due = now >= self.next_listing;
+        let is_due = now >= *self.next_listing.get_or_insert(now + RECHECK);
         if tasks.count() != living as u64 || found > 0 && is_due {
             let tids = tasks.list();
             if !tids.is_empty() {
@@ -59,7 +59,7 @@ impl Finder {
             }
         }
         if is_due {
-            self.next_listing = now + RECHECK;
+            self.next_listing = Some(now + RECHECK);
         }
         !(is_due && tasks.is_caller_alone())
     }
@@ -100,7 +100,7 @@ impl Names {
     pub fn of(
         &mut self,
         sample: &Header,
-        vm: Option<&mut Box<dyn Resolver>>,
+        mut vm: Option<&mut Box<dyn Resolver>>,
         writer: &mut StreamWriter,
     ) -> Id<Thread> {
         let (key, now) = ((sample.tid, sample.vm_thread), self.now);
@@ -108,14 +108,20 @@ impl Names {
             Some(known) if now <= known.until => return known.thread,
             known => known.map_or(now, |known| known.since),
         };
-        let name = self.last_seen.entry(sample.tid).or_default();
-        if let Some(current) = (sample.tid != 0).then(|| kernel_name(sample)).flatten() {
-            *name = current;
-        }
-        let (id, name, role) = (sample.tid.into(), name.clone(), ThreadRole::Application);
-        let mut thread = ThreadDescription { id, name, role };
-        if let Some(vm) = vm {
-            vm.describe_thread(sample, &mut thread);
+        let mut describe = |name| {
+            let role = ThreadRole::Application;
+            let mut thread = ThreadDescription { id: sample.tid.into(), name, role };
+            vm.iter_mut().for_each(|vm| vm.describe_thread(sample, &mut thread));
+            thread
+        };
+        // The kernel's name costs a file, and the VM mostly has a better one.
+        let mut thread = describe(String::new());
+        if thread.name.is_empty() {
+            let name = self.last_seen.entry(sample.tid).or_default();
+            if let Some(current) = (sample.tid != 0).then(|| kernel_name(sample)).flatten() {
+                *name = current;
+            }
+            thread = describe(name.clone());
         }
         let thread = writer.thread(thread.id, &thread.name, thread.role);
         self.known.insert(key, Known { thread, since, until: now + (now - since).min(RECHECK) });

@@ -30,6 +30,11 @@ pub trait Resolver: Send {
     /// Comes before each batch of samples. The VM may have freed code since the last.
     fn begin_drain(&mut self, writer: &mut StreamWriter);
 
+    /// Raw frames keep their meaning among samples of one epoch, and otherwise only within a batch.
+    fn epoch(&self, _sample: &Header) -> Option<u64> {
+        None
+    }
+
     /// The writer's ids have become meaningless.
     fn forget(&mut self);
 
@@ -59,7 +64,7 @@ pub trait Resolver: Send {
     /// Takes each sample's innermost frame, so that hot JIT code can be copied to the recording.
     fn keep_code(&mut self, _top: RawFrame, _sample: &Header, _: &mut StreamWriter) {}
 
-    /// Improves on what the kernel knows of a sample's thread.
+    /// Improves on what the kernel knows of a sample's thread. It is first tried without a name.
     fn describe_thread(&mut self, sample: &Header, thread: &mut ThreadDescription);
 }
 

@@ -5,19 +5,27 @@
 
 use std::fs::File;
 
-use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian as LE, elf};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable};
+use object::{LittleEndian as LE, StringTable, elf};
 
 /// A version, and the encodings of an unused pointer, of the count, and of the table's rows.
 const HEADER: [u8; 8] = [1, 3, 3, 0x3b, 0, 0, 0, 0];
 const ROW_SIZE: usize = 8;
+/// In bytes, of all sections.
+const MOST_NAMES: u64 = 1 << 20;
 /// In place of the offset of its common entry.
 const IS_COMMON: u32 = u32::MAX;
 
 /// `None` if the file has no such rules that we can use, or more than `most_bytes`.
 pub fn rules_of(file: &File, most_bytes: usize) -> Option<Box<[u8]>> {
     let data = &super::reader::cached(file);
-    let sections = elf::FileHeader64::<LE>::parse(data).ok()?.sections(LE, data).ok()?;
+    let header = elf::FileHeader64::<LE>::parse(data).ok()?;
+    let headers = header.section_headers(LE, data).ok()?;
+    // In one read, where `sections` would make one for each name.
+    let names = headers.get(header.shstrndx(LE, data).ok()? as usize)?;
+    let names = Some(names).filter(|it| it.sh_size(LE) <= MOST_NAMES)?.data(LE, data).ok()?;
+    let names = StringTable::new(names, 0, names.len() as u64);
+    let sections = SectionTable::<elf::FileHeader64<LE>>::new(headers, names);
     let (_, section) = sections.section_by_name(LE, b".debug_frame")?;
     let is_compressed = section.sh_flags(LE) & u64::from(elf::SHF_COMPRESSED) != 0;
     // Go's rules leave out the frame pointer, and know nothing of its changes of stack.

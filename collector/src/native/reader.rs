@@ -2,30 +2,38 @@
 //! `std` keeps `/dev/urandom` open on Linux before 3.17, in one thread's table of descriptors.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 
 use object::{ReadCache, ReadCacheOps};
 
-pub struct Reader<'a>(&'a File);
+pub struct Reader<'a> {
+    file: &'a File,
+    position: u64,
+}
 
 pub fn cached(file: &File) -> ReadCache<Reader<'_>> {
-    ReadCache::new(Reader(file))
+    ReadCache::new(Reader { file, position: 0 })
 }
 
 impl ReadCacheOps for Reader<'_> {
     fn len(&mut self) -> Result<u64, ()> {
-        Seek::seek(&mut self.0, SeekFrom::End(0)).map_err(drop)
+        self.file.metadata().map(|file| file.len()).map_err(drop)
     }
 
     fn seek(&mut self, position: u64) -> Result<u64, ()> {
-        Seek::seek(&mut self.0, SeekFrom::Start(position)).map_err(drop)
+        self.position = position;
+        Ok(position)
     }
 
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, ()> {
-        Read::read(&mut self.0, buffer).map_err(drop)
+        let length = self.file.read_at(buffer, self.position).map_err(drop)?;
+        self.position += length as u64;
+        Ok(length)
     }
 
     fn read_exact(&mut self, buffer: &mut [u8]) -> Result<(), ()> {
-        Read::read_exact(&mut self.0, buffer).map_err(drop)
+        self.file.read_exact_at(buffer, self.position).map_err(drop)?;
+        self.position += buffer.len() as u64;
+        Ok(())
     }
 }

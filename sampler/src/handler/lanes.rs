@@ -94,13 +94,16 @@ struct Lane {
     stack: UnsafeCell<[u8; SPARE_STACK]>,
 }
 
-#[repr(align(16))]
+#[repr(align(32))]
 struct Lanes {
     start: AtomicUsize,
     count: AtomicUsize,
+    /// Later ones have never been claimed, and to look at each would cost a page.
+    used: AtomicUsize,
 }
 
-static LANES: Lanes = Lanes { start: AtomicUsize::new(0), count: AtomicUsize::new(0) };
+static LANES: Lanes =
+    Lanes { start: AtomicUsize::new(0), count: AtomicUsize::new(0), used: AtomicUsize::new(0) };
 
 pub fn allocate() -> Option<()> {
     // Ticks fall at the same time on all CPUs, and a handler may be preempted.
@@ -124,6 +127,10 @@ fn all() -> &'static [Lane] {
         // SAFETY: `allocate` mapped that many for good, and all zeros is a valid lane.
         count => unsafe { slice::from_raw_parts(LANES.start.load(Relaxed) as *const Lane, count) },
     }
+}
+
+fn used() -> impl Iterator<Item = &'static Lane> {
+    all().iter().take(LANES.used.load(Relaxed))
 }
 
 #[inline(always)]
@@ -192,7 +199,13 @@ pub struct Claim {
 #[inline(always)]
 pub fn claim() -> Option<Claim> {
     let limit = UNITS - size_of::<Buffer>().div_ceil(size_of::<RawFrame>());
-    all().iter().find_map(|lane| Some(Claim { lane, end: lane.ring.claim(limit)? }))
+    all().iter().zip(1..).find_map(|(lane, count)| {
+        let end = lane.ring.claim(limit)?;
+        if LANES.used.load(Relaxed) < count {
+            LANES.used.fetch_max(count, Relaxed);
+        }
+        Some(Claim { lane, end })
+    })
 }
 
 impl Lane {
@@ -234,7 +247,7 @@ impl Drop for Claim {
 }
 
 pub fn has_records() -> bool {
-    all().iter().any(|lane| lane.ring.has_unread())
+    used().any(|lane| lane.ring.has_unread())
 }
 
 /// Hands over every sample that is complete.
@@ -242,7 +255,7 @@ pub fn has_records() -> bool {
 /// # Safety
 /// Only one thread may drain at a time.
 pub unsafe fn drain(mut reader: impl FnMut(Record)) {
-    for lane in all() {
+    for lane in used() {
         lane.ring.take(|mut unread| {
             while !unread.is_empty() {
                 // SAFETY: the range holds whole records, which nobody writes until the rewind.

@@ -4,7 +4,7 @@ use crate::arch::syscall;
 use crate::thread;
 use crate::with_std::*;
 use std::fs::File;
-use std::io::Seek;
+use std::io::{Read, Seek};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +17,13 @@ pub fn own(name: &str) -> PathBuf {
 
 pub(super) fn of_thread(tid: u32, name: &str) -> PathBuf {
     format!("/proc/self/task/{tid}/{name}").into()
+}
+
+/// These files have no size, so `fs::read` would ask for it in vain, and then read in tiny steps.
+pub(super) fn read(path: impl AsRef<Path>) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1024);
+    File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
 }
 
 /// Lists any folder. `read_dir` would call the host's `malloc`.

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::files::own;
+use super::files::{self, own};
 use crate::mapping::page_size;
 use crate::time;
 use crate::with_std::*;
@@ -38,7 +38,7 @@ impl Stat {
     }
 
     fn read(path: &str) -> Option<Self> {
-        let bytes = fs::read(path).ok()?;
+        let bytes = files::read(path)?;
         let text = String::from_utf8_lossy(&bytes);
         // The name before them may hold any character.
         let fields = Vec::from_iter(text.rsplit_once(") ")?.1.split(' '));
@@ -66,7 +66,7 @@ pub fn executable() -> PathBuf {
 }
 
 pub fn command_line() -> Vec<String> {
-    let line = fs::read(own("cmdline")).unwrap_or_default();
+    let line = files::read(own("cmdline")).unwrap_or_default();
     String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
 }
 

@@ -2,12 +2,12 @@
 
 use core::time::Duration;
 
-use super::files::{numbers_in, of_thread, own};
+use super::files::{self, numbers_in, of_thread, own};
 use super::process::Stat;
 use crate::arch::Sleep;
 use crate::time;
 use crate::with_std::*;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
@@ -48,7 +48,7 @@ pub struct Task {
 }
 
 fn text(tid: u32, name: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(of_thread(tid, name)).ok()?).into_owned())
+    Some(String::from_utf8_lossy(&files::read(of_thread(tid, name))?).into_owned())
 }
 
 pub fn thread_name(tid: u32) -> Option<String> {

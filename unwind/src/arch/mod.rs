@@ -8,6 +8,7 @@ pub(crate) use cpu::calls::{START_SIZE, direct_target, is_signal_return, receive
 pub use cpu::calls::{call_target, callee, follows_call};
 pub(crate) use cpu::decode::is_padding;
 pub use cpu::decode::{decode, decoder_address};
+pub(crate) use cpu::lengths::plain_length;
 pub use cpu::skid::Skid;
 pub(crate) use cpu::{go, moves, shapes};
 pub use stacktick_sys::arch::*;

@@ -1,7 +1,7 @@
 //! Where control goes from an instruction.
 
 use super::Effect;
-use crate::arch::{decode, direct_target, is_padding};
+use crate::arch::{decode, direct_target, is_padding, plain_length};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
@@ -19,7 +19,12 @@ pub enum Control {
 
 impl Control {
     /// What the instruction at `pc` does, and the address of the next.
+    #[inline]
     pub fn at(pc: usize) -> Option<(Self, usize)> {
+        plain_length(pc).map(|length| (Self::Next, pc + length)).or_else(|| Self::decoded(pc))
+    }
+
+    pub(crate) fn decoded(pc: usize) -> Option<(Self, usize)> {
         let (effect, next) = decode(pc)?;
         let control = match effect {
             Effect::None if is_padding(pc) => Self::Padding,

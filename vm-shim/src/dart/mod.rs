@@ -50,6 +50,9 @@ pub fn blind_spot(event: &str) -> Option<BlindSpot> {
 
 impl Dart {
     fn find() -> Option<Self> {
+        // A lookup that fails would make its message with the host's `malloc`.
+        let executable = loader::executable()?;
+        executable.image()?.dynamic()?.exported(b"Dart_CurrentIsolateGroup")?;
         // SAFETY: dart_api.h declares these signatures, and none needs an initialized VM.
         let (current_isolate_group, version, is_precompiled) = unsafe {
             (
@@ -59,7 +62,7 @@ impl Dart {
             )
         };
         // A library's thread-local variables may be allocated on first use.
-        let executable = loader::executable()?.range();
+        let executable = executable.range();
         let is_in_executable = executable.contains(&(current_isolate_group as usize));
         is_in_executable.then(|| Self {
             current_isolate_group,

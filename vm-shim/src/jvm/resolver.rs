@@ -48,6 +48,10 @@ impl Resolver for JavaResolver {
         self.own.iter_mut().for_each(HotSpotResolver::begin_drain);
     }
 
+    fn epoch(&self, sample: &Header) -> Option<u64> {
+        self.own.as_ref().filter(|_| self.jvm.uses(Way::Vm))?.epoch(sample)
+    }
+
     fn forget(&mut self) {
         self.portable.forget();
         self.own.iter_mut().for_each(HotSpotResolver::forget);

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::{FunctionName, Known, StreamWriter, WrittenSample, id, wire};
-use crate::{Id, LabelSet, Module, StackNode, ThreadRole};
+use crate::{Id, LabelSet, Module, StackNode, Table, ThreadRole};
 
 /// What a writer has forgotten.
 pub struct Earlier {
@@ -21,10 +21,10 @@ struct Rows {
     biases: Vec<u64>,
     functions: ByNumber<[u32; 4]>,
     locations: ByNumber<wire::Location>,
-    nodes: ByNumber<(u32, u32)>,
+    nodes: Table<StackNode>,
     threads: ByNumber<wire::Thread>,
     label_sets: ByNumber<wire::LabelSet>,
-    carried_nodes: FxHashMap<u32, Id<StackNode>>,
+    carried_nodes: FxHashMap<Id<StackNode>, Id<StackNode>>,
 }
 
 struct ByNumber<T>(Vec<T>);
@@ -65,7 +65,7 @@ impl Rows {
             biases: known.biases,
             functions: ByNumber::new(known.functions),
             locations: ByNumber::new(known.locations),
-            nodes: ByNumber::new(known.nodes),
+            nodes: known.nodes,
             threads: ByNumber::new(known.threads),
             label_sets: ByNumber::new(known.label_sets),
             carried_nodes: FxHashMap::default(),
@@ -83,16 +83,12 @@ impl Rows {
     }
 
     fn path(&mut self, innermost: Id<StackNode>, writer: &mut StreamWriter) -> Id<StackNode> {
-        let innermost = super::number(Some(innermost));
-        let (mut node, mut missing) = (innermost, Vec::new());
-        while node != 0 && !self.carried_nodes.contains_key(&node) {
-            missing.push(node);
-            node = self.nodes.get(node).0;
-        }
+        let outwards = std::iter::successors(Some(innermost), |&node| self.nodes[node].caller);
+        let missing = Vec::from_iter(outwards.take_while(|it| !self.carried_nodes.contains_key(it)));
         for node in missing.into_iter().rev() {
-            let &(caller, location) = self.nodes.get(node);
-            let location = id(self.location(location, writer));
-            let carried = writer.node(self.carried_nodes.get(&caller).copied(), location);
+            let StackNode { caller, location } = self.nodes[node];
+            let location = id(self.location(super::number(Some(location)), writer));
+            let carried = writer.node(caller.map(|it| self.carried_nodes[&it]), location);
             self.carried_nodes.insert(node, carried);
         }
         self.carried_nodes[&innermost]

@@ -16,9 +16,10 @@ pub use self::compiled::WrittenCompilation;
 pub use self::earlier::Earlier;
 pub use self::timeline::WrittenSpan;
 use super::{chunk, wire};
+use crate::query::StackInterner;
 use crate::{Event, Frame, FrameKind, Function, Id, LabelSet, Line, Location, Marker, Module};
 use crate::{NativeAddress, PauseCoverage, Process, Sighting, StackNode};
-use crate::{Thread, ThreadRole, ThreadState};
+use crate::{Table, Thread, ThreadRole, ThreadState};
 
 /// A chunk is sealed once it holds about this much, well under what readers accept.
 const CHUNK_TARGET: usize = 256 << 10;
@@ -96,7 +97,8 @@ struct Known {
     biases: Vec<u64>,
     functions: FxHashMap<[u32; 4], u32>,
     locations: FxHashMap<wire::Location, u32>,
-    nodes: FxHashMap<(u32, u32), u32>,
+    nodes: Table<StackNode>,
+    branches: StackInterner,
     threads: FxHashMap<wire::Thread, u32>,
     label_sets: FxHashMap<wire::LabelSet, u32>,
     bytes: usize,
@@ -227,15 +229,17 @@ impl StreamWriter {
     }
 
     pub fn node(&mut self, caller: Option<Id<StackNode>>, at: Id<Location>) -> Id<StackNode> {
-        let (caller, location) = (number(caller), number(Some(at)));
-        let (number, new) = number_of(&mut self.known.nodes, &(caller, location));
-        if new {
-            start_at(&mut self.definitions.first_node, number);
-            let distance = if caller == 0 { 0 } else { number - caller };
-            self.definitions.nodes.extend([distance, location]);
+        let Known { nodes, branches, .. } = &mut self.known;
+        let count = nodes.len();
+        let node = branches.intern(nodes, StackNode { caller, location: at });
+        if nodes.len() > count {
+            let own = number(Some(node));
+            start_at(&mut self.definitions.first_node, own);
+            let distance = if caller.is_some() { own - number(caller) } else { 0 };
+            self.definitions.nodes.extend([distance, number(Some(at))]);
             self.defined(10);
         }
-        id(number)
+        node
     }
 
     pub fn thread(&mut self, tid: u64, name: &str, role: ThreadRole) -> Id<Thread> {

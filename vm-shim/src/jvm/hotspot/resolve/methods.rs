@@ -1,9 +1,10 @@
 //! Methods by their address, which class unloading lets the VM give to another.
 
 use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use stacktick_profile::recording::StreamWriter;
 use stacktick_profile::{Frame, FrameKind, Function, Id};
 use stacktick_sys::memory::order_reads;
@@ -19,7 +20,12 @@ const ENOUGH_CONFIRMATIONS: u8 = 3;
 pub struct Methods {
     by_address: FxHashMap<usize, Known>,
     serials: u32,
+    spelling: Spelling,
 }
+
+/// A method's class, name, signature and file as the VM has them. The buffers serve all methods.
+#[derive(Default, Hash)]
+struct Spelling([Vec<u8>; 4]);
 
 pub struct Known {
     /// Differs from that of any method which had the address before.
@@ -29,6 +35,8 @@ pub struct Known {
     /// In how many later epochs it was found there again.
     confirmations: u8,
     function: Id<Function>,
+    /// A hash of its [`Spelling`].
+    fingerprint: u64,
     bytecodes: Range<usize>,
     is_native: bool,
     is_hidden: bool,
@@ -82,27 +90,53 @@ impl Methods {
             Entry::Occupied(old) if is_current(old.get()) => return Some(old.into_mut()),
             entry => entry,
         };
-        self.serials += 1;
-        let mut fresh = Known { serial: self.serials, ..Known::read(method, epoch, writer)? };
-        if let Entry::Occupied(old) = &entry {
-            let old = old.get();
-            if (old.function, &old.bytecodes) == (fresh.function, &fresh.bytecodes) {
-                fresh.serial = old.serial;
-                fresh.confirmations = old.confirmations.saturating_add(epoch.is_some().into());
-            } else {
-                method.0.learned.pauses.note_unloading();
+        let bytecodes = self.spelling.read(method)?;
+        let fingerprint = FxBuildHasher.hash_one(&self.spelling);
+        let entry = match entry {
+            Entry::Occupied(old)
+                if (old.get().fingerprint, &old.get().bytecodes) == (fingerprint, &bytecodes) =>
+            {
+                let old = old.into_mut();
+                old.confirmations = old.confirmations.saturating_add(epoch.is_some().into());
+                old.epoch = epoch;
+                return Some(old);
             }
+            entry => entry,
+        };
+        let fresh = Known::new(method, &self.spelling, bytecodes, writer)?;
+        if matches!(entry, Entry::Occupied(_)) {
+            method.0.learned.pauses.note_unloading();
         }
+        self.serials += 1;
+        let fresh = Known { serial: self.serials, epoch, fingerprint, ..fresh };
         Some(entry.insert_entry(fresh).into_mut())
     }
 }
 
-impl Known {
-    fn read(method: Method, epoch: Option<u64>, writer: &mut StreamWriter) -> Option<Self> {
+impl Spelling {
+    /// Gives the addresses of the method's bytecodes.
+    fn read(&mut self, method: Method) -> Option<Range<usize>> {
         let bytecodes = method.bytecodes().filter(|_| method.is_valid())?;
-        let (class, name) = (method.holder()?.name()?.to_vec()?, method.name()?.to_vec()?);
-        let file = method.source_file().and_then(|file| file.to_vec()).unwrap_or_default();
-        let name = MethodName::new(&class, &name, &method.signature()?.to_vec()?, &file)?;
+        // All four are found first, so that their cache misses overlap.
+        let symbols = [method.holder()?.name()?, method.name()?, method.signature()?];
+        let (source, [texts @ .., file]) = (method.source_file(), &mut self.0);
+        symbols.into_iter().zip(texts).try_for_each(|(symbol, text)| symbol.copy_to(text))?;
+        if source.and_then(|symbol| symbol.copy_to(file)).is_none() {
+            file.clear();
+        }
+        order_reads();
+        (method.bytecodes()? == bytecodes).then_some(bytecodes)
+    }
+}
+
+impl Known {
+    fn new(
+        method: Method,
+        Spelling([class, name, signature, file]): &Spelling,
+        bytecodes: Range<usize>,
+        writer: &mut StreamWriter,
+    ) -> Option<Self> {
+        let name = MethodName::new(class, name, signature, file)?;
         let (is_native, is_hidden) =
             (method.is_native()?, method.is_hidden() || name.is_plumbing());
         order_reads();
@@ -112,7 +146,8 @@ impl Known {
         Some(Self {
             serial: 0,
             confirmations: 0,
-            epoch,
+            epoch: None,
+            fingerprint: 0,
             function: name.write(writer),
             bytecodes,
             is_native,

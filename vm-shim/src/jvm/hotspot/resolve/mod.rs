@@ -137,6 +137,10 @@ impl HotSpotResolver {
         }
     }
 
+    pub fn epoch(&self, sample: &Header) -> Option<u64> {
+        self.layout.learned.pauses.epoch_of(sample.ticks)
+    }
+
     pub fn forget(&mut self) {
         (self.methods, self.lasting, self.interpreted, self.hot_code) = Default::default();
     }

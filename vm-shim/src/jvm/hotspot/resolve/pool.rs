@@ -36,9 +36,14 @@ fn byte_array(slot: usize) -> Option<Vec<u8>> {
 impl Symbol {
     /// The bytes are modified UTF-8.
     pub fn to_vec(self) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy_to(&mut bytes).map(|()| bytes)
+    }
+
+    pub fn copy_to(self, bytes: &mut Vec<u8>) -> Option<()> {
         let text = self.text()?;
-        let mut bytes = vec![0; text.len()];
-        copy(text.start, &mut bytes).map(|()| bytes)
+        bytes.resize(text.len(), 0);
+        copy(text.start, bytes)
     }
 }
 
