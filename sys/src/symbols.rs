@@ -122,7 +122,12 @@ pub fn real_dlsym() -> Dlsym {
 
 /// Past every hook: from the symbol table of the library that has `dlinfo`, which nobody hooks.
 pub(crate) fn of_loader(name: &CStr) -> Option<usize> {
-    let start = owner(libc::dlinfo as *const () as usize)?.start;
+    // `dladdr` goes through every symbol of the library.
+    static START: AtomicUsize = AtomicUsize::new(0);
+    if START.load(Relaxed) == 0 {
+        START.store(owner(libc::dlinfo as *const () as usize)?.start, Relaxed);
+    }
+    let start = START.load(Relaxed);
     Image { start, bias: start }.dynamic()?.exported(name.to_bytes())
 }
 

@@ -23,11 +23,15 @@ impl Functions {
         self.symbols.len() + self.extents.count()
     }
 
+    /// All addresses within these have one name.
+    pub fn symbol_bounds(&self, offset: u64) -> Option<Range<u64>> {
+        self.symbols.function_before(offset).filter(|code| code.contains(&offset))
+    }
+
     /// The bounds that a symbol or the unwind rules state.
     pub fn stated_bounds(&self, offset: u64) -> Option<Range<u64>> {
-        let holds = |code: &Range<u64>| code.contains(&offset);
-        let by_rules = || self.ruled_before(offset).filter(holds);
-        self.symbols.function_before(offset).filter(holds).or_else(by_rules)
+        let by_rules = || self.ruled_before(offset).filter(|code| code.contains(&offset));
+        self.symbol_bounds(offset).or_else(by_rules)
     }
 
     /// Where the function starts, and its name, which is never that of a neighbour.

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 use stacktick_profile::recording::{FunctionName, StreamWriter};
-use stacktick_profile::{Frame, FrameKind, Id, Location, Module, NativeAddress};
+use stacktick_profile::{Frame, FrameKind, Function, Id, Location, Module, NativeAddress};
 use stacktick_sys::{loader, proc};
 use stacktick_unwind::NativeFrame;
 use stacktick_unwind::arch::{self, Skid};
@@ -41,6 +41,8 @@ pub struct NativeFrames {
     skids: Skids,
     copied_rules: usize,
     locations: FxHashMap<(ModuleId, usize), Id<Location>>,
+    /// By the start of their symbol, whose name costs a system call.
+    functions: FxHashMap<(ModuleId, u64), Id<Function>>,
     has_warned: bool,
     vm_locations: usize,
 }
@@ -56,6 +58,7 @@ impl NativeFrames {
 
     pub fn forget(&mut self) {
         self.locations.clear();
+        self.functions.clear();
     }
 
     /// Comes before the first sample, since a walk cannot wait for the rules that it needs.
@@ -114,10 +117,7 @@ impl NativeFrames {
             return writer.named_location(UNKNOWN_CODE, FrameKind::Stub);
         };
         let offset = frame.address.wrapping_sub(loaded.bias) as u64;
-        let (start, name) = self.open(id, loaded).describe(offset);
-        let module = &self.descriptions[&id];
-        let name = name.unwrap_or_else(|| module.unnamed_frame(start));
-        let function = writer.function(FunctionName { name: &name, ..FunctionName::default() });
+        let function = self.function(id, loaded, offset, writer);
         let kind =
             if vm.is_some_and(|vm| vm.owns(loaded)) { FrameKind::Vm } else { FrameKind::Native };
         if kind == FrameKind::Vm {
@@ -126,10 +126,29 @@ impl NativeFrames {
                 stacktick_unwind::digest_rules_near(frame.address);
             }
         }
-        let address = NativeAddress { module: writer.module(module, loaded.bias as u64), offset };
+        let module = writer.module(&self.descriptions[&id], loaded.bias as u64);
+        let address = NativeAddress { module, offset };
         let location = writer.location(Some(address), &[Frame::new(function, kind)]);
         self.locations.insert((id, frame.address), location);
         location
+    }
+
+    fn function(
+        &mut self,
+        id: ModuleId,
+        loaded: &'static modules::Module,
+        offset: u64,
+        writer: &mut StreamWriter,
+    ) -> Id<Function> {
+        let key = self.open(id, loaded).symbol_bounds(offset).map(|code| (id, code.start));
+        if let Some(&known) = key.and_then(|key| self.functions.get(&key)) {
+            return known;
+        }
+        let (start, name) = self.open(id, loaded).describe(offset);
+        let name = name.unwrap_or_else(|| self.descriptions[&id].unnamed_frame(start));
+        let function = writer.function(FunctionName { name: &name, ..FunctionName::default() });
+        self.functions.extend(key.map(|key| (key, function)));
+        function
     }
 
     fn open(&mut self, id: ModuleId, loaded: &'static modules::Module) -> &mut Functions {

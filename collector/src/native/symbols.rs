@@ -11,6 +11,7 @@ use stacktick_sys::memory;
 use stacktick_unwind::modules::Module;
 
 const BATCH: usize = 1024;
+const BLOCK: usize = 32;
 /// The rest of a larger table is left to the symbolizer.
 const MOST_SYMBOLS: u64 = 1 << 20;
 const LONGEST_NAME: usize = 16 << 10;
@@ -32,11 +33,18 @@ struct Function {
 pub struct Symbols {
     /// With the position of the names.
     source: Option<(Source, u64)>,
-    functions: Vec<Function>,
+    functions: List,
     /// Assembly often gives its functions no size. These too start one.
-    entries: Vec<Function>,
+    entries: List,
     /// These may start one, or lie inside it.
-    labels: Vec<Function>,
+    labels: List,
+}
+
+#[derive(Default)]
+struct List {
+    rows: Vec<Function>,
+    /// The start of each block of rows. A search then misses the cache in one block alone.
+    blocks: Vec<u32>,
 }
 
 impl Source {
@@ -79,10 +87,7 @@ impl Symbols {
             let length = source.read(position, object::bytes_of_slice_mut(&mut batch[..count]))?;
             batch[..length / SYMBOL_SIZE].iter().for_each(|symbol| _ = index.add(symbol));
         }
-        for list in [&mut index.functions, &mut index.entries, &mut index.labels] {
-            list.sort_unstable_by_key(|function| function.start);
-            list.shrink_to_fit();
-        }
+        [&mut index.functions, &mut index.entries, &mut index.labels].into_iter().for_each(List::sort);
         Some(Self { source: Some((source, names)), ..index })
     }
 
@@ -99,23 +104,23 @@ impl Symbols {
             (elf::STT_FUNC | elf::STT_NOTYPE, 0) => &mut self.entries,
             _ => return None,
         };
-        list.push(function);
+        list.rows.push(function);
         Some(())
     }
 
     pub fn len(&self) -> usize {
-        self.functions.len() + self.entries.len() + self.labels.len()
+        self.functions.rows.len() + self.entries.rows.len() + self.labels.rows.len()
     }
 
     /// The last function with a size that starts at or before `offset`.
     pub fn function_before(&self, offset: u64) -> Option<Range<u64>> {
-        around(&self.functions, offset).0.map(Function::code)
+        self.functions.around(offset).0.map(Function::code)
     }
 
     /// The code around `offset` in which no function is known to start or to end.
     pub fn gap_around(&self, offset: u64) -> Range<u64> {
         let (before, after): (Vec<_>, Vec<_>) =
-            [&self.functions, &self.entries].into_iter().map(|list| around(list, offset)).unzip();
+            [&self.functions, &self.entries].into_iter().map(|list| list.around(offset)).unzip();
         let start = before.into_iter().flatten().map(|function| function.code().end).max();
         let end = after.into_iter().flatten().map(|function| function.code().start).min();
         start.unwrap_or(0)..end.unwrap_or(u64::MAX)
@@ -125,7 +130,7 @@ impl Symbols {
     pub fn name_at(&self, start: u64, offset: u64) -> Option<String> {
         let function =
             [&self.functions, &self.entries, &self.labels].into_iter().find_map(|list| {
-                around(list, start).0.filter(|function| {
+                list.around(start).0.filter(|function| {
                     function.code().start == start
                         && (function.size == 0 || offset < function.code().end)
                 })
@@ -148,8 +153,19 @@ impl Function {
     }
 }
 
-/// The last that starts at or before `offset`, and the next.
-fn around(list: &[Function], offset: u64) -> (Option<Function>, Option<Function>) {
-    let after = list.partition_point(|function| u64::from(function.start) <= offset);
-    (list[..after].last().copied(), list.get(after).copied())
+impl List {
+    fn sort(&mut self) {
+        self.rows.sort_unstable_by_key(|function| function.start);
+        self.rows.shrink_to_fit();
+        self.blocks = self.rows.chunks(BLOCK).map(|block| block[0].start).collect();
+    }
+
+    /// The last that starts at or before `offset`, and the next.
+    fn around(&self, offset: u64) -> (Option<Function>, Option<Function>) {
+        let begun = self.blocks.partition_point(|&start| u64::from(start) <= offset);
+        let first = begun.saturating_sub(1) * BLOCK;
+        let block = self.rows[first..].iter().take(BLOCK);
+        let after = first + block.filter(|function| u64::from(function.start) <= offset).count();
+        (self.rows[..after].last().copied(), self.rows.get(after).copied())
+    }
 }
