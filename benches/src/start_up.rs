@@ -8,6 +8,8 @@ use crate::usage::{measure, peak_mb};
 
 /// One run is too noisy, so a round is the median of this many.
 const REPEATS: usize = 15;
+/// A shell forks and then calls `exec`, so a profiler starts twice for each.
+const COMMANDS: usize = 20;
 
 pub fn run(lab: &Lab) {
     let time = |mut command: Command| measure(&mut command).wall_ms;
@@ -21,6 +23,10 @@ pub fn run(lab: &Lab) {
         heading(&["Measure", "stacktick", name, "Ratio"]);
         let (instant, brief) = (Command::new("/bin/true"), lab.depth("30 50"));
         comparison("Time added to a native process, ms", added(lab, peer, &instant, time));
+        let mut script = Command::new("bash");
+        script.args(["-c", &format!("{}:", "/bin/true; ".repeat(COMMANDS))]);
+        let each = |command| time(command) / COMMANDS as f64;
+        comparison("Time added to each command of a script, ms", added(lab, peer, &script, each));
         comparison("Memory added to a native process, MB", added(lab, peer, &brief, memory));
     }
 }
