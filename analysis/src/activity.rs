@@ -120,9 +120,16 @@ impl Activities {
         let first =
             [Source::Words("itself"), Source::Ownerless("idle")].map(|it| number(it).index());
         debug_assert_eq!(first, [Self::ITSELF, Self::IDLE]);
-        let samples = profile.samples.iter().zip(idle);
-        let of_samples =
-            samples.map(|(sample, &is_idle)| number(source(sample, is_idle))).collect();
+        // The samples of one stack are mostly alike in all else that counts.
+        let mut last = vec![None; profile.stacks.len()];
+        let of_sample = |(sample, &is_idle): (&Sample, &bool)| {
+            let role = profile.threads[sample.thread].role;
+            let rest = (sample.event, sample.labels, sample.state, role, is_idle);
+            let last = &mut last[sample.stack.index()];
+            last.take_if(|(old, _)| *old != rest);
+            last.get_or_insert_with(|| (rest, number(source(sample, is_idle)))).1
+        };
+        let of_samples = profile.samples.iter().zip(idle).map(of_sample).collect();
         Self { table, of_samples }
     }
 }

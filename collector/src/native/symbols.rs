@@ -87,7 +87,9 @@ impl Symbols {
             let length = source.read(position, object::bytes_of_slice_mut(&mut batch[..count]))?;
             batch[..length / SYMBOL_SIZE].iter().for_each(|symbol| _ = index.add(symbol));
         }
-        [&mut index.functions, &mut index.entries, &mut index.labels].into_iter().for_each(List::sort);
+        [&mut index.functions, &mut index.entries, &mut index.labels]
+            .into_iter()
+            .for_each(List::sort);
         Some(Self { source: Some((source, names)), ..index })
     }
 

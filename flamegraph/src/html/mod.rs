@@ -11,6 +11,7 @@ mod places;
 mod tables;
 
 use std::io::{self, BufWriter, Write};
+use std::{panic, thread};
 
 use serde::Serialize;
 use stacktick_analysis::{Request, Study};
@@ -89,7 +90,16 @@ pub fn write_viewer(
     if !listings.is_empty() {
         packed::write(out, "listings", |out| listings::write(listings, out))?;
     }
-    description::write(study, options, &places, out)?;
-    packed::write(out, "tables", |out| tables::write(study, &places, out))?;
-    out.flush()
+    let (profile, activities) = (&study.profile, &study.activities);
+    let pack_tables = || {
+        let mut packed = Vec::new();
+        packed::write(&mut packed, "tables", |out| tables::write(profile, activities, &places, out))
+            .map(|()| packed)
+    };
+    thread::scope(|scope| {
+        let tables = thread::Builder::new().spawn_scoped(scope, pack_tables)?;
+        description::write(study, options, &places, out)?;
+        out.write_all(&tables.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?)?;
+        out.flush()
+    })
 }

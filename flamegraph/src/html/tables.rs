@@ -5,7 +5,7 @@
 
 use std::io::{self, Write};
 
-use stacktick_analysis::Study;
+use stacktick_analysis::Activities;
 use stacktick_profile::{Id, Profile, StackNode};
 
 use super::places::Places;
@@ -14,8 +14,12 @@ use crate::palette::color_of;
 const BATCH_BYTES: usize = 64 << 10;
 const BATCH_SAMPLES: usize = 256;
 
-pub(super) fn write(study: &Study, places: &Places, out: &mut dyn Write) -> io::Result<()> {
-    let profile = &study.profile;
+pub(super) fn write(
+    profile: &Profile,
+    activities: &Activities,
+    places: &Places,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut bytes = Vec::new();
     let mut row = |numbers: &[u64]| -> io::Result<()> {
         for &number in numbers {
@@ -63,8 +67,7 @@ pub(super) fn write(study: &Study, places: &Places, out: &mut dyn Write) -> io::
     let order = in_order(keys, numbers.len());
     // Copied in batches, whose cache misses overlap.
     let samples = order.chunks(BATCH_SAMPLES).flat_map(|batch| {
-        let copy =
-            |&at: &u32| (profile.samples[at as usize], study.activities.of_samples[at as usize]);
+        let copy = |&at: &u32| (profile.samples[at as usize], activities.of_samples[at as usize]);
         batch.iter().map(copy).collect::<Vec<_>>()
     });
     row(&[order.len() as u64])?;

@@ -105,11 +105,12 @@ impl<'a, W: Write> Writer<'a, W> {
 
     fn samples(&mut self, columns: &[Column]) -> io::Result<()> {
         let profile = self.profile;
-        let mut sums: FxHashMap<Row, [u64; 2]> = FxHashMap::default();
+        // Most stacks have one row, which needs no hashing.
+        let mut firsts: Vec<Option<(Row, [u64; 2])>> = vec![None; profile.stacks.len()];
+        let mut others: FxHashMap<Row, [u64; 2]> = FxHashMap::default();
         let mut contexts = Numbering::<Context>::default();
         // Most threads keep one context, which spares each sample a lookup.
         let mut last = vec![None; profile.threads.len()];
-        sums.reserve(profile.stacks.len());
         for sample in &profile.samples {
             let own = (sample.thread, sample.labels, sample.state);
             let last = &mut last[sample.thread.index()];
@@ -119,14 +120,17 @@ impl<'a, W: Write> Writer<'a, W> {
             let observations = u64::from(sample.observations);
             let size =
                 sample.weight.checked_div(observations).map(|size| size.max(1).ilog2() as u8);
-            let [weight, count] =
-                sums.entry((sample.stack, sample.event, context, size)).or_default();
+            let row = (sample.stack, sample.event, context, size);
+            let [weight, count] = match firsts[sample.stack.index()].get_or_insert((row, [0; 2])) {
+                (first, sums) if *first == row => sums,
+                _ => others.entry(row).or_default(),
+            };
             *weight = weight.saturating_add(sample.weight);
             *count += observations;
         }
         // Neighbouring stacks share most of their frames, which helps both caches and gzip.
-        let mut sums: Vec<_> = sums.into_iter().collect();
-        sums.sort_unstable();
+        let mut sums = Vec::from_iter(firsts.into_iter().flatten().chain(others));
+        sums.sort();
 
         let states_differ = contexts.values().iter().any(|c| c.2 == ThreadState::Sleeping);
         let labels: Vec<_> =

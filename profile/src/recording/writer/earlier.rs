@@ -84,7 +84,8 @@ impl Rows {
 
     fn path(&mut self, innermost: Id<StackNode>, writer: &mut StreamWriter) -> Id<StackNode> {
         let outwards = std::iter::successors(Some(innermost), |&node| self.nodes[node].caller);
-        let missing = Vec::from_iter(outwards.take_while(|it| !self.carried_nodes.contains_key(it)));
+        let missing =
+            Vec::from_iter(outwards.take_while(|it| !self.carried_nodes.contains_key(it)));
         for node in missing.into_iter().rev() {
             let StackNode { caller, location } = self.nodes[node];
             let location = id(self.location(super::number(Some(location)), writer));
