@@ -220,7 +220,6 @@ fn describe(profile: &Profile, source: Source) -> Activity {
         Source::Class { name, is_lock: false } => (name.into(), FrameKind::Class),
     };
     // One method is one activity, in whichever tier it ran.
-    let is_compiled_java = matches!(kind, FrameKind::Interpreted | FrameKind::C1 | FrameKind::C2);
     let has_owner = !matches!(source, Source::Ownerless(_) | Source::Library(_));
-    Activity { text, kind: if is_compiled_java { FrameKind::Java } else { kind }, has_owner }
+    Activity { text, kind: if kind.is_java() { FrameKind::Java } else { kind }, has_owner }
 }

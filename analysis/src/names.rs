@@ -10,12 +10,11 @@ const JVM_SOURCES: [&str; 5] = [".java", ".kt", ".scala", ".groovy", ".clj"];
 pub(crate) fn is_java(kind: FrameKind, function: &Function) -> bool {
     let Function { name, file, .. } = function;
     match kind {
-        FrameKind::Interpreted | FrameKind::C1 | FrameKind::C2 | FrameKind::Java => true,
         FrameKind::Unknown if file.is_empty() => {
             name.contains('.') && !name.contains([' ', ':', '+', '@']) && !name.contains(".(")
         }
         FrameKind::Unknown => JVM_SOURCES.iter().any(|ending| file.ends_with(ending)),
-        _ => false,
+        _ => kind.is_java(),
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::recording::{self, RunFile, Tally};
-use stacktick_protocol::Options;
+use stacktick_protocol::{Options, messages};
 
 use crate::attach::{Agent, Target, pid_of};
 use crate::record::control;
@@ -33,7 +33,7 @@ pub struct StopArgs {
 fn other_recording(pid: u32) -> Option<String> {
     let agent = Agent::if_listening(&Target::find(pid).ok()?).ok()??;
     let refusal = agent.try_out(&Options::default()).err()?.to_string();
-    Some(refusal.strip_prefix("it is already being recorded, to ")?.rsplit_once("; ")?.0.to_owned())
+    messages::output_in(&refusal).map(str::to_owned)
 }
 
 pub fn status(args: StatusArgs) -> Result<ExitCode> {

@@ -142,6 +142,13 @@ pub enum FrameKind {
     Class = 11,
 }
 
+impl FrameKind {
+    /// Whether it is a Java method's, in any tier.
+    pub fn is_java(self) -> bool {
+        matches!(self, Self::Interpreted | Self::C1 | Self::C2 | Self::Java)
+    }
+}
+
 /// A frame that says why a stack is not whole, or that sets off an awaiter chain. The numbers are
 /// those of AsyncGetCallTrace's error codes, negated, followed by our own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]

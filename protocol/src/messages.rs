@@ -6,6 +6,7 @@
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, UnixCredentials};
@@ -13,7 +14,7 @@ use nix::sys::socket::{getsockopt, recvmsg, sendmsg, sockopt};
 use prost::Message;
 
 /// An agent stays in its process for good, and so may meet a later command.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// The name of the thread that listens.
 pub const THREAD_NAME: &std::ffi::CStr = c"stacktick";
 /// Part of the name that its socket had before it was deleted.
@@ -49,6 +50,19 @@ pub struct Reply {
     pub dump: Option<Dump>,
 }
 
+const BUSY: &str = "it is already being recorded, to ";
+const WHILE_BUSY: &str = "; read that file, wait for it to end, or use `stacktick stop`";
+
+/// The error of an agent that is recording to `output`.
+pub fn busy_with(output: &Path) -> String {
+    format!("{BUSY}{}{WHILE_BUSY}", output.display())
+}
+
+/// The reverse of [`busy_with`].
+pub fn output_in(error: &str) -> Option<&str> {
+    error.strip_prefix(BUSY)?.strip_suffix(WHILE_BUSY)
+}
+
 #[derive(Message)]
 pub struct Dump {
     /// It has a sample for each thread that answered.
@@ -62,9 +76,6 @@ pub struct Dump {
     /// Virtual threads without a carrier. The sample of each group has the id [`PARKED`] plus its index.
     #[prost(message, repeated, tag = "5")]
     pub parked: Vec<ParkedGroup>,
-    /// An earlier agent sees neither those nor any lock.
-    #[prost(bool, tag = "6")]
-    pub knows_locks: bool,
 }
 
 #[derive(Message)]

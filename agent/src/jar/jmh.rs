@@ -10,7 +10,7 @@ use std::ops::RangeInclusive;
 use std::os::unix::fs::OpenOptionsExt;
 
 use stacktick_profile::recording::{self, Sieve, Sifted};
-use stacktick_profile::{Frame, FrameKind, Profile, Sample, ThreadRole, ThreadState, Unit};
+use stacktick_profile::{Profile, Sample, ThreadRole, ThreadState, Unit};
 
 /// In Unix nanoseconds.
 type Stretch = RangeInclusive<u64>;
@@ -93,7 +93,8 @@ impl<'a> Fork<'a> {
         let mut places = Vec::new();
         for node in profile.stacks.rows() {
             let outer = node.caller.map_or(Place::Elsewhere, |caller| places[caller.index()]);
-            let frames = profile.locations[node.location].frames.iter().filter(|it| is_java(it));
+            let frames =
+                profile.locations[node.location].frames.iter().filter(|it| it.kind.is_java());
             let names = frames.map(|frame| &profile.functions[frame.function].name);
             places.push(names.fold(outer, |place, name| self.enter(place, name)));
         }
@@ -112,10 +113,6 @@ impl<'a> Fork<'a> {
             _ => caller,
         }
     }
-}
-
-fn is_java(frame: &Frame) -> bool {
-    matches!(frame.kind, FrameKind::Interpreted | FrameKind::C1 | FrameKind::C2 | FrameKind::Java)
 }
 
 /// Leaves out the ends of an iteration in which set-up or tear-down was seen.
@@ -157,7 +154,7 @@ fn summarize(profile: &Profile, places: &[Place], kept: &[bool]) -> String {
 /// The innermost Java method, which so bears the cost of the stubs and native code that it calls.
 fn method_of<'a>(profile: &'a Profile, sample: &Sample) -> &'a str {
     let mut frames = profile.walk(sample.stack).flat_map(|it| it.frames.iter().rev());
-    match frames.find(|frame| is_java(frame) && !frame.hidden) {
+    match frames.find(|frame| frame.kind.is_java() && !frame.hidden) {
         Some(frame) => &profile.functions[frame.function].name,
         None => match profile.threads[sample.thread].role {
             ThreadRole::Gc => "[GC]",

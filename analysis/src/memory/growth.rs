@@ -101,7 +101,8 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
         Vec::from_iter(histories.into_iter().filter_map(|((event, function, _), history)| {
             (history.seconds >= SHORTEST_SECONDS).then_some(())?;
             let doing = *history.doing.iter().max_by_key(|it| (it.1, it.0))?.0;
-            let (gain, has_levelled) = (history.gain().ok(), history.gain() == Err(true));
+            let trend = history.gain();
+            let (gain, has_levelled) = (trend.ok(), trend == Err(true));
             Some(Site {
                 event: event.into(),
                 function: function.into(),

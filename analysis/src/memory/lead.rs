@@ -1,9 +1,9 @@
 //! Whether the heap grew, or the memory beside it.
 
+use stacktick_profile::Profile;
 use stacktick_profile::query::Selection;
-use stacktick_profile::{FrameKind, Profile};
 
-use super::sites;
+use super::{Site, sites};
 use crate::frames::fold_stacks;
 use crate::own::Ownership;
 
@@ -19,12 +19,7 @@ pub fn leading_event<'a>(profile: &Profile, first: &'a str) -> &'a str {
         return first;
     }
     let has_java = fold_stacks(profile, |above: bool, location| {
-        use FrameKind::{C1, C2, Interpreted, Java};
-        above
-            || profile.locations[location]
-                .frames
-                .iter()
-                .any(|it| matches!(it.kind, Interpreted | C1 | C2 | Java))
+        above || profile.locations[location].frames.iter().any(|frame| frame.kind.is_java())
     });
     let (mut heap, mut native) = (0.0, 0.0);
     let mut has_jvm = false;
@@ -44,14 +39,11 @@ pub fn leading_event<'a>(profile: &Profile, first: &'a str) -> &'a str {
         let has_retained = profile.samples.iter().any(|it| profile.events[it.event].is_exact());
         return if heap == 0.0 && has_retained { "retained" } else { first };
     }
-    for site in if has_jvm {
-        sites(profile, &Selection::default(), &Ownership::guess(profile))
-    } else {
-        Vec::new()
-    } {
-        let is_of_vm = ["JIT", "GC", "VM"].contains(&&*site.doing);
-        *if site.event == NATIVE { &mut native } else { &mut heap } +=
-            if is_of_vm { 0.0 } else { WORTH_OF_GROWTH * site.gain };
+    let sites = has_jvm.then(|| sites(profile, &Selection::default(), &Ownership::guess(profile)));
+    let is_of_vm = |site: &Site| ["JIT", "GC", "VM"].contains(&&*site.doing);
+    for site in sites.into_iter().flatten().filter(|site| !is_of_vm(site)) {
+        let total = if site.event == NATIVE { &mut native } else { &mut heap };
+        *total += WORTH_OF_GROWTH * site.gain;
     }
     if native > heap { NATIVE } else { first }
 }

@@ -117,14 +117,12 @@ impl Dump {
             groups[position].virtual_ids.extend(ids);
         }
         let process = profile.processes.rows().first().cloned().unwrap_or_default();
-        let earlier_agent =
-            "locks and virtual threads without a carrier, as its agent is of an earlier release";
         let mut dump = Self {
             pid,
             name: process.name,
             runtime: Some(process.runtime).filter(|runtime| !runtime.is_empty()),
             time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-            left_out: if raw.knows_locks { raw.gaps.clone() } else { vec![earlier_agent.into()] },
+            left_out: raw.gaps.clone(),
             threads: threads.collect(),
             virtual_threads: groups,
             deadlocks: Vec::new(),

@@ -157,10 +157,7 @@ impl Service {
 
     fn check(&self, options: &[u8]) -> Result<Options, String> {
         if let Some(recorder) = &self.recorder {
-            let output = recorder.options.output.display();
-            return Err(format!(
-                "it is already being recorded, to {output}; read that file, wait for it to end, or use `stacktick stop`"
-            ));
+            return Err(messages::busy_with(&recorder.options.output));
         }
         let options = Options::parse(options).map_err(|error| error.to_string())?;
         let signal = self.shared.options.signal;

@@ -11,7 +11,7 @@ use stacktick_sampler::Header;
 use stacktick_sys::arch::SMALLEST_PAGE;
 
 use super::probes::{Kind, decode};
-use super::survey::Survey;
+use super::survey::{Survey, common};
 use crate::Fate;
 use crate::alloc::chance::of_being_missed;
 use crate::alloc::live::Live;
@@ -111,8 +111,8 @@ impl Mappings {
     /// Takes out what was mapped there before that time.
     pub fn remove(&mut self, range: &Range<usize>, ticks: u64) {
         let older = self.ranges.overlapping(range).filter(|(_, owner)| owner.ticks <= ticks);
-        let common = |other: &Range<usize>| other.start.max(range.start)..other.end.min(range.end);
-        for (part, id) in Vec::from_iter(older.map(|(other, owner)| (common(other), owner.id))) {
+        let parts = older.map(|(other, owner)| (common(other, range), owner.id));
+        for (part, id) in Vec::from_iter(parts) {
             self.shrink(id, part.len());
             self.ranges.remove(part);
         }

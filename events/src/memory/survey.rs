@@ -23,7 +23,7 @@ pub struct Survey {
     pub(super) account: Account,
 }
 
-fn common(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
+pub(super) fn common(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
     a.start.max(b.start)..a.end.min(b.end)
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Frame, FrameKind, Line, Process, Profile, Thread};
+use crate::{Frame, Line, Process, Profile, Thread};
 
 /// What tells the frames of a report apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,13 +22,9 @@ pub fn frame_name<'a>(profile: &'a Profile, frame: &Frame, lines: bool) -> Cow<'
         return Cow::Borrowed(name);
     }
     let file = function.file.rsplit('/').next().unwrap_or_default();
-    let is_java = matches!(
-        frame.kind,
-        FrameKind::Interpreted | FrameKind::C1 | FrameKind::C2 | FrameKind::Java
-    );
     Cow::Owned(match frame.line {
         Line::NativeMethod => format!("{name} (Native Method)"),
-        _ if file.is_empty() && is_java => format!("{name} (Unknown Source)"),
+        _ if file.is_empty() && frame.kind.is_java() => format!("{name} (Unknown Source)"),
         _ if file.is_empty() => return Cow::Borrowed(name),
         Line::Unknown => format!("{name} ({file})"),
         Line::Number(line) => format!("{name} ({file}:{line})"),

@@ -323,7 +323,6 @@ impl Dump {
         messages::Dump {
             gaps: gaps.into_iter().flatten().map(str::to_owned).collect(),
             parked,
-            knows_locks: true,
             recording: self.writer.take_chunks(),
             threads: std::mem::take(&mut self.threads),
         }
