@@ -30,8 +30,8 @@ fn each_call_is_a_span_and_does_what_it_did(version: u32) {
     ];
     let expected = text(&run(&mut java(version, "Traced shapes")).stdout);
     for flags in [
-        // The launcher of JDK 8 fails the check by itself.
-        if version == 8 { "" } else { "-Xcheck:jni" },
+        // JDK 8's launcher fails the check by itself, and JDK 11's does if SIGINT is ignored.
+        if version == 8 { "" } else { "-Xrs -Xcheck:jni" },
         "-Xcomp -XX:-TieredCompilation -XX:CompileCommand=quiet -XX:CompileCommand=compileonly,Traced*::*",
     ] {
         let recorded = Recorded::new(&patterns, &java(version, &format!("{flags} Traced shapes")));

@@ -51,7 +51,8 @@ func main() {
 	pprof.StopCPUProfile()
 
 	for i := 0; i < 20; i++ {
-		kept = append(kept[:len(kept)/2], make([]byte, 1<<20))
+		// So large a block is sure to be sampled.
+		kept = append(kept[:len(kept)/2], make([]byte, 16<<20))
 	}
 	runtime.GC()
 	must(pprof.WriteHeapProfile(create("heap.pb.gz")))
