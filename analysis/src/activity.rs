@@ -1,7 +1,7 @@
 //! What each sample's innermost own function was doing, in a word or a name.
 
 use rustc_hash::FxHashMap;
-use stacktick_profile::{Frame, FrameKind, Id, Interner, Location, Profile, Sample, Table};
+use stacktick_profile::{Doubt, Frame, FrameKind, Id, Interner, Location, Profile, Sample, Table};
 use stacktick_profile::{ThreadRole, ThreadState};
 
 use crate::frames::{PerFrame, fold_stacks, module_of};
@@ -49,6 +49,8 @@ type At = (Id<Location>, u16);
 struct Tail {
     has_own_code: bool,
     has_left_class: bool,
+    /// A [`Doubt`] follows the own frame.
+    is_doubtful: bool,
     /// The function that it called: in Java, the last one before the call left that class. Without
     /// own code, the innermost frame of a library, or failing that of the runtime.
     frame: Option<At>,
@@ -105,6 +107,8 @@ impl Activities {
                 Source::Words("lock")
             } else if let Some(wait) = wait.filter(|_| sleeps(sample)) {
                 Source::Words(wait.text())
+            } else if tail.is_doubtful {
+                Source::Words("itself or inlined")
             } else {
                 tail.frame.map_or(Source::Words("itself"), Source::Function)
             }
@@ -168,6 +172,7 @@ fn tails(profile: &Profile, roles: &PerFrame<Role>) -> Vec<Tail> {
                         tail.frame = Some(at);
                     }
                 }
+                (_, None) if Doubt::is_named(name_at(at)) => tail.is_doubtful = true,
                 _ if tail.has_left_class || origin_at(at) == Origin::NotCode || is_probe(at) => {}
                 (_, None) => {
                     tail.has_own_code = !HANDING_BACK.iter().any(|end| name_at(at).ends_with(end));

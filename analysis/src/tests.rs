@@ -76,6 +76,20 @@ fn a_sample_is_charged_to_its_innermost_own_function_with_what_that_was_doing() 
 }
 
 #[test]
+fn time_that_may_be_an_inlined_methods_is_not_called_the_callers_own() {
+    let profile = running(&[("a.Api.get;[a.Api.get or inlined]", 3), ("a.Api.get", 1)]);
+    let facts = Summary::new(&profile, &profile.events.rows()[0], &[false; 2]).measurements;
+    let doubt = facts.iter().find(|fact| fact.0 == "Doubt").unwrap();
+    assert!(
+        doubt.1.starts_with("75.0%") && doubt.1.contains("[a.Api.get or inlined]"),
+        "{doubt:?}"
+    );
+    let ownership = Ownership::guess(&profile);
+    let expected = [r#"a.Api.get [("itself or inlined", 3), ("itself", 1)]"#];
+    assert_eq!(blamed(profile, &ownership), expected);
+}
+
+#[test]
 fn a_filter_is_not_charged_for_what_follows_it_in_the_chain() {
     let filter = "a.Audit.doFilter;org.apache.catalina.core.ApplicationFilterChain.doFilter";
     let profile = running(&[

@@ -23,7 +23,7 @@ pub struct CompiledAddress {
 pub struct Compilation {
     /// As in [`Process`](crate::Process).
     pub architecture: String,
-    /// Each byte of a constant that is wider than 16 bits is [`Self::BLANK`].
+    /// Its constants are blanked, but for the smallest: see [`Self::BLANK`] and [`ConstantField`].
     pub code: Vec<u8>,
     /// The compiled method is the first. These are the ids that `scopes` use.
     pub functions: Table<Function>,
@@ -35,9 +35,49 @@ pub struct Compilation {
 }
 
 impl Compilation {
-    /// A constant may be the program's data, such as a key in a `static final` field.
+    /// A constant may be the program's data, such as one character of a key in a `static final`
+    /// field. On x86-64 this takes the place of each of its bytes.
     pub const BLANK: u8 = b'?';
+    /// No printable character is this small.
+    pub const LARGEST_KEPT: u32 = 31;
     pub const DEEPEST_INLINING: usize = 128;
+}
+
+/// The ways in which an AArch64 instruction holds a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConstantField {
+    Move,
+    Arithmetic,
+    Bitmask,
+    ScaledOffset,
+    SignedOffset,
+    VectorMove,
+}
+
+impl ConstantField {
+    pub fn of(instruction: u32) -> Option<Self> {
+        let encodings = [
+            (0x1f80_0000, 0x1280_0000, Self::Move),
+            (0x1f80_0000, 0x1100_0000, Self::Arithmetic),
+            (0x1f80_0000, 0x1200_0000, Self::Bitmask),
+            (0x3b00_0000, 0x3900_0000, Self::ScaledOffset),
+            (0x3b20_0000, 0x3800_0000, Self::SignedOffset),
+            (0x9ff8_0400, 0x0f00_0400, Self::VectorMove),
+        ];
+        encodings.into_iter().find(|it| instruction & it.0 == it.1).map(|it| it.2)
+    }
+
+    /// The instruction with its constant replaced by a valid one that is never kept.
+    pub fn blank(self, instruction: u32) -> u32 {
+        let (mask, blank) = match self {
+            Self::Move => (0xffff << 5, 0x3f3f << 5),
+            Self::Arithmetic | Self::ScaledOffset => (0xfff << 10, 0xf3f << 10),
+            Self::Bitmask => (0x1fff << 10, 0xd9 << 10),
+            Self::SignedOffset => (0x1ff << 12, 0x13f << 12),
+            Self::VectorMove => (7 << 16 | 0x1f << 5, 1 << 16 | 0x1f << 5),
+        };
+        instruction & !mask | blank
+    }
 }
 
 /// A line of the compiled method, or of one that is inlined in it.

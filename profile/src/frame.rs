@@ -149,6 +149,22 @@ impl FrameKind {
     }
 }
 
+/// The marker of time that belongs to a method, or to one of those that are inlined in it.
+pub struct Doubt;
+
+impl Doubt {
+    const ENDING: &str = " or inlined]";
+
+    /// It names the method, so that a table of functions does not lump all doubt into one row.
+    pub fn about(method: &str) -> String {
+        format!("[{method}{}", Self::ENDING)
+    }
+
+    pub fn is_named(name: &str) -> bool {
+        name.starts_with('[') && name.ends_with(Self::ENDING)
+    }
+}
+
 /// A frame that says why a stack is not whole, or that sets off an awaiter chain. The numbers are
 /// those of AsyncGetCallTrace's error codes, negated, followed by our own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]

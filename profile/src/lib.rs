@@ -15,8 +15,8 @@ mod table;
 mod timeline;
 
 pub use audit::{Audit, CpuAccount, Escape};
-pub use compiled::{Compilation, CompilationId, CompiledAddress, InlinedScope};
-pub use frame::{Frame, FrameKind, Function, Line, Location, Marker, Module, NativeAddress};
+pub use compiled::{Compilation, CompilationId, CompiledAddress, ConstantField, InlinedScope};
+pub use frame::{Doubt, Frame, FrameKind, Function, Line, Location, Marker, Module, NativeAddress};
 pub use memory::{Account, MemoryPart, MemoryReading};
 pub use merge::merge;
 pub use model::{

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stacktick_profile::query::{Tally, counts_failures, process_name};
 use stacktick_profile::{
-    CpuAccount, Event, FrameKind, Marker, Process, Profile, Sample, ThreadRole, ThreadState, Unit,
+    CpuAccount, Doubt, Event, FrameKind, Location, Marker, Process, Profile, Sample, ThreadRole,
+    ThreadState, Unit,
 };
 
 pub use self::unsampled::why_empty;
@@ -102,6 +103,7 @@ impl<'a> Facts<'a> {
         facts.extend(labels.zip(timeline::spans(self.profile)));
         facts.extend(present([
             ("Failed", self.failures(markers)),
+            ("Doubt", self.doubt()),
             ("Unnamed", unsampled::unnamed_code(self.profile, self.event)),
             ("Stripped", unsampled::stripped_code(self.profile, self.event)),
         ]));
@@ -111,6 +113,24 @@ impl<'a> Facts<'a> {
         let warnings = self.profile.warnings_about(std::slice::from_ref(self.event));
         facts.extend(warnings.map(|warning| ("Warning", warning.clone())));
         facts
+    }
+
+    fn doubt(&self) -> Option<String> {
+        const NOTABLE: f64 = 0.05;
+        let Self { profile, .. } = self;
+        let doubt = |location: &Location| {
+            let name = &profile.functions[location.frames.last()?.function].name;
+            Doubt::is_named(name).then_some(name)
+        };
+        let doubts = Vec::from_iter(profile.locations.rows().iter().map(doubt));
+        let parts = self.tally_by(|sample| doubts[profile.stacks[sample.stack].location.index()]);
+        let share: f64 = parts.iter().map(|part| part.1.share_of(&self.total)).sum();
+        let (largest, _) = parts.first().filter(|_| share >= NOTABLE)?;
+        Some(format!(
+            "{} is in a method or in one that it inlines, such as {largest}; to tell which, keep a \
+             suspect apart with -XX:CompileCommand=dontinline,Class::method",
+            percent(share)
+        ))
     }
 
     fn samples(&self, markers: &[(Marker, Tally)]) -> String {

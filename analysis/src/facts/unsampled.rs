@@ -10,7 +10,8 @@ use crate::words::{count, counted, percent, time};
 const MOST_ESCAPES: usize = 8;
 /// A smaller share of the CPU time is worth no line.
 const NOTABLE: f64 = 0.02;
-const NODE_FLAGS: &str = "run node with --perf-basic-prof --interpreted-frames-native-stack";
+const NODE_FLAGS: &str =
+    "run node with --perf-basic-prof --interpreted-frames-native-stack --no-short-builtin-calls";
 
 /// A line for each cause. `sampled` is the event's total weight.
 pub fn missing_time(profile: &Profile, event: &Event, sampled: u64) -> Vec<String> {

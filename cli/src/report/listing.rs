@@ -7,7 +7,7 @@ use anstyle::Style;
 use anyhow::{Result, bail};
 use stacktick_analysis::totals;
 use stacktick_profile::query::{Tally, escape_for_terminal};
-use stacktick_profile::{Function, Id, Line, Profile};
+use stacktick_profile::{Doubt, Function, Id, Line, Profile};
 
 use super::find::matching;
 use super::table::{error_legend, share_with_error};
@@ -30,7 +30,10 @@ pub fn listing(
 ) -> Result<String> {
     let mut whole = Tally::default();
     profile.samples.iter().for_each(|sample| whole += Tally::of(sample));
-    let matches = matching(totals(profile, false), |row| &row.name, pattern);
+    let rows = totals(profile, false);
+    let doubts = rows.iter().filter(|row| Doubt::is_named(&row.name));
+    let doubts = BTreeMap::from_iter(doubts.map(|row| (row.name.to_string(), row.own)));
+    let matches = matching(rows, |row| &row.name, pattern);
     let names = matches.iter().take(MOST_FUNCTIONS).map(|row| &*row.name);
     let lines = lines_by_function(profile, &names.collect());
     let sources = sources.find(profile, lines.keys().copied(), debug_dirs)?;
@@ -47,6 +50,13 @@ pub fn listing(
         let (own, total, all) = (own.trim(), total.trim(), size(&whole, &profile.events.rows()[0]));
         let title = escape_for_terminal(name);
         text += &format!("{HEADING}{title}{HEADING:#}: self {own}, total {total} of {all}\n");
+        if let Some(doubt) = doubts.get(&Doubt::about(name)) {
+            let share = share_with_error(doubt, &whole);
+            text += &caution(&format!(
+                "{} more is in this method or in one that it inlines, and counts under Total alone.",
+                share.trim()
+            ));
+        }
         for (id, lines) in lines.iter().filter(|(id, _)| profile.functions[**id].name == *name) {
             text += &match sources.file_of.get(id) {
                 Some(&file) => annotate(&sources.files[file], lines, &whole),

@@ -22,7 +22,9 @@ pub fn labels(profile: &Profile, typed: &[String]) -> Result<Vec<Root>> {
     let keys = typed.iter().map(|key| key.trim());
     match keys.clone().find(|key| !known.contains(key)) {
         None => Ok(keys.map(|key| Root::Label(key.into())).collect()),
-        Some(_) if known.is_empty() => bail!("no sample has a label; the program must set them"),
+        Some(_) if known.is_empty() => bail!(
+            "no sample has a label; the program must set them, and for --pid must have started with the idle agent or the jar"
+        ),
         Some(key) => {
             let known = Vec::from_iter(known.into_iter().take(20)).join(", ");
             bail!("no sample has the label {key:?}; choose from {}", escape_for_terminal(&known))

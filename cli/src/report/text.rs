@@ -177,7 +177,8 @@ pub fn summary(profile: &Profile) -> String {
     let mut facts = study.summaries[0].measurements.clone();
     // A report shows only those of its own event, but this is the time to hear of them all.
     let told: HashSet<_> = study.profile.warnings.iter().collect();
-    let others = profile.warnings.iter().filter(|warning| !told.contains(warning));
+    let others =
+        profile.warnings_about(profile.events.rows()).filter(|warning| !told.contains(warning));
     facts.extend(others.map(|warning| ("Warning", warning.clone())));
     let labels = std::iter::once("Hottest").chain(std::iter::repeat(""));
     facts.extend(labels.zip(hottest(&study, Width::of(io::stderr()))));

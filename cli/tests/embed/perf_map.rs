@@ -12,7 +12,8 @@ fn record(command: &Command) -> Stacks {
 
 #[test]
 fn node_shows_javascript_and_native_frames_in_one_stack() {
-    let flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"];
+    let flags =
+        ["--perf-basic-prof", "--interpreted-frames-native-stack", "--no-short-builtin-calls"];
     let all = record(Command::new("node").args(flags).arg(program("compressing.js")));
     let native = all.through(&["processChunkSync", "v8::internal::Builtin_HandleApiCall"]);
     let adding = all.through(&["fibonacci"]);

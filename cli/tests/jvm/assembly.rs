@@ -25,6 +25,24 @@ fn refusal(recorded: &Recorded, function: &str) -> String {
     text(&output.stderr)
 }
 
+#[test]
+fn no_character_of_a_constant_string_reaches_the_recording() {
+    let flags = "-XX:-TieredCompilation -XX:CompileCommand=dontinline,Dividing::compare";
+    let recorded = record(25, &["-i", "4ms"], &format!("{flags} -Dpassword=kmsuwy"));
+    let listing = recorded.report(&["--asm", "Dividing.compare", "--top", "0"]);
+    let texts = Vec::from_iter(instructions(&listing).into_iter().map(|it| it.text));
+    assert!(texts.iter().filter(|text| text.contains('?')).count() >= 12, "{listing}");
+    let is_own = |text: &&String| !["sp", "r15", "x28"].iter().any(|it| text.contains(it));
+    let operands = texts.iter().filter(is_own).filter_map(|text| text.split_once(", "));
+    for (_, operand) in operands {
+        for character in "kmsuwy".chars().map(u32::from) {
+            let numbers = [character, 16 + 4 * character].map(|it| format!("{it:#x}"));
+            let mut words = operand.split(|it: char| !it.is_alphanumeric());
+            assert!(!words.any(|word| numbers.iter().any(|it| it == word)), "{listing}");
+        }
+    }
+}
+
 on_jdks!(hot_code_has_its_samples_and_scopes_but_not_its_constants);
 fn hot_code_has_its_samples_and_scopes_but_not_its_constants(version: u32) {
     for (flags, compiler) in [("-XX:-TieredCompilation", "C2"), ("-XX:TieredStopAtLevel=1", "C1")] {

@@ -41,7 +41,8 @@ fn compiled(version: u32, flags: &str, case: &str) -> Stacks {
 
 on_jdks!(a_division_is_blamed_and_not_the_xor_whose_row_covers_it);
 fn a_division_is_blamed_and_not_the_xor_whose_row_covers_it(version: u32) {
-    compiled(version, "", "divide").assert_most(0.8, |frames| frames[1..] == ["Blame.quotient"]);
+    // By its row the xor gets nearly all. Zen 5 gives it a quarter, as the signal comes that late.
+    compiled(version, "", "divide").assert_most(0.55, |frames| frames[1..] == ["Blame.quotient"]);
 }
 
 on_jdks!(the_zeroing_of_an_array_is_blamed_on_its_allocation);
@@ -55,5 +56,12 @@ fn the_zeroing_of_an_array_is_blamed_on_its_allocation(version: u32) {
 #[test]
 fn divisions_that_cannot_be_told_apart_go_to_their_caller_with_a_doubt() {
     compiled(25, "", "divideTwice")
-        .assert_most(0.8, |frames| frames[1..] == ["[Blame.divideTwice or inlined]"]);
+        .assert_most(0.55, |frames| frames[1..] == ["[Blame.divideTwice or inlined]"]);
+}
+
+#[test]
+fn a_remainder_is_not_blamed_for_the_multiplications_of_a_call_before_it() {
+    let all = compiled(25, "", "multiply");
+    let mixing = |frames: &[String]| frames[1..] != ["Blame.rest"] && frames.len() > 1;
+    all.assert_most(0.1, mixing);
 }

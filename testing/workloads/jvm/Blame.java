@@ -78,6 +78,23 @@ public class Blame {
         }
     }
 
+    static long mix(long x) {
+        return x * x * x * x * x * x * x * x * x >>> 1;
+    }
+
+    static long rest(long x, long divisor) {
+        return x % divisor;
+    }
+
+    /** The multiplications have no row, and the next is that of the remainder's check. */
+    static void multiply() {
+        long x = sink;
+        for (int i = 0; i < 10_000; i++) {
+            x = rest(mix(x + i), divisor);
+        }
+        sink = x;
+    }
+
     static long[] make() {
         return new long[length];
     }
@@ -113,6 +130,7 @@ public class Blame {
         cases.put("branch", Blame::branch);
         cases.put("divide", Blame::divide);
         cases.put("divideTwice", Blame::divideTwice);
+        cases.put("multiply", Blame::multiply);
         cases.put("allocate", Blame::allocate);
         Runnable work = cases.get(arguments[0]);
         for (int i = 0; i < 100; i++) {

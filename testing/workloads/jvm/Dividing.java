@@ -28,6 +28,20 @@ public class Dividing {
         churn();
     }
 
+    static final String PASSWORD = System.getProperty("password", "");
+    static char[] guess = new char[16];
+    static int[] table = new int[128];
+
+    /** C2 unrolls it, and folds each character into an operand and into an address. */
+    static void compare() {
+        int difference = 0;
+        for (int i = 0; i < PASSWORD.length(); i++) {
+            difference |= PASSWORD.charAt(i) ^ guess[i];
+            difference += table[PASSWORD.charAt(i)];
+        }
+        sink = difference;
+    }
+
     static long cpu() {
         return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
     }
@@ -35,7 +49,13 @@ public class Dividing {
     public static void main(String[] arguments) {
         for (long end = cpu() + Long.parseLong(arguments[0]) * 1_000_000; cpu() < end; ) {
             for (int i = 0; i < 100; i++) {
-                relay();
+                if (PASSWORD.isEmpty()) {
+                    relay();
+                } else {
+                    for (int j = 0; j < 1000; j++) {
+                        compare();
+                    }
+                }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! AArch64.
 
-use stacktick_profile::Compilation;
+use stacktick_profile::ConstantField;
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
 
@@ -40,18 +40,18 @@ fn instruction(address: u64, word: &[u8], is_jit: bool) -> Instruction {
         }
     }
     if is_jit
-        && is_blanked(decoded.opcode, word)
+        && is_blanked(word)
         && let Some((before, constant)) = text.split_once('#')
     {
-        text = format!("{before}#?{}", constant.find(',').map_or("", |end| &constant[end..]));
+        text =
+            format!("{before}#?{}", constant.find([',', ']']).map_or("", |end| &constant[end..]));
     }
     Instruction { address, length, text, target, flow }
 }
 
-fn is_blanked(opcode: Opcode, word: &[u8]) -> bool {
-    let immediate = word.first_chunk().map(|word| (u32::from_le_bytes(*word) >> 5) as u16);
-    matches!(opcode, Opcode::MOVK | Opcode::MOVN | Opcode::MOVZ)
-        && immediate == Some(u16::from_le_bytes([Compilation::BLANK; 2]))
+fn is_blanked(word: &[u8]) -> bool {
+    let word = word.first_chunk().map_or(0, |word| u32::from_le_bytes(*word));
+    ConstantField::of(word).is_some_and(|field| field.blank(word) == word)
 }
 
 fn flow(opcode: Opcode) -> Flow {

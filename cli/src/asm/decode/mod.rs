@@ -64,11 +64,15 @@ mod tests {
             let all = decode(architecture, 0, bytes, is_jit).unwrap();
             Vec::from_iter(all.into_iter().map(|it| it.text)).join("; ")
         };
-        let x86 = b"\x49\xba????????\x8d\x81????\x83\xc0?";
-        assert_eq!(texts("x86_64", x86, true), "mov r10, ?; lea eax, [rcx+?]; add eax, 0x3f");
+        let x86 = b"\x49\xba????????\x8d\x81????\x83\xc0?\x83\x7c\x88?\x05";
+        let expected = "mov r10, ?; lea eax, [rcx+?]; add eax, ?; cmp dword ptr [rax+rcx*4+?], 5";
+        assert_eq!(texts("x86_64", x86, true), expected);
         assert!(texts("x86_64", x86, false).contains("[rcx+0x3f3f3f3f]"));
-        let arm = [0x1287_e7e2u32, 0x72a7_e7e2, 0x5280_00e1].map(u32::to_le_bytes).concat();
-        assert_eq!(texts("aarch64", &arm, true), "mov w2, #?; movk w2, #?, lsl #16; mov w1, #0x7");
+        let arm = [0x1287_e7e2u32, 0x72a7_e7e2, 0x5280_00e1, 0x5203_6441, 0xb97c_fc20];
+        let arm = arm.map(u32::to_le_bytes).concat();
+        let expected =
+            "mov w2, #?; movk w2, #?, lsl #16; mov w1, #0x7; eor w1, w2, #?; ldr w0, [x1, #?]";
+        assert_eq!(texts("aarch64", &arm, true), expected);
         assert!(texts("aarch64", &arm, false).contains("movk w2, #0x3f3f"));
     }
 }

@@ -13,7 +13,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 use stacktick_profile::recording::{FunctionName, StreamWriter};
-use stacktick_profile::{Frame, FrameKind, Id, Location, Marker};
+use stacktick_profile::{Doubt, Frame, FrameKind, Id, Location, Marker};
 use stacktick_sampler::{Header, RawFrame};
 use stacktick_sys::memory::order_reads;
 use stacktick_sys::with_std::*;
@@ -240,10 +240,9 @@ fn methods_at(
     Some((scopes.iter().map(|scope| (scope.method, scope.index)).collect(), is_doubtful))
 }
 
-/// It names the method, so that a table of functions does not lump all doubt into its first row.
 fn doubt_under(method: Method, writer: &mut StreamWriter) -> Option<Frame> {
     let (class, name) = plain_name(method)?;
-    let name = &format!("[{class}.{name} or inlined]");
+    let name = &Doubt::about(&format!("{class}.{name}"));
     let function = writer.function(FunctionName { name, ..Default::default() });
     Some(Frame { inlined: true, ..Frame::new(function, FrameKind::Marker) })
 }

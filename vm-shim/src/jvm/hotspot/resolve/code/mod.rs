@@ -1,7 +1,7 @@
 //! Copies hot nmethods into the recording, for `report --asm`.
 //!
-//! Each CPU's file blanks the wide constants of a copy. The compilers fold `static final` fields
-//! into the code, so a constant may be a key that the program has read.
+//! Each CPU's file blanks the constants of a copy. The compilers fold `static final` fields
+//! into the code, so a constant may be a key that the program has read, or one of its characters.
 
 #[cfg(any(test, target_arch = "aarch64"))]
 mod aarch64;

@@ -80,6 +80,10 @@ impl Bytecode {
         (INVOKEVIRTUAL..=0xba).contains(&self.opcode)
     }
 
+    pub fn is_division(self) -> bool {
+        self.may_make(DivideInts) || self.may_make(DivideLongs)
+    }
+
     pub fn is_allocation(self) -> bool {
         (0xbb..=0xbd).contains(&self.opcode)
     }

@@ -7,7 +7,7 @@ use stacktick_sys::with_std::*;
 use super::Owner;
 use super::bytecodes::Bytecode;
 use super::landmarks::{Ahead, Passed};
-use super::operation::Operation::{self, Load, Move, Other, Store, Test};
+use super::operation::Operation::{self, Load, Move, Multiply, Other, Store, Test};
 use crate::jvm::hotspot::views::code::Blob;
 use crate::jvm::hotspot::views::scopes::{self, Scope};
 
@@ -39,7 +39,13 @@ impl Search {
         let makes = |it: Bytecode| it.may_make(operation) || may_count && it.may_make(Test);
         let between = between(operation, self.last, self.ahead.map(|it| it.scope));
         let makers = between.iter().rev().filter(|place| place.1.is_none_or(makes));
-        let mut found = Vec::from_iter(makers.map(|&place| self.owner(place)));
+        let mut found = Vec::from_iter(makers.clone().map(|&place| self.owner(place)));
+        // A division multiplies only if its divisor is constant, so a call is at least as likely.
+        let is_division = |place: &Place| place.1.is_some_and(Bytecode::is_division);
+        if operation == Multiply && !found.is_empty() && makers.clone().all(is_division) {
+            let calls = between.iter().filter(|place| is_invoke(**place));
+            found.extend(calls.map(|&place| self.owner(place)).filter(|it| it.is_doubtful));
+        }
         // C2 moves instructions about, and an unrolled loop has rows in only some of its turns.
         if found.is_empty() && !is_by_c1 {
             found = self.anywhere_in(self.neighbours());
