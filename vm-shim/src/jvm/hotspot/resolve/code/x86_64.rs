@@ -41,7 +41,7 @@ fn blank_operands(instruction: &mut [u8]) -> Option<()> {
     };
     let opcode_length = match *rest {
         // The distance of a jump or a call is no data.
-        [0x70..0x80 | 0xe0..0xe4 | 0xe8 | 0xe9 | 0xeb, ..] | [0x0f, 0x80..0x90, ..] => {
+        [0x70..=0x7f | 0xe0..0xe4 | 0xe8 | 0xe9 | 0xeb, ..] | [0x0f, 0x80..0x90, ..] => {
             return Some(());
         }
         // Nor is the size of a frame.
