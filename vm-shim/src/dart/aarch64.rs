@@ -3,13 +3,14 @@
 use std::sync::OnceLock;
 
 use stacktick_events::BlindSpot;
-use stacktick_sys::symbols::{self, Scope};
+use stacktick_sys::loader;
 use stacktick_sys::with_std::*;
 
 static IS_FOUND: OnceLock<bool> = OnceLock::new();
 
 pub fn discover() {
-    IS_FOUND.get_or_init(|| symbols::find(Scope::Default, c"Dart_VersionString").is_some());
+    let find = || loader::executable()?.image()?.dynamic()?.exported(b"Dart_VersionString");
+    IS_FOUND.get_or_init(|| find().is_some());
 }
 
 pub fn blind_spot(_event: &str) -> Option<BlindSpot> {

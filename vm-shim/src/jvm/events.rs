@@ -11,7 +11,7 @@ use stacktick_sys::with_std::*;
 
 use super::choice::{OpenJ9, Way};
 use super::hotspot::HotSpot;
-use super::jvmti::{Capability, Env, Portable, thread_addresses};
+use super::jvmti::{Capability, Env, Portable, each_thread};
 use super::probes;
 use super::state::{JVM, Jvm, WISHES, hotspot, shield, warn};
 
@@ -109,9 +109,8 @@ unsafe fn choose(jvm: &Jvm, env: *mut JNIEnv, way: Option<Way>) {
             threads.find_running(jvmti, env);
         }
         classes.iter().filter(|_| way.is_some()).for_each(|classes| classes.forget(env));
-        for class in needs_ids.then(|| jvmti.loaded_classes()).flatten().unwrap_or_default() {
-            on_class_prepare(jvmti, env, ptr::null_mut(), class);
-            ((**env).v1_2.DeleteLocalRef)(env, class);
+        if needs_ids {
+            jvmti.each_class(env, |class| on_class_prepare(jvmti, env, ptr::null_mut(), class));
         }
     }
     if is_asgct && !asgct.begin(env) && !is_unguarded.load(SeqCst) {
@@ -133,7 +132,11 @@ fn answer_requests(env: *mut JNIEnv) {
 unsafe fn validate(jvm: &Jvm, env: *mut JNIEnv) {
     if let (Ok(hotspot), Some(&jvmti)) = (&jvm.hotspot, jvm.jvmti.get()) {
         // SAFETY: the caller's promise.
-        hotspot.validate(|| unsafe { thread_addresses(jvmti, env) }.unwrap_or_default());
+        hotspot.validate(|| unsafe {
+            let mut addresses = Vec::new();
+            each_thread(jvmti, env, |_, address| addresses.push(address));
+            addresses
+        });
     }
 }
 

@@ -80,18 +80,13 @@ pub unsafe fn on_attach(vm: *mut JavaVM, plan: Plan) {
 /// `env` must be the calling thread's, in a VM that is up.
 pub unsafe fn each_class(env: *mut JNIEnv, signature: &[u8], mut visit: impl FnMut(jclass)) {
     let Some(&jvmti) = living().and_then(|jvm| jvm.jvmti.get()) else { return };
-    let classes = jvmti.loaded_classes().unwrap_or_default();
     // SAFETY: the caller's promise, and each class is a local reference of this thread.
     unsafe {
-        // Otherwise -Xcheck:jni warns of so many references.
-        ((**env).v1_2.EnsureLocalCapacity)(env, classes.len() as i32 + 16);
-        ((**env).v1_2.ExceptionClear)(env);
-        for class in classes {
-            if jvmti.signature(class).is_some_and(|it| it == signature) {
+        jvmti.each_class(env, |class| {
+            if jvmti.with_signature(class, |it| it == signature) {
                 visit(class);
             }
-            ((**env).v1_2.DeleteLocalRef)(env, class);
-        }
+        });
     }
 }
 

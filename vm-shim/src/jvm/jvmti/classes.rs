@@ -3,6 +3,7 @@
 //! OpenJ9 may free an id with its class, and crashes if it is asked about it then. So each class has
 //! a weak reference, and a method is asked about only while a strong one holds its class.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{mem, ptr};
 
 use jni_sys::{JNIEnv, jclass, jmethodID, jweak};
@@ -25,6 +26,8 @@ pub struct Classes {
     arrivals: Unforked<Vec<Class>>,
     /// It is locked across JNI calls, but never by a thread that prepares a class.
     known: Unforked<Known>,
+    /// An id may have passed to another method since [`Classes::settle`] last said so.
+    has_lost_ids: AtomicBool,
 }
 
 #[derive(Default)]
@@ -32,8 +35,6 @@ struct Known {
     classes: Vec<Class>,
     weak_by_method: FxHashMap<usize, usize>,
     count_after_sweep: usize,
-    /// An id may have passed to another method since [`Classes::settle`] last said so.
-    has_lost_ids: bool,
 }
 
 impl Classes {
@@ -48,8 +49,9 @@ impl Classes {
         }
     }
 
-    pub fn has_arrivals(&self) -> bool {
-        self.arrivals.lock().is_some_and(|arrivals| !arrivals.is_empty())
+    pub fn is_unsettled(&self) -> bool {
+        self.has_lost_ids.load(Relaxed)
+            || self.arrivals.lock().is_some_and(|arrivals| !arrivals.is_empty())
     }
 
     /// Takes in the new classes. Returns whether an id may now mean another method than before.
@@ -58,7 +60,7 @@ impl Classes {
     /// `env` must be the calling thread's.
     pub unsafe fn settle(&self, env: *mut JNIEnv) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { self.with_known(env, |known| mem::take(&mut known.has_lost_ids)) }.unwrap_or(false)
+        unsafe { self.with_known(env, |_| self.has_lost_ids.swap(false, Relaxed)) }.unwrap_or(false)
     }
 
     /// Whether the method is still loaded. If so, a new local reference keeps it so.
@@ -80,7 +82,7 @@ impl Classes {
     /// `env` must be the calling thread's.
     pub unsafe fn forget(&self, env: *mut JNIEnv) {
         // SAFETY: the caller's promise.
-        unsafe { self.with_known(env, |known| known.drop_classes(env, |_| true)) };
+        unsafe { self.with_known(env, |known| self.drop_classes(known, env, |_| true)) };
     }
 
     /// # Safety
@@ -94,36 +96,41 @@ impl Classes {
         let arrivals = mem::take(&mut *self.arrivals.lock()?);
         for class in arrivals {
             for &method in &class.methods {
-                known.has_lost_ids |= known.weak_by_method.insert(method, class.weak).is_some();
+                if known.weak_by_method.insert(method, class.weak).is_some() {
+                    self.has_lost_ids.store(true, Relaxed);
+                }
             }
             known.classes.push(class);
         }
         if known.classes.len() > FIRST_SWEEP.max(2 * known.count_after_sweep) {
             // SAFETY: the caller's promise, and each reference is one of ours.
             unsafe {
-                known.drop_classes(env, |weak| {
+                self.drop_classes(&mut known, env, |weak| {
                     ((**env).v1_2.IsSameObject)(env, weak, ptr::null_mut())
                 })
             };
         }
         Some(work(&mut known))
     }
-}
 
-impl Known {
     /// # Safety
     /// `env` must be the calling thread's.
-    unsafe fn drop_classes(&mut self, env: *mut JNIEnv, is_dropped: impl Fn(jweak) -> bool) {
-        for class in self.classes.extract_if(.., |class| is_dropped(class.weak as jweak)) {
+    unsafe fn drop_classes(
+        &self,
+        known: &mut Known,
+        env: *mut JNIEnv,
+        is_dropped: impl Fn(jweak) -> bool,
+    ) {
+        for class in known.classes.extract_if(.., |class| is_dropped(class.weak as jweak)) {
             for method in &class.methods {
-                if self.weak_by_method.get(method) == Some(&class.weak) {
-                    self.weak_by_method.remove(method);
+                if known.weak_by_method.get(method) == Some(&class.weak) {
+                    known.weak_by_method.remove(method);
                 }
             }
             // SAFETY: the caller's promise, and nothing leads to the reference any more.
             unsafe { ((**env).v1_2.DeleteWeakGlobalRef)(env, class.weak as jweak) };
-            self.has_lost_ids = true;
+            self.has_lost_ids.store(true, Relaxed);
         }
-        self.count_after_sweep = self.classes.len();
+        known.count_after_sweep = known.classes.len();
     }
 }

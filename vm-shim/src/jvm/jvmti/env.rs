@@ -241,24 +241,41 @@ impl Env {
         Some(frames)
     }
 
-    pub fn loaded_classes(self) -> Option<Vec<jclass>> {
+    /// Lends out each loaded class. The references are gone afterwards, or they would be roots.
+    ///
+    /// # Safety
+    /// `env` must be the calling thread's.
+    pub unsafe fn each_class(self, env: *mut JNIEnv, mut visit: impl FnMut(jclass)) {
         let (mut count, mut classes) = (0, ptr::null_mut());
-        // SAFETY: both results are writable.
+        // SAFETY: the caller's promise. Both results are writable, and each class is a local reference.
         unsafe {
-            call!(self, 78, &mut count => *mut jint, &mut classes => *mut *mut jclass)?;
-            Some(self.take(classes, count as usize))
+            let jni = &(**env).v1_2;
+            call!(self, 78, &mut count => *mut jint, &mut classes => *mut *mut jclass);
+            // Otherwise -Xcheck:jni warns of so many references.
+            (jni.EnsureLocalCapacity)(env, count + 16);
+            (jni.ExceptionClear)(env);
+            for class in self.take(classes, count as usize) {
+                visit(class);
+                (jni.DeleteLocalRef)(env, class);
+            }
         }
     }
 
     /// # Safety
     /// `class` must be a reference that is valid in the calling thread.
-    pub unsafe fn signature(self, class: jclass) -> Option<Vec<u8>> {
+    pub unsafe fn with_signature<T>(self, class: jclass, work: impl FnOnce(&[u8]) -> T) -> T {
         type Text = *mut *mut c_char;
         let mut text = ptr::null_mut();
-        // SAFETY: the caller's promise; one result is writable, and the other is not wanted.
+        // SAFETY: the caller's promise. The VM's string is terminated, and ours to free.
         unsafe {
-            call!(self, 48, class => jclass, &mut text => Text, ptr::null_mut() => Text)?;
-            Some(self.take_text(text))
+            if call!(self, 48, class => jclass, &mut text => Text, ptr::null_mut() => Text)
+                .is_none()
+            {
+                return work(b"?");
+            }
+            let result = work(CStr::from_ptr(text).to_bytes());
+            call!(self, 47, text => *mut c_char);
+            result
         }
     }
 

@@ -12,4 +12,4 @@ pub(crate) use env::call;
 pub use env::{Capability, Env, FrameInfo, KINDS, found, java_frame};
 pub use portable::Portable;
 pub use resolve::PortableResolver;
-pub use threads::{thread_addresses, touch_all};
+pub use threads::{each_thread, touch_all};

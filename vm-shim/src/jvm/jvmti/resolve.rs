@@ -49,7 +49,7 @@ impl Access {
     }
 
     fn has_reused_ids(self) -> bool {
-        let Some(classes) = self.portable.classes.as_ref().filter(|it| it.has_arrivals()) else {
+        let Some(classes) = self.portable.classes.as_ref().filter(|it| it.is_unsettled()) else {
             return false;
         };
         // SAFETY: this is a job of the helper thread's.

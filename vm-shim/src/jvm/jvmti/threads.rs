@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::{mem, ptr};
 
-use jni_sys::{JNI_OK, JNIEnv, jobject};
+use jni_sys::{JNI_OK, JNIEnv, jfieldID, jobject};
 use stacktick_sys::thread;
 use stacktick_sys::tls::{self, Key};
 use stacktick_sys::with_std::*;
@@ -91,34 +91,25 @@ impl Threads {
         names.of.get(&(id, 0)).or_else(|| names.of.get(&(id, tid))).cloned()
     }
 
-    /// Takes in the threads that started before we listened. In HotSpot, of any release, a thread's
-    /// `eetop` is the address that it keeps under a key.
+    /// Takes in the threads that started before we listened. Each keeps its address under a key.
     ///
     /// # Safety
     /// See above.
     pub unsafe fn find_running(&self, jvmti: Env, env: *mut JNIEnv) -> Option<()> {
         // SAFETY: the caller's promise; each thread is a local reference, and has this field.
         unsafe {
-            let jni = &(**env).v1_2;
-            let class = found(env, (jni.FindClass)(env, c"java/lang/Thread".as_ptr()))?;
-            let field = found(env, (jni.GetFieldID)(env, class, c"eetop".as_ptr(), c"J".as_ptr()))?;
-            let address = |thread: jobject| {
-                let thread = Some(thread).filter(|thread| !thread.is_null())?;
-                Some((jni.GetLongField)(env, thread, field) as usize).filter(|&it| it != 0)
-            };
-            let own = address(jvmti.current_thread())?;
-            if self.vm_key.adopt(tls::values().find(|&(_, value)| value == own)?.0) {
+            let current = Some(jvmti.current_thread()).filter(|thread| !thread.is_null())?;
+            let own = ((**env).v1_2.GetLongField)(env, current, address_field(env)?) as usize;
+            if self.vm_key.adopt(tls::values().find(|&(_, value)| value == own && own != 0)?.0) {
                 self.forget(env);
             }
-            for thread in jvmti.all_threads()? {
-                if let Some(id) = address(thread) {
+            each_thread(jvmti, env, |thread, id| {
+                if id != 0 {
                     self.set(env, id, thread);
                     self.note_name((id, 0), jvmti.thread_name(env, thread), false);
                 }
-                (jni.DeleteLocalRef)(env, thread);
-            }
+            })
         }
-        Some(())
     }
 
     /// # Safety
@@ -171,26 +162,40 @@ pub unsafe fn touch_all(jvmti: Env, env: *mut JNIEnv) {
     }
 }
 
-/// Where HotSpot keeps each of its Java threads, which may end at any moment.
+/// `Thread.eetop`. In HotSpot, of any release, it is the address of the VM's record of the thread.
 ///
 /// # Safety
 /// `env` must be the calling thread's, in a VM that is up.
-pub unsafe fn thread_addresses(jvmti: Env, env: *mut JNIEnv) -> Option<Vec<usize>> {
+unsafe fn address_field(env: *mut JNIEnv) -> Option<jfieldID> {
     // SAFETY: the caller's promise. Each result is checked before its use.
     unsafe {
         let jni = &(**env).v1_2;
-        let class = super::found(env, (jni.FindClass)(env, c"java/lang/Thread".as_ptr()))?;
-        let field =
-            super::found(env, (jni.GetFieldID)(env, class, c"eetop".as_ptr(), c"J".as_ptr()));
+        let class = found(env, (jni.FindClass)(env, c"java/lang/Thread".as_ptr()))?;
+        let field = found(env, (jni.GetFieldID)(env, class, c"eetop".as_ptr(), c"J".as_ptr()));
         (jni.DeleteLocalRef)(env, class);
-        let (field, threads) = (field?, jvmti.all_threads()?);
-        // A VM that checks JNI counts these against the frame's capacity.
-        (jni.EnsureLocalCapacity)(env, threads.len() as i32);
-        let address = |thread| {
-            let address = (jni.GetLongField)(env, thread, field);
-            (jni.DeleteLocalRef)(env, thread);
-            address as usize
-        };
-        Some(threads.into_iter().map(address).collect())
+        field
     }
+}
+
+/// Lends out each of HotSpot's Java threads with its address. It may end at any moment, and then has 0.
+///
+/// # Safety
+/// As above.
+pub unsafe fn each_thread(
+    jvmti: Env,
+    env: *mut JNIEnv,
+    mut visit: impl FnMut(jobject, usize),
+) -> Option<()> {
+    // SAFETY: the caller's promise; each thread is a local reference, and has this field.
+    unsafe {
+        let (jni, field, threads) = (&(**env).v1_2, address_field(env)?, jvmti.all_threads()?);
+        // A VM that checks JNI counts these against the frame's capacity.
+        (jni.EnsureLocalCapacity)(env, threads.len() as i32 + 16);
+        (jni.ExceptionClear)(env);
+        for thread in threads {
+            visit(thread, (jni.GetLongField)(env, thread, field) as usize);
+            (jni.DeleteLocalRef)(env, thread);
+        }
+    }
+    Some(())
 }

@@ -1,6 +1,6 @@
 //! The JVMTI functions that only probes call, by their numbers in its specification.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 use std::{mem, ptr};
 
 use jni_sys::{jclass, jint, jmethodID, jobject};
@@ -24,28 +24,6 @@ impl Env {
         unsafe { call!(self, 156, bytes => jint) }
     }
 
-    /// # Safety
-    /// `class` must be a reference that is valid in the calling thread.
-    pub(super) unsafe fn with_signature<T>(
-        self,
-        class: jclass,
-        work: impl FnOnce(&[u8]) -> T,
-    ) -> T {
-        type Text = *mut *mut c_char;
-        let mut text = ptr::null_mut();
-        // SAFETY: the caller's promise. The VM's string is terminated, and ours to free.
-        unsafe {
-            if call!(self, 48, class => jclass, &mut text => Text, ptr::null_mut() => Text)
-                .is_none()
-            {
-                return work(b"?");
-            }
-            let result = work(CStr::from_ptr(text).to_bytes());
-            call!(self, 47, text => *mut c_char);
-            result
-        }
-    }
-
     /// Its name and its access flags.
     ///
     /// # Safety
@@ -57,9 +35,7 @@ impl Env {
         unsafe {
             call!(self, 66, method => jmethodID, &mut access => *mut jint)?;
             call!(self, 64, method => jmethodID, &mut text => Text, ptr::null_mut() => Text, ptr::null_mut() => Text)?;
-            let name = CStr::from_ptr(text).to_bytes().to_vec();
-            call!(self, 47, text => *mut c_char);
-            Some((name, access as u16))
+            Some((self.take_text(text), access as u16))
         }
     }
 
@@ -88,18 +64,20 @@ impl Env {
 
     /// # Safety
     /// As for [`Self::is_modifiable`].
-    pub(super) unsafe fn mark(self, class: jclass) {
+    pub(super) unsafe fn set_tag(self, class: jclass, tag: i64) {
         // SAFETY: the caller's promise.
-        unsafe { call!(self, 107, class => jclass, 1 => i64) };
+        unsafe { call!(self, 107, class => jclass, tag => i64) };
     }
 
+    /// 0 if it has none.
+    ///
     /// # Safety
     /// As for [`Self::is_modifiable`].
-    pub(super) unsafe fn is_marked(self, class: jclass) -> bool {
+    pub(super) unsafe fn tag_of(self, class: jclass) -> i64 {
         let mut tag = 0;
         // SAFETY: the caller's promise, and the result is writable.
         unsafe { call!(self, 106, class => jclass, &mut tag => *mut i64) };
-        tag != 0
+        tag
     }
 
     /// Null for the boot loader.
@@ -112,20 +90,22 @@ impl Env {
         unsafe { call!(self, 57, class => jclass, &mut loader => *mut jobject) }.map(|()| loader)
     }
 
-    /// Whether the calling thread is at this instruction, or just past it.
+    /// Whether the calling thread is at this instruction, or just past it. `None` in a native method
+    /// that is not the JDK's, which may do the same through JNI.
     pub(super) fn is_at_opcode(self, opcode: u8) -> Option<bool> {
         let (mut count, mut code) = (0, ptr::null_mut());
         // SAFETY: null stands for the calling thread, whose method is loaded while it runs. The results
         // are writable, and the VM's copy of the code has that length and is ours to free.
         unsafe {
             let top = *self.stack_trace(ptr::null_mut(), 1)?.first()?;
-            // A native method has no instructions.
-            let Ok(index) = usize::try_from(top.location) else { return Some(false) };
+            let Ok(index) = usize::try_from(top.location) else {
+                let mut class = ptr::null_mut();
+                call!(self, 65, top.method => usize, &mut class => *mut jclass)?;
+                return self.loader_of(class)?.is_null().then_some(false);
+            };
             call!(self, 75, top.method => usize, &mut count => *mut jint, &mut code => *mut *mut u8)?;
-            let around = index.saturating_sub(1)..(index + 1).min(count as usize);
-            let is_at = around.into_iter().any(|at| *code.add(at) == opcode);
-            call!(self, 47, code => *mut u8);
-            Some(is_at)
+            let code = self.take(code, count as usize);
+            Some((index.saturating_sub(1)..=index).any(|at| code.get(at) == Some(&opcode)))
         }
     }
 

@@ -23,6 +23,8 @@ pub struct Probes {
     pub gives_head_starts: AtomicBool,
     /// The functions that JDK 8's probes stand in for.
     pub real_reports: [AtomicUsize; 2],
+    /// Every call of those has been turned to its probe.
+    pub has_redirected: AtomicBool,
     /// Some waits that began before the recording go on.
     pub has_earlier_waits: AtomicBool,
 }
@@ -34,6 +36,7 @@ pub static PROBES: Probes = Probes {
     follows_survivors: AtomicBool::new(false),
     gives_head_starts: AtomicBool::new(false),
     real_reports: [const { AtomicUsize::new(0) }; 2],
+    has_redirected: AtomicBool::new(false),
     has_earlier_waits: AtomicBool::new(false),
 };
 

@@ -56,22 +56,14 @@ pub unsafe fn find(jvmti: Env, env: *mut JNIEnv) -> Option<()> {
     let (hotspot, start) = (hotspot()?, waits::now_us());
     EARLIER.start_us.store(start, Relaxed);
     let mut found = EARLIER.waits.lock().ok()?;
-    // SAFETY: the caller's promise; each thread is a local reference, and has this field.
+    // SAFETY: the caller's promise, and each thread is a local reference.
     unsafe {
-        let jni = &(**env).v1_2;
-        let class = jvmti::found(env, (jni.FindClass)(env, c"java/lang/Thread".as_ptr()))?;
-        let field =
-            jvmti::found(env, (jni.GetFieldID)(env, class, c"eetop".as_ptr(), c"J".as_ptr()))?;
-        let threads = jvmti.all_threads()?;
-        (jni.EnsureLocalCapacity)(env, threads.len() as jint + 16);
-        for thread in threads {
-            let address = (jni.GetLongField)(env, thread, field) as usize;
+        jvmti::each_thread(jvmti, env, |thread, address| {
             if let Some(wait) = adopt(jvmti, env, thread, (hotspot, address), start) {
                 jvmti.set_note(thread, wait.0);
-                found.push(((jni.NewGlobalRef)(env, thread) as usize, wait));
+                found.push((((**env).v1_2.NewGlobalRef)(env, thread) as usize, wait));
             }
-            (jni.DeleteLocalRef)(env, thread);
-        }
+        })?;
     }
     PROBES.has_earlier_waits.store(!found.is_empty(), Relaxed);
     Some(())

@@ -53,6 +53,10 @@ pub fn start(settings: Allocations) {
 /// The probes stay for good, and between recordings only pass the calls on.
 fn put_in_place() -> Result<(), &'static str> {
     let jvm = JVM.get().filter(|jvm| jvm.own_walker().is_some()).ok_or("the walker is not vm")?;
+    // The library's file may have been replaced since.
+    if PROBES.has_redirected.load(Relaxed) {
+        return Ok(());
+    }
     let is_wanted =
         |symbol: &[u8]| REPORTS.as_flattened().iter().any(|it| it.0.as_bytes() == symbol);
     let found = variables::find(jvm.address, is_wanted).unwrap_or_default();
@@ -66,13 +70,13 @@ fn put_in_place() -> Result<(), &'static str> {
             ))
         });
         let (code, function, probe) = place.ok_or("its library has no symbol table")?;
-        if real.swap(function, Relaxed) == 0 {
-            // SAFETY: the library is pinned, and the probe passes every argument on. Probes are changed
-            // under a lock.
-            let outcome = unsafe { arch::redirect_calls(code, (function, probe), number) };
-            outcome.inspect_err(|_| real.store(0, Relaxed))?;
-        }
+        // It stays after a failure, by which some calls may already lead to the probe.
+        real.store(function, Relaxed);
+        // SAFETY: the library is pinned, and the probe passes every argument on. Probes are changed
+        // under a lock.
+        unsafe { arch::redirect_calls(code, (function, probe), number) }?;
     }
+    PROBES.has_redirected.store(true, Relaxed);
     Ok(())
 }
 

@@ -3,11 +3,11 @@
 use std::ffi::c_char;
 use std::{mem, ptr};
 
-use jni_sys::{JNIEnv, jclass, jfieldID, jint, jlong};
+use jni_sys::{JNIEnv, jclass, jfieldID, jint};
 use rustc_hash::{FxHashMap, FxHashSet};
 use stacktick_sys::with_std::*;
 
-use super::walk::{Graph, each_class, kind};
+use super::walk::Graph;
 use crate::jvm::jvmti::{Env, call};
 use crate::jvm::names::class_name;
 
@@ -43,21 +43,15 @@ impl Classes {
     /// `env` must be the calling thread's, and the graph of `jvmti`'s tags.
     pub unsafe fn describe(jvmti: Env, env: *mut JNIEnv, graph: &Graph) -> Self {
         let mut wanted = FxHashMap::<u32, FxHashSet<usize>>::default();
-        for edge in &graph.edges {
-            let class = match edge.kind() {
-                kind::FIELD => graph.objects[edge.from as usize].class,
-                kind::STATIC_FIELD => edge.from,
-                _ => continue,
-            };
-            wanted.entry(class).or_default().insert(edge.index());
+        for (class, index) in graph.edges.iter().filter_map(|&edge| graph.field_of(edge)) {
+            wanted.entry(class).or_default().insert(index);
         }
         let mut all = Self::default();
-        // SAFETY: the caller's promise. Each class is a local reference, and the results are writable.
+        // SAFETY: the caller's promise. Each class is a local reference.
         // HotSpot answers a stale method id with an error.
         unsafe {
-            each_class(jvmti, env, |class| {
-                let (jni, mut tag) = (&(**env).v1_2, 0);
-                call!(jvmti, 106, class => jclass, &mut tag => *mut jlong);
+            jvmti.each_class(env, |class| {
+                let (jni, tag) = (&(**env).v1_2, jvmti.tag_of(class));
                 if tag == 0 || (jni.PushLocalFrame)(env, 64) != 0 {
                     return;
                 }

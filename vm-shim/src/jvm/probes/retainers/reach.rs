@@ -61,12 +61,7 @@ impl<'a> Search<'a> {
     }
 
     fn field(&self, edge: Edge) -> Option<&'a Field> {
-        let class = match edge.kind() {
-            kind::FIELD => self.graph.objects[edge.from as usize].class,
-            kind::STATIC_FIELD => edge.from,
-            _ => return None,
-        };
-        self.classes.fields.get(&(class, edge.index()))
+        self.classes.fields.get(&self.graph.field_of(edge)?)
     }
 
     /// The VM also reports what only weak references lead to.

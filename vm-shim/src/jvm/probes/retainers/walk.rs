@@ -73,17 +73,28 @@ pub struct Graph {
     calls: u32,
 }
 
+impl Graph {
+    /// The class that has the field which an edge is, and the field's index there.
+    pub fn field_of(&self, edge: Edge) -> Option<(u32, usize)> {
+        match edge.kind() {
+            kind::FIELD => Some((self.objects[edge.from as usize].class, edge.index())),
+            kind::STATIC_FIELD => Some((edge.from, edge.index())),
+            _ => None,
+        }
+    }
+}
+
 /// # Safety
 /// `env` must be the calling thread's, and `jvmti` able to tag, and have tagged nothing.
 pub unsafe fn walk(jvmti: Env, env: *mut JNIEnv, budget: HeapBudget) -> Option<Graph> {
     let mut objects = vec![Object::default()];
     let tag = |class: jclass| {
         // SAFETY: it is a local reference.
-        unsafe { call!(jvmti, 107, class => jclass, objects.len() as jlong => jlong) };
+        unsafe { jvmti.set_tag(class, objects.len() as jlong) };
         objects.push(Object::default());
     };
     // SAFETY: the caller's promise.
-    unsafe { each_class(jvmti, env, tag) };
+    unsafe { jvmti.each_class(env, tag) };
     let (start, room) = (Instant::now(), budget.bytes.min(MOST_BYTES));
     let (edges, methods, stop, shortfall, calls) = Default::default();
     let mut graph = Graph {
@@ -105,25 +116,6 @@ pub unsafe fn walk(jvmti: Env, env: *mut JNIEnv, budget: HeapBudget) -> Option<G
     }
     graph.stop = start.elapsed();
     Some(graph)
-}
-
-/// The references are gone afterwards, or they would be roots.
-///
-/// # Safety
-/// `env` must be the calling thread's.
-pub unsafe fn each_class(jvmti: Env, env: *mut JNIEnv, visit: impl FnMut(jclass)) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let jni = &(**env).v1_2;
-        if (jni.PushLocalFrame)(env, 16) == 0 {
-            let classes = jvmti.loaded_classes().unwrap_or_default();
-            (jni.EnsureLocalCapacity)(env, classes.len() as jint + 16);
-            (jni.ExceptionClear)(env);
-            classes.into_iter().for_each(visit);
-            (jni.PopLocalFrame)(env, ptr::null_mut());
-        }
-        (jni.ExceptionClear)(env);
-    }
 }
 
 unsafe extern "C" fn on_reference(

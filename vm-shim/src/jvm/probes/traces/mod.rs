@@ -42,14 +42,16 @@ fn in_place() -> Option<Arc<Patterns>> {
 }
 
 pub fn want(patterns: &[String]) {
-    // The child of a `fork` may have a copy of the lock that nobody will ever open.
-    if living().is_some() || crate::jvm::is_absent() {
-        let wanted = (!patterns.is_empty()).then(|| Arc::new(Patterns::new(patterns)));
-        let old = TRACES.lock().map(|mut traces| std::mem::replace(&mut traces.wanted, wanted));
-        // It may be of a parent's heap.
-        if living().is_none() {
-            std::mem::forget(old.ok());
-        }
+    let wanted = || (!patterns.is_empty()).then(|| Arc::new(Patterns::new(patterns)));
+    if living().is_some() {
+        let wanted = wanted();
+        let _ = TRACES.lock().map(|mut traces| std::mem::replace(&mut traces.wanted, wanted));
+    } else if crate::jvm::is_absent() {
+        // The child of a `fork` may have a copy of the lock that nobody will ever open, and what is
+        // inside may be of its parent's heap.
+        let wanted = wanted();
+        let old = TRACES.try_lock().map(|mut traces| std::mem::replace(&mut traces.wanted, wanted));
+        std::mem::forget(old.ok());
     }
 }
 
@@ -67,16 +69,12 @@ pub(super) unsafe fn switch(jvmti: Env, env: *mut JNIEnv) -> Option<()> {
         return None;
     }
     let apply = |patterns: &Patterns| {
-        let classes = jvmti.loaded_classes().unwrap_or_default();
         // SAFETY: the caller's promise, and each class is a local reference of this thread.
         unsafe {
-            ((**env).v1_2.EnsureLocalCapacity)(env, classes.len() as jint + 16);
-            ((**env).v1_2.ExceptionClear)(env);
-            for class in classes {
+            jvmti.each_class(env, |class| {
                 name_if_matched(jvmti, class, patterns)
                     .and_then(|name| retransform(jvmti, env, (class, &name), patterns));
-                ((**env).v1_2.DeleteLocalRef)(env, class);
-            }
+            });
         }
     };
     TRACES.lock().ok()?.in_place = None;
@@ -131,13 +129,13 @@ unsafe fn retransform(
             Some(patterns.classes.fetch_add(1, Relaxed))
         };
         match earlier {
-            None => jvmti.is_marked(class).then(|| jvmti.retransform(class))?.ok(),
+            None => (jvmti.tag_of(class) != 0).then(|| jvmti.retransform(class))?.ok(),
             Some(..MOST_CLASSES) if tracer::is_visible_to(jvmti, env, class).is_none() => {
                 warn(&[], format!("{name} is not traced, as its class loader refuses our class"));
                 None
             }
             Some(..MOST_CLASSES) => {
-                jvmti.mark(class);
+                jvmti.set_tag(class, 1);
                 let refuse = |error| {
                     warn(
                         &[],
@@ -209,7 +207,7 @@ pub unsafe extern "C" fn on_class_bytes(
     // SAFETY: the VM passes a local reference, a C string, that many bytes, and two results. It frees
     // the new bytes, which are from its own allocator.
     shield(|| unsafe {
-        let patterns = in_place().filter(|_| jvmti.is_marked(redefined))?;
+        let patterns = in_place().filter(|_| jvmti.tag_of(redefined) != 0)?;
         let old = std::slice::from_raw_parts(bytes, length.try_into().ok()?);
         let new = rewritten(CStr::from_ptr(name).to_bytes(), old, &patterns)?;
         let copy = jvmti.allocate(new.len())?;
@@ -234,9 +232,13 @@ fn rewritten(internal_name: &[u8], bytes: &[u8], patterns: &Patterns) -> Option<
         let span = [&prefix, method.name].concat();
         match rewriting::traced(&class, method, &span, &mut constants) {
             Some(code) => codes.push((method.code.clone(), code)),
-            None => {
-                warn(&[], format!("{} is not traced, as it would grow too long", dotted(&span)))
-            }
+            None => warn(
+                &[],
+                format!(
+                    "{} is not traced, as it would grow too long or cannot be read",
+                    dotted(&span)
+                ),
+            ),
         }
     }
     Some(class.with(&constants, &codes))
