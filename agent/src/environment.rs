@@ -11,6 +11,7 @@ use std::{ptr, slice};
 
 use stacktick_protocol::{Options, VARIABLE};
 use stacktick_sys::program::file_name;
+use stacktick_sys::signal;
 
 use crate::state::AGENT;
 
@@ -23,6 +24,10 @@ const LONGEST_PRELOAD: usize = 2048;
 /// `LD_PRELOAD` of ours.
 const HIDDEN: &[u8] = b"STACKTICK_FOLLOW=";
 pub const LONGEST_HIDDEN: usize = 4096;
+/// How many entries a copy of a list has room for, with its null pointer.
+const SMALL: usize = 256;
+const MEDIUM: usize = 2048;
+const LARGE: usize = 32768;
 
 unsafe extern "C" {
     static mut environ: List;
@@ -130,6 +135,12 @@ fn own_entry(name: &[u8]) -> Option<&'static AtomicPtr<c_char>> {
     unsafe { Some(AtomicPtr::from_ptr(own().add(find(own(), name)?.0).cast_mut().cast())) }
 }
 
+/// The room of a copy of so many entries, if the stack can hold so many of those.
+fn room_for(entries: usize, copies: usize) -> Option<usize> {
+    let room = [SMALL, MEDIUM, LARGE].into_iter().find(|&room| entries < room)?;
+    (room == SMALL || !signal::is_on_small_stack(copies * room * size_of::<List>())).then_some(room)
+}
+
 /// Lends out a copy of `list` without our two variables. It lies on the stack, since what the child
 /// of a `vfork` allocates is never freed.
 ///
@@ -138,10 +149,10 @@ fn own_entry(name: &[u8]) -> Option<&'static AtomicPtr<c_char>> {
 pub unsafe fn without_agent<T>(list: List, agent: &CStr, work: impl FnOnce(List) -> T) -> T {
     // SAFETY: the caller's promise.
     unsafe {
-        match entries(list).len() {
-            ..256 => copy_without_agent::<256, T>(list, agent, work),
-            256..4096 => copy_without_agent::<4096, T>(list, agent, work),
-            4096..32768 => copy_without_agent::<32768, T>(list, agent, work),
+        match room_for(entries(list).len(), 1) {
+            Some(SMALL) => copy_without_agent::<SMALL, T>(list, agent, work),
+            Some(MEDIUM) => copy_without_agent::<MEDIUM, T>(list, agent, work),
+            Some(LARGE) => copy_without_agent::<LARGE, T>(list, agent, work),
             _ => work(list),
         }
     }
@@ -175,11 +186,22 @@ unsafe fn copy_without_agent<const ROOM: usize, T>(
     work(copy.as_ptr())
 }
 
+/// Whether [`with_hidden`] has room, if that makes so many copies of the list on the stack.
+///
+/// # Safety
+/// As for [`entries`].
+pub unsafe fn can_hide(list: List, agent: &CStr, copies: usize) -> bool {
+    // SAFETY: the caller's promise.
+    let (entries, given) = unsafe { (entries(list), find(list, PRELOAD).unwrap_or_default().1) };
+    PRELOAD.len() + given.len() + agent.count_bytes() + b"=:".len() < LONGEST_PRELOAD
+        && room_for(entries.len() + 2, copies).is_some()
+}
+
 /// Lends out a copy of `list` with two more entries, which [`take_hidden`] removes again. glibc goes by
 /// the last `LD_PRELOAD`. `options` writes its text, and says whether it did.
 ///
 /// # Safety
-/// As for [`entries`].
+/// As for [`entries`], and [`can_hide`] must hold.
 pub unsafe fn with_hidden<T>(
     list: List,
     agent: &CStr,
@@ -197,8 +219,9 @@ pub unsafe fn with_hidden<T>(
         && options(&mut second);
     let added = [preload.as_ptr().cast(), hidden.as_ptr().cast()];
     match entries.len() + added.len() {
-        ..256 if fits => joined::<256, T>(entries, added, work),
-        256..4096 if fits => joined::<4096, T>(entries, added, work),
+        ..SMALL if fits => joined::<SMALL, T>(entries, added, work),
+        ..MEDIUM if fits => joined::<MEDIUM, T>(entries, added, work),
+        ..LARGE if fits => joined::<LARGE, T>(entries, added, work),
         _ => work(list),
     }
 }

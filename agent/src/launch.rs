@@ -59,7 +59,7 @@ impl Launch {
     /// result is used.
     pub unsafe fn of(path: *const c_char, lookup: Lookup, environment: List) -> Self {
         // A handler that restarts a crashed program, or a tiny thread, has no room for a path or an environment.
-        let course = (!signal::is_on_small_stack()).then(|| {
+        let course = (!signal::is_on_small_stack(0)).then(|| {
             // SAFETY: the caller's promise.
             unsafe { Self::examine(path, lookup, environment) }
         });
@@ -105,7 +105,16 @@ impl Launch {
                 && (!has_bequest || runtime?.options().starts);
             let obstacle = match program::obstacle_in(path) {
                 None if in_process.is_none() && has_bequest && !is_enough => {
-                    return copy.map(Course::Follow);
+                    let copy = copy?;
+                    let copies = if copy == Agent::Public { 2 } else { 1 };
+                    // SAFETY: the caller's promise.
+                    let fits =
+                        |it: &CStr| unsafe { environment::can_hide(environment, it, copies) };
+                    match copy {
+                        _ if copy.with_path(fits)? => return Some(Course::Follow(copy)),
+                        Agent::Own => Some(Obstacle::ClearedEnvironment),
+                        Agent::Public => Some(Obstacle::UnreadableAgent),
+                    }
                 }
                 own if !is_preloaded => own.or(in_process).or(Some(Obstacle::ClearedEnvironment)),
                 own @ Some(Obstacle::OtherCpu) => own,
@@ -154,7 +163,7 @@ impl Launch {
 }
 
 /// # Safety
-/// `list` must be as for `execve`.
+/// `list` must be as for `execve`, and have passed [`environment::can_hide`].
 #[inline(never)]
 unsafe fn following<T>(list: List, agent: &CStr, start: impl FnOnce(List) -> T) -> T {
     let options = |room: &mut &mut [u8]| {

@@ -150,15 +150,16 @@ pub unsafe fn swap_stack(new: Option<&stack_t>) -> stack_t {
     old
 }
 
-/// Whether the caller has too little left of its signal stack, or of its thread's, for work of ours.
-pub fn is_on_small_stack() -> bool {
+/// Whether the caller has too little left of its signal stack, or of its thread's, for work of ours
+/// that takes `extra` bytes more than usual.
+pub fn is_on_small_stack(extra: usize) -> bool {
     const ENOUGH_IN_HANDLER: usize = 64 << 10;
     const ENOUGH_IN_THREAD: usize = 32 << 10;
     const NO_OPERATION: usize = u32::MAX as usize;
     let stack = stack();
     let here = &raw const stack as usize;
     if stack.ss_flags & libc::SS_ONSTACK != 0 {
-        return here.wrapping_sub(stack.ss_sp as usize) < ENOUGH_IN_HANDLER;
+        return here.wrapping_sub(stack.ss_sp as usize) < ENOUGH_IN_HANDLER + extra;
     }
     // A guarded read needs its signal, which is blocked after `vfork`.
     let is_guard = |depth| {
@@ -166,5 +167,5 @@ pub fn is_on_small_stack() -> bool {
         // SAFETY: the kernel reads the set, and then refuses the operation.
         unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) == -libc::EFAULT as isize }
     };
-    (SMALLEST_PAGE..=ENOUGH_IN_THREAD).step_by(SMALLEST_PAGE).any(is_guard)
+    (SMALLEST_PAGE..=ENOUGH_IN_THREAD + extra).step_by(SMALLEST_PAGE).any(is_guard)
 }

@@ -300,19 +300,26 @@ static void case_passing_limit(void) {
     CHECK(system(arguments[0]) == 0);
 }
 
-static void *spawn_true(void *unused) {
+static void *spawn_true(void *environment) {
     pid_t child;
     int status;
-    CHECK(posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, (char *[]){NULL}) == 0);
+    CHECK(posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, environment) == 0);
     CHECK(waitpid(child, &status, 0) == child && status == 0);
-    return unused;
+    return NULL;
 }
 
 static void case_tiny_spawner(void) {
     pthread_attr_t attributes;
     pthread_t thread;
-    CHECK(pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN) == 0);
-    CHECK(pthread_create(&thread, &attributes, spawn_true, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    static char *environment[3001];
+    for (int i = 0; i < 3000; i++) environment[i] = "A=1";
+    /* Sizes only grow, since the C library would reuse a larger stack. */
+    for (size_t size = PTHREAD_STACK_MIN; size < 400 << 10; size += size < 80 << 10 ? 4 << 10 : 20 << 10)
+        for (int *count = (int[]){0, 300, 3000, -1}; *count >= 0; count++) {
+            CHECK(pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, size) == 0);
+            CHECK(pthread_create(&thread, &attributes, spawn_true, environment + 3000 - *count) == 0);
+            CHECK(pthread_join(thread, NULL) == 0);
+        }
     burn(300);
 }
 

@@ -158,6 +158,18 @@ fn a_cleared_environment_stays_as_given_and_its_program_is_followed() {
 }
 
 #[test]
+fn a_large_environment_is_followed_and_one_without_room_for_the_agent_is_named() {
+    let script = r#"env -i $(seq -f V%g=1 5000) $1 burn 300; true"#;
+    let recorded = Recorded::new(EVERY_MS, &shell(script, &[built("burner.c", &[])]));
+    assert_true_to_its_time(&recorded, "burn");
+
+    let script = r#"env -i LD_PRELOAD=$(yes libm.so.6 | head -300 | tr '\n' :) $1 burn 200; true"#;
+    let recorded = Recorded::new(&[], &shell(script, &[built("burner.c", &[])]));
+    assert_quiet(&recorded);
+    assert_about(stated_ms(&recorded, "TIME .* in burner, as .*environment"), 200.0);
+}
+
+#[test]
 fn programs_for_other_c_libraries_run() {
     let folder = TempDir::new().unwrap();
     for libc in Libc::ALL {
