@@ -132,7 +132,10 @@ fn narrow(iteration: &Stretch, profile: &Profile, places: &[Place]) -> Stretch {
 }
 
 fn summarize(profile: &Profile, places: &[Place], kept: &[bool]) -> String {
-    let Some((id, event)) = profile.events.iter().next() else { return "cpu\nns".into() };
+    // A snapshot's samples here include those that were freed.
+    let Some((id, event)) = profile.events.iter().find(|it| !it.1.is_snapshot()) else {
+        return "cpu\nns".into();
+    };
     // Otherwise the JVM's own idle threads would lead.
     let is_idle = |sample: &Sample| {
         let is_asleep = event.name == "wall" && sample.state == ThreadState::Sleeping;

@@ -127,11 +127,7 @@ public final class Label implements AutoCloseable {
                 return false;
             }
             System.load(agent);
-            try {
-                share();
-            } catch (UnsatisfiedLinkError olderAgent) {
-                // It serves this class loader alone.
-            }
+            share();
         }
         return isLinked();
     }

@@ -3,6 +3,7 @@
 package stacktick;
 
 import java.io.IOException;
+import java.net.URI;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.Objects;
@@ -29,7 +30,16 @@ public final class Recording implements AutoCloseable {
 
     private Recording(long handle) {
         this.handle = handle;
-        this.file = Paths.get(Agent.decode(Agent.output(handle)));
+        this.file = pathOf(Agent.output(handle));
+    }
+
+    /** A URI carries any bytes, while a string would have to fit the locale's character set. */
+    private static Path pathOf(byte[] absolute) {
+        StringBuilder uri = new StringBuilder("file://");
+        for (byte each : absolute) {
+            uri.append(each == '/' ? "/" : "%" + Integer.toHexString(0x100 | each & 0xff).substring(1));
+        }
+        return Paths.get(URI.create(uri.toString()));
     }
 
     /**

@@ -48,7 +48,7 @@ fn a_benchmarks_file_has_what_its_forks_measured_and_nothing_else() {
 #[test]
 fn each_set_of_parameters_has_a_file_of_the_chosen_events_even_without_forks() {
     let folder = TempDir::new().unwrap();
-    let mut jmh = jmh(8, &folder, "event=alloc,cpu,top=1");
+    let mut jmh = jmh(8, &folder, "event=alloc,cpu,live,top=1");
     let said = text(&run(jmh.args(["allocate", "-f", "0"])).stdout);
     let names = names_in(&folder.path().join("stacktick"));
     assert_eq!(names.len(), 2, "{names:?}\n{said}");

@@ -57,6 +57,16 @@ fn as_a_java_agent_it_records_from_main_to_the_shutdown_hooks() {
 }
 
 #[test]
+fn a_folder_may_have_a_name_that_the_locale_cannot_spell() {
+    let folder = TempDir::new().unwrap();
+    let inner = folder.path().join("josé 100%");
+    fs::create_dir(&inner).unwrap();
+    let output = run(plain(&folder, &[], "").current_dir(&inner).env("LC_ALL", "C"));
+    assert_eq!((&*text(&output.stdout), &*text(&output.stderr)), ("ran\n", ""));
+    assert!(Stacks::of(&inner.join("profile.tick"), &[""; 0]).weight() > 0);
+}
+
+#[test]
 fn only_a_bad_option_of_the_java_agent_keeps_the_program_from_running() {
     let folder = TempDir::new().unwrap();
     let output = plain(&folder, &[], "=event=cycles").output().unwrap();
