@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use stacktick_profile::Process;
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::secrets::mask_command;
@@ -41,6 +41,10 @@ pub fn name_of(pid: u32) -> String {
 /// With `takes_children`, a process stands for its namesakes among its children too.
 pub fn pid_of(text: &str, takes_children: bool) -> Result<u32> {
     let text = text.trim();
+    ensure!(
+        !text.is_empty(),
+        "the process's id or name is empty; if a command was to print it, that found none"
+    );
     if let Ok(pid) = text.parse() {
         return Ok(pid);
     }

@@ -5,6 +5,7 @@
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
+use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
 use nix::unistd::geteuid;
@@ -39,39 +41,44 @@ fn is_trusted(stream: &UnixStream) -> bool {
     messages::peer(stream).is_some_and(|peer| [0, geteuid().as_raw()].contains(&peer.uid()))
 }
 
-/// The clients that wait for the end, until that has come. Dropping it lets them go.
-pub struct Control(Arc<Mutex<Option<Vec<UnixStream>>>>);
+/// Dropping it frees its addresses, and then lets the clients go.
+#[derive(Default)]
+pub struct Control {
+    /// Each with the thread that serves it.
+    listeners: Vec<(OwnedFd, JoinHandle<()>)>,
+    /// The clients that wait for the end.
+    waiting: Arc<Mutex<Vec<UnixStream>>>,
+}
 
 impl Control {
     pub fn listen(pids: &[u32], options: &Options) -> io::Result<Self> {
-        let control = Self(Arc::new(Mutex::new(Some(Vec::new()))));
+        let mut control = Self::default();
         let start = Duration::from_nanos(options.run.map_or(0, |run| run.id));
         let end = options.duration.map(|it| SystemTime::UNIX_EPOCH + start + options.delay + it);
         let answer =
             [&start.as_secs().to_le_bytes(), options.output.as_os_str().as_bytes(), b"\0"].concat();
         for &pid in pids {
-            let (listener, waiting, answer) =
-                (UnixListener::bind_addr(&address(pid)?)?, control.0.clone(), answer.clone());
+            let (listener, waiting, answer) = (bind(pid)?, control.waiting.clone(), answer.clone());
             let serve = move |mut client: UnixStream| {
                 let mut stops = [0];
                 client
                     .set_read_timeout(Some(PATIENCE))
                     .and_then(|()| client.read_exact(&mut stops))
                     .ok()?;
+                (stops != [0] || end.is_none_or(|end| SystemTime::now() < end)).then_some(())?;
                 let mut waiting = waiting.lock().ok()?;
-                let waiting = waiting
-                    .as_mut()
-                    .filter(|_| stops != [0] || end.is_none_or(|end| SystemTime::now() < end))?;
                 client.write_all(&answer).ok()?;
                 (stops != [0]).then(|| (waiting.push(client), MUST_STOP.store(true, Relaxed)))
             };
-            in_background(move || {
+            let copy = listener.try_clone()?.into();
+            let thread = in_background(move || {
                 listener
                     .incoming()
                     .map_while(Result::ok)
                     .filter(is_trusted)
                     .for_each(|it| _ = serve(it))
             })?;
+            control.listeners.push((copy, thread));
         }
         Ok(control)
     }
@@ -79,8 +86,19 @@ impl Control {
 
 impl Drop for Control {
     fn drop(&mut self) {
-        let _ = self.0.lock().map(|mut waiting| waiting.take());
+        for (listener, thread) in self.listeners.drain(..) {
+            // It makes `accept` fail.
+            let _ = UnixStream::from(listener).shutdown(Shutdown::Both).map(|()| thread.join());
+        }
     }
+}
+
+fn bind(pid: u32) -> io::Result<UnixListener> {
+    UnixListener::bind_addr(&address(pid)?).or_else(|taken| {
+        // A `record` whose duration is over answers only a stop, and stays for as long as its command.
+        ask(pid, false).is_none().then(|| ask(pid, true)).flatten().ok_or(taken)?;
+        UnixListener::bind_addr(&address(pid)?)
+    })
 }
 
 /// `None` if no `record` that we may speak to has that process. If it `stops` that, it returns at the end.
@@ -89,6 +107,7 @@ pub fn ask(pid: u32, stops: bool) -> Option<Progress> {
     let (mut stream, mut answer) =
         (stream.filter(|it| geteuid().is_root() || is_trusted(it))?, Vec::new());
     stream.write_all(&[stops.into()]).and_then(|()| stream.shutdown(Shutdown::Write)).ok()?;
+    stream.set_read_timeout((!stops).then_some(PATIENCE)).ok()?;
     stream.take(1 << 16).read_to_end(&mut answer).ok()?;
     let (start, output) = answer.strip_suffix(b"\0")?.split_first_chunk()?;
     let length = SystemTime::UNIX_EPOCH

@@ -1,8 +1,10 @@
 //! `record -- COMMAND`: runs it with the agent preloaded.
 
 use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, thread};
 
@@ -13,7 +15,7 @@ use stacktick_symbolizer::Symbolizer;
 
 use super::audit::Audit;
 use super::child::Child;
-use super::control::Control;
+use super::control::{Control, MUST_STOP};
 use super::detach::Detached;
 use super::gate::Gate;
 use super::relay::Relay;
@@ -79,7 +81,8 @@ pub fn record(args: &Args, mut options: Options, detached: Option<Detached>) -> 
     }
     let control = Control::listen(&[child.pid()], &options);
     if let Some(detached) = detached {
-        println!("{}", child.pid());
+        // A reader that has gone is no reason to leave the command unattended.
+        let _ = writeln!(io::stdout(), "{}", child.pid());
         detached.let_go(child.pid())?;
     }
     let ending = child.wait(args.wait_for_children, Some(&mut status_line), &mut audit);
@@ -102,6 +105,8 @@ pub fn record(args: &Args, mut options: Options, detached: Option<Detached>) -> 
         say(&format!("{error:#}"));
     }
     drop(control);
+    // A second stop may have come while the first was carried out.
+    MUST_STOP.store(false, Relaxed);
     let ending = ending.or_else(|| running?.wait(false, None, &mut audit));
     Ok(ExitCode::from(ending.map_or(0, |it| it.status)))
 }

@@ -159,11 +159,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// The thread takes none of the signals, which the main one waits for.
-fn in_background(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+fn in_background(work: impl FnOnce() + Send + 'static) -> io::Result<std::thread::JoinHandle<()>> {
     let old = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
     let thread = std::thread::Builder::new().stack_size(128 << 10).spawn(work);
     old.thread_set_mask()?;
-    thread.map(drop)
+    thread
 }
 
 /// Creates the recording, and gives the options its run. Returns it with the name to call it by.

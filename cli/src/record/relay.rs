@@ -80,7 +80,7 @@ impl Relay {
             }
             relay.dismiss(number);
         };
-        in_background(work).inspect_err(|_| self.dismiss(number))
+        in_background(work).map(drop).inspect_err(|_| self.dismiss(number))
     }
 
     fn dismiss(&self, number: u64) {

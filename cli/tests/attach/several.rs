@@ -38,6 +38,7 @@ fn a_name_stands_for_its_one_process_and_lists_several() {
     let folder = open_folder();
     let (program, name) = namesake(&folder, 'a');
     assert_has(&refusal(&mut record(&["--pid", &name])), &["no process is called", &name]);
+    assert_has(&refusal(&mut record(&["--pid", " "])), &["is empty"]);
     let first = start(&program, "compute");
     let typed = format!(" {} ", name.to_uppercase());
     assert_has(&text(&run(stacktick().args(["stacks", &typed])).stdout), &["work_for_good"]);
@@ -146,6 +147,28 @@ fn a_detached_command_prints_its_pid_and_runs_on_after_stop() {
     run(stacktick().args(["stop", &pid]));
     signal(pid.parse().unwrap(), libc::SIGKILL);
     assert!(Stacks::of(&folder.path().join(format!("{pid}.tick")), &[""; 0]).weight() > 0);
+}
+
+#[test]
+fn a_command_can_be_recorded_again_after_a_stop_or_the_end_of_the_duration() {
+    for duration in [None, Some("--duration=1ms")] {
+        let folder = open_folder();
+        let mut command = record(&["--detach", "-o", "first.tick"]);
+        command.args(duration).args(["--", "sh", "-c"]).current_dir(&folder);
+        command.arg("i=0; while [ $i -lt 50000000 ]; do i=$((i+1)); done");
+        let pid = text(&run(&mut command).stdout).trim().to_owned();
+        if duration.is_none() {
+            await_samples(&pid);
+            run(stacktick().args(["stop", &pid]));
+        }
+        let is_free = || !stacktick().args(["status", &pid]).output().unwrap().status.success();
+        wait_until("the first recording has ended", is_free);
+        run(record(&["--detach", "-o", "second.tick", "--pid", &pid]).current_dir(&folder));
+        await_samples(&pid);
+        let said = text(&run(stacktick().args(["stop", &pid])).stderr);
+        signal(pid.parse().unwrap(), libc::SIGKILL);
+        assert_has(&said, &["Saved", "second.tick"]);
+    }
 }
 
 #[test]

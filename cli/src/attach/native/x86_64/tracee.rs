@@ -156,7 +156,7 @@ impl Tracee {
     }
 
     /// Lets it run until it enters a system call that passes the test. `None` if it ends or is stopped first.
-    pub fn run_until(&self, is_it: impl Fn(&Registers) -> bool) -> Option<Registers> {
+    pub fn run_until(&self, is_it: impl Fn(&Registers) -> bool) -> Option<()> {
         let mut signal = 0;
         loop {
             self.tell(libc::PTRACE_SYSCALL, 0, signal as usize).ok()?;
@@ -164,7 +164,7 @@ impl Tracee {
             signal = Some(libc::WSTOPSIG(status)).filter(|&it| it != AT_SYSTEM_CALL).unwrap_or(0);
             let registers = self.read_registers().ok()?;
             if signal == 0 && is_it(&registers) {
-                return Some(registers);
+                return Some(());
             }
         }
     }
