@@ -10,7 +10,7 @@ use crate::activity::Activities;
 use crate::frames::{PerFrame, fold_stacks};
 use crate::own::Role;
 
-pub(crate) const NO_OWN_CODE: &str = "[no own code]";
+pub const NO_OWN_CODE: &str = "[no own code]";
 
 /// Its position among the location's frames.
 pub(crate) fn innermost_own(roles: &PerFrame<Role>, location: Id<Location>) -> Option<usize> {

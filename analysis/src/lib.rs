@@ -37,12 +37,11 @@ mod totals;
 pub mod words;
 
 pub use activity::{Activities, Activity};
-pub use blame::{Blame, Culprit};
+pub use blame::{Blame, Culprit, NO_OWN_CODE};
 pub use contrast::{Both, Contrast};
 pub use facts::{Fact, Summary, why_empty};
 pub use frames::{PerFrame, fold_stacks};
 pub use groups::{Level, group_frames, pool_names};
-pub use idle::idle_samples;
 pub use memory::{Footprint, Site, leading_event};
 pub use names::{fit_name, short_name};
 pub use own::{FrameFilter, Ownership, Role};

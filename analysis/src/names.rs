@@ -4,8 +4,6 @@ use std::borrow::Cow;
 
 use stacktick_profile::{FrameKind, Function};
 
-const JVM_SOURCES: [&str; 5] = [".java", ".kt", ".scala", ".groovy", ".clj"];
-
 /// Whether a frame is a JVM method. Folded text and pprof leave that to its name.
 pub(crate) fn is_java(kind: FrameKind, function: &Function) -> bool {
     let Function { name, file, .. } = function;
@@ -13,7 +11,7 @@ pub(crate) fn is_java(kind: FrameKind, function: &Function) -> bool {
         FrameKind::Unknown if file.is_empty() => {
             name.contains('.') && !name.contains([' ', ':', '+', '@']) && !name.contains(".(")
         }
-        FrameKind::Unknown => JVM_SOURCES.iter().any(|ending| file.ends_with(ending)),
+        FrameKind::Unknown => function.has_jvm_source(),
         _ => kind.is_java(),
     }
 }
@@ -44,15 +42,23 @@ pub(crate) fn public_c_name(name: &str) -> &str {
     if has_variants { name.split('_').next().unwrap_or(name) } else { name }
 }
 
+/// Whether a character that looks like a bracket is part of a name such as `operator<<`.
+fn is_in_operator(before: &str, character: char) -> bool {
+    let starts: &[&str] = match character {
+        '<' => &["operator", "operator<"],
+        '>' => &["operator", "operator>", "operator-", "operator<="],
+        _ => &[],
+    };
+    starts.iter().any(|start| before.ends_with(start))
+}
+
 /// For each character, how many `<` and `(` are open around it. A bracket is outside of itself.
 fn nesting(name: &str) -> impl Iterator<Item = (usize, char, usize)> {
     let mut depth = 0usize;
     name.char_indices().map(move |(at, character)| {
         let before = &name[..at];
-        let is_operator =
-            ["operator", "operator<", "operator>"].iter().any(|it| before.ends_with(it));
         match character {
-            '<' | '>' if is_operator => {}
+            _ if is_in_operator(before, character) => {}
             '>' if before.ends_with('-') => {}
             '<' | '(' => {
                 depth += 1;
@@ -91,8 +97,7 @@ pub(crate) fn path_of(name: &str) -> Vec<String> {
     });
     let name = whole.as_deref().unwrap_or(name).replace("operator()", "operator\0");
     let is_plain = |&(at, character, depth): &(usize, char, usize)| {
-        let is_operator = name[..at].trim_end_matches(['<', '>', '-']).ends_with("operator");
-        depth == 0 && (is_operator || !"<>()".contains(character))
+        depth == 0 && (!"<>()".contains(character) || is_in_operator(&name[..at], character))
     };
     let plain: String =
         nesting(&name).filter(is_plain).map(|(_, character, _)| character).collect();

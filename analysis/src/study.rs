@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
 use stacktick_profile::query::{
     Idle, Selection, SelectionError, Tally, turn_to_owners, whole_waits,
 };
-use stacktick_profile::{Event, Id, Profile, Span};
+use stacktick_profile::{Event, Id, Pause, Profile, Span};
 
 use crate::activity::Activities;
 use crate::blame::Blame;
@@ -111,6 +112,13 @@ impl Study {
 
     pub fn footprint(&self) -> Option<Footprint> {
         Footprint::of(&self.profile, &self.span)
+    }
+
+    /// Those that end in the chosen time, in the chosen processes.
+    pub fn pauses(&self) -> impl Iterator<Item = &Pause> {
+        let pids = FxHashSet::from_iter(self.profile.processes.rows().iter().map(|it| it.pid));
+        let all = self.profile.timeline.pauses.iter();
+        all.filter(move |it| self.span.contains(&it.end_ns) && pids.contains(&it.pid))
     }
 
     pub fn roles(&self) -> PerFrame<Role> {

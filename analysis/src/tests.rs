@@ -1,11 +1,13 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use stacktick_profile::query::{CallTree, ProfileBuilder, Spelling};
+use stacktick_profile::query::{CallTree, ProfileBuilder, Selection, Spelling};
 use stacktick_profile::{
-    Event, FrameKind, Id, Process, Profile, Thread, ThreadRole, ThreadState, Unit,
+    Event, FrameKind, Freed, Holding, Id, MemoryReading, Pause, Process, Profile, Thread,
+    ThreadRole, ThreadState, Unit,
 };
 
 use super::*;
+use crate::idle::idle_samples;
 
 /// A name with a dot is Java's, and one that ends in `[]` a class.
 fn add(
@@ -51,6 +53,51 @@ fn blamed(profile: Profile, ownership: &Ownership) -> Vec<String> {
     let blame = Blame::new(&profile, &ownership.roles(&profile), &activities, false);
     let rows = blame.culprits.iter().chain([&blame.rest]).filter(|row| row.tally.weight > 0);
     rows.map(|row| format!("{} {:?}", row.name, row.doing)).collect()
+}
+
+#[test]
+fn an_operators_sign_is_no_bracket() {
+    for sign in ["<", "<<", ">>", "->", "<=>", "<<=", "()"] {
+        assert_eq!(
+            short_name(&format!("a::B<int>::operator{sign}(int)")),
+            format!("B::operator{sign}")
+        );
+    }
+    assert_eq!(short_name("a::operator-<int>(int)"), "a::operator-");
+}
+
+#[test]
+fn holders_can_be_studied_in_a_profile_that_has_freed_memory() {
+    let mut builder = ProfileBuilder::default();
+    let wait = *builder.add(&["main", "waits"], 5);
+    let event = builder.event(Event { name: "live".into(), unit: Unit::Bytes, period: 1 });
+    let mut profile = builder.profile;
+    let (thread, stack, state) = (wait.thread, wait.stack, wait.state);
+    profile.holdings.push(Holding { wait, thread, stack, state });
+    profile.freed.push(Freed { sample: stacktick_profile::Sample { event, ..wait }, end_ns: 9 });
+    profile.timeline.memory.push(MemoryReading::default());
+    let study = Study::new(&mut profile, Request { by_owners: true, ..Request::default() });
+    assert_eq!(study.unwrap().totals()[0].weight, 5);
+}
+
+#[test]
+fn the_first_process_gives_no_pauses_or_size_to_a_study_of_another() {
+    let mut builder = ProfileBuilder::default();
+    for pid in [1, 2] {
+        let process = builder.process(Process { pid, ..Process::default() });
+        let role = ThreadRole::Application;
+        let thread = builder.thread(Thread { process, tid: 0, name: "".into(), role });
+        builder.add(&["main"], 1).thread = thread;
+        let (timeline, cause) = (&mut builder.profile.timeline, String::new());
+        timeline.pauses.push(Pause { pid, end_ns: 5, length_ns: 1, reaching_ns: 0, cause });
+        timeline.memory.push(MemoryReading { pid, ..MemoryReading::default() });
+    }
+    builder.profile.timeline.memory.reverse();
+    let selection = Selection { processes: vec!["2".into()], ..Selection::default() };
+    let study =
+        Study::new(&mut builder.profile, Request { selection, ..Request::default() }).unwrap();
+    assert_eq!(Vec::from_iter(study.pauses().map(|it| it.pid)), [2]);
+    assert_eq!(study.footprint().unwrap().ends()[0].pid, 2);
 }
 
 fn shop() -> Profile {

@@ -38,7 +38,7 @@ pub struct Watcher {
 impl Watcher {
     /// `None` if no event is about waits.
     pub fn new(options: &Options) -> Option<Self> {
-        let has = |kind| options.events.kinds().contains(&kind);
+        let has = |kind| options.events.has(kind);
         let work_per_look =
             options.look_interval().min(Duration::from_millis(100)).div_duration_f64(TIME_PER_WORK)
                 as u64;

@@ -10,8 +10,8 @@ use stacktick_profile::{
     Event, FrameKind, Id, Profile, Sample, StackNode, Thread, ThreadState, Unit,
 };
 
-use crate::FramesByLocation;
 use crate::sequence::write_document;
+use crate::{FramesByLocation, refusal};
 
 const NS_PER_MS: u64 = 1_000_000;
 /// A weight has 32 bits, and a larger one is split into at most so many samples.
@@ -21,7 +21,7 @@ const MOST_PIECES: u64 = 1 << 16;
 pub fn write_firefox(profile: &Profile, spelling: Spelling, out: impl Write) -> io::Result<()> {
     let event = profile.samples.first().map(|sample| &profile.events[sample.event]);
     let event = event.ok_or_else(|| refusal("the profile has no samples"))?;
-    let is_clock = event.unit == Unit::Nanoseconds && event.period > 1;
+    let is_clock = event.is_clock();
     let interval_ns = if is_clock { event.period } else { NS_PER_MS };
     let title = profile.processes.rows().first().map(|process| process.title()).unwrap_or_default();
     let start = fx::ReferenceTimestamp::from_duration_since_unix_epoch(Duration::from_nanos(
@@ -78,10 +78,6 @@ pub fn write_firefox(profile: &Profile, spelling: Spelling, out: impl Write) -> 
         output.add_initial_selected_thread(busiest.handle);
     }
     write_document(&output, out)
-}
-
-fn refusal(message: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, message)
 }
 
 fn category(kind: FrameKind) -> (&'static str, fx::CategoryColor, bool) {

@@ -76,9 +76,9 @@ pub fn write_json(profile: &Profile, out: impl Write) -> io::Result<()> {
 }
 
 fn run(profile: &Profile) -> Value {
-    let events = profile.events.rows().iter().map(|event| {
-        json!({ "name": event.name, "unit": crate::unit_name(event.unit), "period": event.period })
-    });
+    let events = profile.events.rows().iter().map(
+        |event| json!({ "name": event.name, "unit": event.unit.name(), "period": event.period }),
+    );
     let processes = profile.processes.rows().iter().map(|process| {
         json!({
             "pid": process.pid,

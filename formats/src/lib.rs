@@ -38,15 +38,11 @@ pub use otlp::write_otlp;
 pub use pprof::{write_pprof, write_pprof_with_period_type};
 pub use speedscope::write_speedscope;
 
-use stacktick_profile::{Frame, Id, Location, Profile, StackNode, Unit};
+use stacktick_profile::{Frame, Id, Location, Profile, StackNode};
 
-/// pprof, OTLP and our JSON agree on these.
-fn unit_name(unit: Unit) -> &'static str {
-    match unit {
-        Unit::Count => "count",
-        Unit::Nanoseconds => "nanoseconds",
-        Unit::Bytes => "bytes",
-    }
+/// For a profile that a format cannot hold.
+fn refusal(message: impl Into<String>) -> std::io::Error {
+    std::io::Error::new(std::io::ErrorKind::InvalidInput, message.into())
 }
 
 /// Protobuf formats keep their values in signed numbers.

@@ -88,6 +88,12 @@ pub struct Function {
     pub signature: String,
 }
 
+impl Function {
+    pub fn has_jvm_source(&self) -> bool {
+        [".java", ".kt", ".scala", ".groovy", ".clj"].iter().any(|end| self.file.ends_with(end))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Line {
     #[default]

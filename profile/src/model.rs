@@ -128,6 +128,11 @@ impl Event {
         matches!(&*self.name, "live" | "nativemem-live" | "retained")
     }
 
+    /// Whether its weights count intervals of time.
+    pub fn is_clock(&self) -> bool {
+        self.unit == Unit::Nanoseconds && self.period > 1
+    }
+
     /// Whether it counts everything, and so has no sampling error.
     pub fn is_exact(&self) -> bool {
         self.name == "retained"
@@ -141,6 +146,17 @@ pub enum Unit {
     Count = 0,
     Nanoseconds = 1,
     Bytes = 2,
+}
+
+impl Unit {
+    /// pprof, OTLP and our JSON agree on these.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::Nanoseconds => "nanoseconds",
+            Self::Bytes => "bytes",
+        }
+    }
 }
 
 /// One program image: a process that calls `exec` appears once for each.

@@ -28,7 +28,10 @@ mod vdso;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use stacktick_profile::{Frame, Function, Id, Interner, Location, Module, Profile};
+use stacktick_profile::query::ProfileBuilder;
+use stacktick_profile::{
+    Frame, FrameKind, Function, Id, Interner, Location, Module, NativeAddress, Profile, Table,
+};
 
 pub use crate::code::MachineCode;
 use crate::dwarf::SourceFrame;
@@ -85,6 +88,23 @@ impl Symbolizer {
             problems.dedup();
             replace_warning(&mut profile.warnings, &path, &problems);
         }
+    }
+
+    /// A profile of nothing but these addresses, with the location of each.
+    pub fn look_up(
+        &self,
+        modules: &Table<Module>,
+        addresses: &[NativeAddress],
+    ) -> (Profile, Vec<Id<Location>>) {
+        let mut builder = ProfileBuilder::default();
+        builder.profile.modules = modules.clone();
+        let unnamed = builder.frame("", "", FrameKind::Native);
+        let locations = Vec::from_iter(addresses.iter().map(|&address| {
+            let (address, frames) = (Some(address), vec![unnamed]);
+            builder.location(Location { address, compiled: None, frames, needs_symbols: true })
+        }));
+        self.symbolize(&mut builder.profile);
+        (builder.profile, locations)
     }
 
     /// The functions that cover the sorted `offsets`, from a file of the build that ran. An error

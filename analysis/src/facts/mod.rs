@@ -154,14 +154,10 @@ impl<'a> Facts<'a> {
         text
     }
 
-    fn is_clock(&self) -> bool {
-        self.event.unit == Unit::Nanoseconds && self.event.period > 1
-    }
-
     /// To follow the number of samples. Empty unless the event is a clock.
     fn interval(&self, markers: &[(Marker, Tally)]) -> String {
         let Self { event, total, .. } = self;
-        if !self.is_clock() {
+        if !self.event.is_clock() {
             return String::new();
         }
         let lost = tally_of(markers, Marker::Lost);
@@ -230,7 +226,7 @@ impl<'a> Facts<'a> {
     }
 
     fn states(&self) -> Option<String> {
-        if !self.is_clock() {
+        if !self.event.is_clock() {
             return None;
         }
         let states = self

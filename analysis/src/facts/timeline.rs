@@ -7,7 +7,7 @@ use stacktick_profile::{PauseCoverage, Profile, Span, Timeline};
 use crate::words::{count, percent, time};
 
 const MOST_LINES: usize = 5;
-/// A label with more values is an id of some kind, and its spans are one group.
+/// A label with this many values is an id of some kind, and its spans are one group.
 const MOST_VALUES: usize = 20;
 
 pub fn pauses(profile: &Profile) -> Option<String> {

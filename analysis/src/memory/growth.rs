@@ -1,15 +1,17 @@
 //! Tells a leak from a cache that has filled, by how each site's live bytes went on in the later half
 //! of the time.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 use stacktick_profile::query::Selection;
-use stacktick_profile::{MemoryReading, Profile};
+use stacktick_profile::{MemoryReading, Profile, Sample};
 
 use crate::blame::NO_OWN_CODE;
 use crate::explain::explain;
 use crate::own::Ownership;
 
-/// The time is cut into so many slices. A level is the lowest over some of them, which takes out what
+/// Each process's time is cut into so many slices. A level is the lowest over some of them, which takes out what
 /// rises and falls with each collection or request.
 const SLICES: usize = 64;
 const SLICES_PER_LEVEL: usize = 8;
@@ -18,7 +20,7 @@ const CERTAINTY: f64 = 2.5;
 /// Growth has levelled off if the last quarter adds less than this part of what the one before did.
 const LEAST_PACE: f64 = 0.4;
 /// In less time, all that a program takes seems to grow.
-const SHORTEST_SECONDS: f64 = 1.0;
+const SHORTEST_NS: u64 = 1_000_000_000;
 
 /// No text is escaped.
 pub struct Site {
@@ -41,7 +43,8 @@ struct History<'a> {
     /// Of the changes in the later half.
     variance: f64,
     doing: FxHashMap<&'a str, u64>,
-    seconds: f64,
+    /// The start and the end of the later half, in each of its processes.
+    halves: BTreeSet<(u64, u64)>,
     interval: f64,
 }
 
@@ -58,33 +61,35 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
         return Vec::new();
     };
     // In a rotating recording's later file, all that is older is dated at its start.
-    let start =
-        profile.samples.iter().map(|it| it.time_ns).min().unwrap_or(0).max(selection.range().start);
+    let pid_of = |sample: &Sample| profile.processes[profile.threads[sample.thread].process].pid;
+    let mut starts = FxHashMap::default();
+    for sample in &profile.samples {
+        let start = starts.entry(pid_of(sample)).or_insert(u64::MAX);
+        *start = sample.time_ns.max(selection.range().start).min(*start);
+    }
     let mut sites = explain(&profile, ownership, |explanations| {
         let mut histories = FxHashMap::default();
         for ((sample, freed), it) in profile.samples.iter().zip(ends).zip(explanations) {
             let event = &*profile.events[sample.event].name;
-            let Some(last) =
-                last_readings.get(&profile.processes[profile.threads[sample.thread].process].pid)
-            else {
-                continue;
-            };
+            let Some(last) = last_readings.get(&pid_of(sample)) else { continue };
             let known =
                 last.time_ns.saturating_sub(if event == "live" { last.unexamined_ns } else { 0 });
-            let length = known.min(selection.range().end).saturating_sub(start).max(1) as f64;
+            let (start, end) = (starts[&pid_of(sample)], known.min(selection.range().end));
+            let length @ SHORTEST_NS.. = end.saturating_sub(start) else { continue };
             let slice = |time: u64| {
-                (time.saturating_sub(start) as f64 / length * SLICES as f64).ceil() as usize
+                (time.saturating_sub(start) as f64 / length as f64 * SLICES as f64).ceil() as usize
             };
             let key = (event, it.function, if it.function == NO_OWN_CODE { it.doing } else { "" });
             let new = || History {
                 changes: [0.0; _],
                 variance: 0.0,
                 doing: FxHashMap::default(),
-                seconds: length / 1e9,
+                halves: BTreeSet::new(),
                 interval: last.alloc_interval as f64,
             };
             let (history, weight) =
                 (histories.entry(key).or_insert_with(new), sample.weight as f64);
+            history.halves.insert((end - length / 2, end));
             let [born, freed] = [sample.time_ns, freed].map(slice);
             for (slice, change) in [(born, weight), (freed, -weight)] {
                 history.changes.get_mut(slice).into_iter().for_each(|it| *it += change);
@@ -99,7 +104,6 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
             }
         }
         Vec::from_iter(histories.into_iter().filter_map(|((event, function, _), history)| {
-            (history.seconds >= SHORTEST_SECONDS).then_some(())?;
             let doing = *history.doing.iter().max_by_key(|it| (it.1, it.0))?.0;
             let trend = history.gain();
             let (gain, has_levelled) = (trend.ok(), trend == Err(true));
@@ -108,7 +112,7 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
                 function: function.into(),
                 doing: doing.into(),
                 bytes: history.doing.values().copied().fold(0, u64::saturating_add),
-                bytes_per_second: gain.map(|gain| gain / (history.seconds / 2.0)),
+                bytes_per_second: gain.map(|gain| gain / history.seconds()),
                 gain: gain.unwrap_or(0.0),
                 has_levelled,
             })
@@ -132,6 +136,14 @@ fn variance(weight: f64, interval: f64) -> f64 {
 }
 
 impl History<'_> {
+    /// The time that lies in any of the later halves.
+    fn seconds(&self) -> f64 {
+        let add = |(sum, reach): (u64, u64), &(start, end): &(u64, u64)| {
+            (sum + end.saturating_sub(start.max(reach)), end.max(reach))
+        };
+        self.halves.iter().fold((0, 0), add).0 as f64 / 1e9
+    }
+
     /// What the later half has added, if it went on to the end and is more than chance. Otherwise whether
     /// it is sure that the last quarter has added much less than its share.
     fn gain(&self) -> Result<f64, bool> {
@@ -156,7 +168,7 @@ impl History<'_> {
 #[cfg(test)]
 mod tests {
     use stacktick_profile::query::ProfileBuilder;
-    use stacktick_profile::{Freed, Id};
+    use stacktick_profile::{Freed, Id, Process, Thread, ThreadRole};
 
     use super::*;
 
@@ -183,6 +195,36 @@ mod tests {
         };
         profile.timeline.memory.push(reading);
         sites(&profile, &Selection::default(), &Ownership::guess(&profile))[0].bytes_per_second
+    }
+
+    #[test]
+    fn a_rate_does_not_depend_on_how_long_another_process_lived() {
+        // Each leaks 10,000 bytes a second, between these times.
+        for (lives, truth) in [
+            ([(0, 10), (0, 100)], 10_000.0),
+            ([(0, 1), (0, 100)], 10_000.0),
+            ([(0, 50), (50, 100)], 10_000.0),
+            ([(0, 100), (0, 100)], 20_000.0),
+        ] {
+            let mut builder = ProfileBuilder::default();
+            for (pid, (start, end)) in (1..).zip(lives) {
+                let process = builder.process(Process { pid, ..Process::default() });
+                let role = ThreadRole::Application;
+                let thread = builder.thread(Thread { process, tid: 0, name: "".into(), role });
+                for step in start * 10..end * 10 {
+                    let sample = builder.add(&["main", "site", "malloc"], 1000);
+                    (sample.thread, sample.time_ns) = (thread, step * SECOND / 10);
+                }
+                let (time_ns, alloc_interval) = (end * SECOND - 1, 1000);
+                let reading = MemoryReading { pid, time_ns, alloc_interval, ..Default::default() };
+                builder.profile.timeline.memory.push(reading);
+            }
+            let mut profile = builder.profile;
+            profile.events[Id::from_index(0)].name = "live".into();
+            let sites = sites(&profile, &Selection::default(), &Ownership::guess(&profile));
+            let rate = sites[0].bytes_per_second.unwrap();
+            assert!((rate / truth - 1.0).abs() < 0.03, "{lives:?}: {rate}");
+        }
     }
 
     #[test]

@@ -24,7 +24,7 @@ pub(super) struct Code {
     pub bytes: Vec<u8>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Origin {
     File(Id<Module>),
     Jit(CompilationId),
@@ -47,12 +47,16 @@ impl Code {
 
     /// `None` if the location is in other code.
     pub fn address_of(&self, location: &Location) -> Option<u64> {
-        let address = match self.origin {
-            Origin::File(module) => location.address.filter(|it| it.module == module)?.offset,
-            Origin::Jit(id) => location.compiled.filter(|it| it.compilation == id)?.offset.into(),
-        };
+        let (_, address) = places_of(location).find(|it| it.0 == self.origin)?;
         self.contains(address).then_some(address)
     }
+}
+
+fn places_of(location: &Location) -> impl Iterator<Item = (Origin, u64)> {
+    let in_file = location.address.map(|it| (Origin::File(it.module), it.offset));
+    in_file
+        .into_iter()
+        .chain(location.compiled.map(|it| (Origin::Jit(it.compilation), it.offset.into())))
 }
 
 /// Each `wanted` location is in exactly one body, and so are its neighbours in the same code.
@@ -76,11 +80,17 @@ pub fn bodies(profile: &Profile, wanted: &[Id<Location>], debug_dirs: &[PathBuf]
 
     let mut is_taken = vec![false; profile.locations.len()];
     let mut bodies = Vec::new();
+    let all = profile.locations.iter();
+    let mut places = Vec::from_iter(all.flat_map(|(id, it)| places_of(it).map(move |at| (at, id))));
+    places.sort_unstable();
     // Where one symbol lies within another, the inner one gave its locations their name.
     codes.sort_by_key(|code| code.bytes.len());
     for code in codes {
-        let inside = profile.locations.iter().filter(|(_, it)| code.address_of(it).is_some());
-        let mut locations = Vec::from_iter(inside.map(|(id, _)| id));
+        let from_start = &places[places.partition_point(|it| it.0 < (code.origin, code.start))..];
+        let inside =
+            from_start.iter().take_while(|(at, _)| at.0 == code.origin && code.contains(at.1));
+        let mut locations = Vec::from_iter(inside.map(|it| it.1));
+        locations.sort_unstable();
         locations.retain(|id| !std::mem::replace(&mut is_taken[id.index()], true));
         if let Some(&first) = locations.first() {
             let title = title(profile, &profile.locations[first], Some(code.origin));

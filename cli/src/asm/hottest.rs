@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use stacktick_flamegraph::Listing;
-use stacktick_profile::{FrameKind, Id, Location, Profile, ThreadRole};
+use stacktick_profile::{FrameKind, Id, Location, Profile, ThreadRole, ThreadState};
 
 use super::{Body, bodies, list};
 
@@ -17,7 +17,8 @@ pub fn hottest(profile: &Profile, debug_dirs: &[PathBuf]) -> Vec<Listing> {
     let mut samples = vec![0u64; profile.locations.len()];
     for sample in &profile.samples {
         let role = profile.threads[sample.thread].role;
-        let counts = matches!(role, ThreadRole::Application | ThreadRole::Virtual);
+        let counts = matches!(role, ThreadRole::Application | ThreadRole::Virtual)
+            && sample.state != ThreadState::Sleeping;
         samples[profile.stacks[sample.stack].location.index()] += u64::from(counts);
     }
     let heat =

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use stacktick_profile::query::ProfileBuilder;
-use stacktick_profile::{FrameKind, Id, Location, Module, NativeAddress, Profile};
+use stacktick_profile::{Id, Location, Module, NativeAddress, Profile};
 use stacktick_symbolizer::Symbolizer;
 
 use super::bodies::{Code, Origin};
@@ -23,25 +22,15 @@ impl Answers {
         bodies: impl Iterator<Item = &'a (&'a Code, Vec<Instruction>)>,
         symbolizer: &Symbolizer,
     ) -> Self {
-        let (mut questions, mut locations) = (ProfileBuilder::default(), HashMap::new());
-        questions.profile.modules = profile.modules.clone();
-        let unnamed = questions.frame("", "", FrameKind::Native);
+        let mut addresses = Vec::new();
         for (code, instructions) in bodies {
             let Origin::File(module) = code.origin else { continue };
-            for offset in instructions.iter().flat_map(|it| [Some(it.address), it.target]).flatten()
-            {
-                let address = NativeAddress { module, offset };
-                let location = Location {
-                    address: Some(address),
-                    compiled: None,
-                    frames: vec![unnamed],
-                    needs_symbols: true,
-                };
-                locations.insert(address, questions.location(location));
-            }
+            let offsets =
+                instructions.iter().flat_map(|it| [Some(it.address), it.target]).flatten();
+            addresses.extend(offsets.map(|offset| NativeAddress { module, offset }));
         }
-        symbolizer.symbolize(&mut questions.profile);
-        Self { profile: questions.profile, locations }
+        let (profile, ids) = symbolizer.look_up(&profile.modules, &addresses);
+        Self { profile, locations: addresses.into_iter().zip(ids).collect() }
     }
 
     pub fn notes(&self, module: Id<Module>, code: &Code, all: &[Instruction]) -> Vec<Notes> {

@@ -145,7 +145,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
                     "this has the event {own}, though {leading} has more; choose that with --event"
                 ));
             }
+            let live = whole.events.rows().iter().find(|it| it.name == "nativemem-live").cloned();
             let mut chosen = args.selection.take_from(whole, event.as_deref())?;
+            // Even without samples it says that all the rest was freed.
+            if let Some(live) = live.filter(|it| {
+                format == Format::Jfr
+                    && args.selection.event.is_none()
+                    && !chosen.events.rows().contains(it)
+            }) {
+                chosen.events.push(live);
+            }
             if let Some(level) = layout.level {
                 chosen = group_frames(chosen, level);
             }

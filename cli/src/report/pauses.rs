@@ -12,18 +12,9 @@ use crate::words::{count, time};
 /// The columns of the four figures.
 const FIGURES: usize = 44;
 
-/// Of the pauses that end in the chosen time, in the chosen processes.
 pub fn table(table: &Table, study: &Study) -> String {
-    let has_process =
-        |pause: &Pause| study.profile.processes.rows().iter().any(|it| it.pid == pause.pid);
     let mut by_cause = BTreeMap::<_, Vec<_>>::new();
-    for pause in study
-        .profile
-        .timeline
-        .pauses
-        .iter()
-        .filter(|it| study.span.contains(&it.end_ns) && has_process(it))
-    {
+    for pause in study.pauses() {
         by_cause.entry(&*pause.cause).or_default().push(pause);
     }
     let sum = |pauses: &[&Pause], part: fn(&Pause) -> u64| {

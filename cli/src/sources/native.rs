@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use stacktick_profile::query::ProfileBuilder;
-use stacktick_profile::{FrameKind, Location, Profile};
+use stacktick_profile::Profile;
 use stacktick_symbolizer::Symbolizer;
 
 use super::roots::Roots;
@@ -36,24 +35,16 @@ fn named_by_local_binaries<'a>(
     files: impl Iterator<Item = &'a Wanted<'a>>,
 ) -> HashSet<PathBuf> {
     let mut unasked: HashSet<_> = files.map(|file| file.path.as_path()).collect();
-    let mut questions = ProfileBuilder::default();
-    questions.profile.modules = profile.modules.clone();
-    let unnamed = questions.frame("", "", FrameKind::Native);
+    let mut addresses = Vec::new();
     for location in profile.locations.rows().iter().filter(|location| location.address.is_some()) {
         for frame in &location.frames {
             if unasked.remove(Path::new(&profile.functions[frame.function].file)) {
-                let address = location.address;
-                questions.location(Location {
-                    address,
-                    compiled: None,
-                    frames: vec![unnamed],
-                    needs_symbols: true,
-                });
+                addresses.extend(location.address);
             }
         }
     }
-    Symbolizer::new(debug_dirs.to_vec()).symbolize(&mut questions.profile);
-    questions.profile.functions.rows().iter().map(|function| function.file.clone().into()).collect()
+    let (answers, _) = Symbolizer::new(debug_dirs.to_vec()).look_up(&profile.modules, &addresses);
+    answers.functions.rows().iter().map(|function| function.file.clone().into()).collect()
 }
 
 /// For a program that was built elsewhere: tries ever shorter ends of its path in each folder.

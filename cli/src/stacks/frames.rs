@@ -94,8 +94,7 @@ impl Frame {
     }
 
     pub fn is_java(&self) -> bool {
-        use FrameKind::{C1, C2, Interpreted, Java};
-        matches!(self.kind, Interpreted | C1 | C2 | Java)
+        self.kind.is_java()
     }
 
     pub fn is_native_method(&self) -> bool {

@@ -45,7 +45,7 @@ pub fn render(dump: &Dump) -> String {
     }
     if !dump.left_out.is_empty() {
         let gap = if text.ends_with("\n\n") { "" } else { "\n" };
-        text += &format!("{gap}Left out: {}.\n", dump.left_out.join("; "));
+        text += &format!("{gap}Left out: {}.\n", escape_for_terminal(&dump.left_out.join("; ")));
     }
     text
 }

@@ -189,10 +189,8 @@ fn a_native_programs_parts_are_told_apart() {
 fn async_profilers_converter_finds_the_same_leak() {
     let recorded = Recorded::new(&LIVE, &java(25, "Leaking deflaters"));
     let [jfr, folded] = ["all.jfr", "leak.collapsed"].map(|name| recorded.folder.path().join(name));
-    run(stacktick().arg("report").arg(recorded.path()).arg("-o").arg(&jfr));
-    for (options, event) in
-        [("--nativemem", "nativemem"), ("--nativemem --leak --tail 0", "nativemem-live")]
-    {
+    let converted = |selection: &[&str], options: &str| {
+        run(stacktick().arg("report").arg(recorded.path()).args(selection).arg("-o").arg(&jfr));
         let mut converter = Command::new(Jdk::new(25).bin("java"));
         converter
             .args(["-Xss16m", "-jar"])
@@ -200,9 +198,14 @@ fn async_profilers_converter_finds_the_same_leak() {
             .args(options.split(' '));
         run(converter.args(["--total", "-o", "collapsed"]).args([&jfr, &folded]));
         let lines = text(&std::fs::read(&folded).unwrap());
-        let theirs: u64 =
-            lines.lines().map(|it| it.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum();
-        let ratio = theirs as f64 / recorded.stacks(&["--event", event]).weight() as f64;
+        lines.lines().map(|it| it.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum::<u64>()
+    };
+    let leaks = "--nativemem --leak --tail 0";
+    for (options, event) in [("--nativemem", "nativemem"), (leaks, "nativemem-live")] {
+        let ours = recorded.stacks(&["--event", event]).weight();
+        let ratio = converted(&[], options) as f64 / ours as f64;
         assert!((0.99..1.01).contains(&ratio), "{event}: {ratio}");
     }
+    let freeing = ["--include", "useAndFree"];
+    assert!(converted(&freeing, leaks) < converted(&freeing, "--nativemem") / 10);
 }

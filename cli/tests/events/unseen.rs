@@ -51,8 +51,9 @@ fn memory_that_no_sample_shows_is_owned_up_to() {
 
 #[test]
 fn an_empty_event_is_explained_in_its_own_terms() {
-    let recorded =
-        Recorded::new(&["-e", "cpu,lock,alloc", "--live"], case("burner.c", "burn").arg("100"));
+    // At the usual interval, one run in a hundred samples the buffer of its output.
+    let options = ["-e", "cpu,lock,alloc", "--live", "--alloc-interval", "1GiB"];
+    let recorded = Recorded::new(&options, case("burner.c", "burn").arg("100"));
     assert!(report(&recorded, "lock").contains("no thread was seen to wait"));
     let said = report(&recorded, "live");
     assert!(

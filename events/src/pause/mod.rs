@@ -43,7 +43,7 @@ impl Pause {
         let (stops, tokens, errands, late) = Default::default();
         Self {
             event: Event { name: "pause".into(), unit: Unit::Nanoseconds, period: 1 },
-            is_event: options.events.kinds().contains(&EventKind::Pause),
+            is_event: options.events.has(EventKind::Pause),
             vm,
             watch: None,
             is_older: false,

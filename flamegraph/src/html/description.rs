@@ -9,7 +9,7 @@ use stacktick_analysis::{Study, pool_names};
 use stacktick_profile::query::{
     counts_failures, escape_for_terminal as text, process_name, thread_name,
 };
-use stacktick_profile::{LabelSet, MemoryPart, ThreadKey, Unit};
+use stacktick_profile::{LabelSet, MemoryPart, ThreadKey};
 
 use super::places::Places;
 use super::{Differences, HtmlOptions};
@@ -91,7 +91,7 @@ fn list<T>(rows: impl IntoIterator<Item = T>, describe: impl FnMut(T) -> Value) 
 }
 
 fn pauses(study: &Study) -> Value {
-    let mut pauses = Vec::from_iter(&study.profile.timeline.pauses);
+    let mut pauses = Vec::from_iter(study.pauses());
     pauses.sort_by_key(|pause| Reverse(pause.length_ns));
     list(pauses.into_iter().take(MOST_PAUSES), |pause| {
         json!({
@@ -166,15 +166,10 @@ fn opening(study: &Study, options: &HtmlOptions, has_own_code: bool) -> Value {
 fn events(study: &Study) -> Value {
     let events = study.profile.events.rows().iter().zip(&study.summaries).zip(study.selected());
     list(events.zip(study.totals()), |(((event, summary), selected), total)| {
-        let unit = match event.unit {
-            Unit::Count => "count",
-            Unit::Nanoseconds => "nanoseconds",
-            Unit::Bytes => "bytes",
-        };
         let facts = summary.origin.iter().chain(&summary.measurements);
         json!({
             "name": text(&event.name),
-            "unit": unit,
+            "unit": event.unit.name(),
             "period": event.period,
             "weight": total.weight,
             "isCounted": total.is_counted(),

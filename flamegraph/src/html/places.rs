@@ -6,7 +6,7 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use stacktick_analysis::{Role, Study};
+use stacktick_analysis::{NO_OWN_CODE, Role, Study};
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::{Frame, Function, Id, Interner, Line, Table};
 
@@ -95,7 +95,7 @@ impl Places {
         };
         this.of_activities =
             study.activities.table.rows().iter().map(|it| named(&it.text)).collect();
-        this.stand_ins = vec![named("[no own code]"), named("[idle]")];
+        this.stand_ins = vec![named(NO_OWN_CODE), named("[idle]")];
         Ok(this)
     }
 }

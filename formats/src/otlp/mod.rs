@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 use prost::Message;
 use rustc_hash::FxHashMap;
-use stacktick_profile::{Event, Id, LabelSet, Process, Profile, Sample, Thread, ThreadState, Unit};
+use stacktick_profile::{Event, Id, LabelSet, Process, Profile, Sample, Thread, ThreadState};
 
 use self::dictionary::Dictionary;
 use crate::signed;
@@ -90,7 +90,7 @@ impl<'a> Writer<'a> {
         let is_timed = profile.start_unix_ns > 0 && last_time > 0;
 
         // Receivers know CPU time as a count of periods, which is how the eBPF profiler sends it.
-        let is_counted = event.name == "cpu" && event.unit == Unit::Nanoseconds && event.period > 1;
+        let is_counted = event.name == "cpu" && event.is_clock();
         let scale = if is_counted { 1 } else { event.period };
 
         // The schema allows a row many values, but Pyroscope takes only one.
@@ -116,7 +116,7 @@ impl<'a> Writer<'a> {
             unit: self.dictionary.string(unit),
         };
         // Pyroscope refuses a type with a hyphen.
-        let measure = value_type(event.name.replace('-', "_").into(), crate::unit_name(event.unit));
+        let measure = value_type(event.name.replace('-', "_").into(), event.unit.name());
         let kind = if is_counted { value_type("samples".into(), "count") } else { measure };
         wire::Profile {
             sample_type: Some(kind),

@@ -200,8 +200,6 @@ impl Reader<'_> {
 
     fn location(&mut self, call: Call, source: &str) -> Result<Id<Location>> {
         let Call { address, symbol, binary, inlined } = call;
-        let is_kernel =
-            binary.starts_with("[kernel") || binary.contains(".ko") || binary.contains("vmlinux");
         let is_generated =
             binary.ends_with(".map") || binary.contains("/jitted-") || binary.starts_with("//anon");
         let module = Module { path: binary.into(), ..Module::default() };
@@ -213,7 +211,7 @@ impl Reader<'_> {
             _ => symbol.into(),
         };
         let kind = match () {
-            _ if is_kernel => FrameKind::Kernel,
+            _ if is_kernel(binary) => FrameKind::Kernel,
             _ if name == UNKNOWN => FrameKind::Marker,
             _ if is_generated => FrameKind::Unknown,
             _ => FrameKind::Native,
@@ -258,5 +256,22 @@ impl Reader<'_> {
                 .push(format!("perf lost {} records; give `perf record` a larger -m", self.lost));
         }
         profile
+    }
+}
+
+fn is_kernel(binary: &str) -> bool {
+    let name = binary.rsplit('/').next().unwrap_or(binary);
+    binary.starts_with("[kernel")
+        || name.starts_with("vmlinux")
+        || [".ko", ".ko.xz", ".ko.gz", ".ko.zst"].iter().any(|end| name.ends_with(end))
+}
+
+#[test]
+fn a_folders_name_makes_no_binary_the_kernels() {
+    for binary in ["[kernel.kallsyms]", "/boot/vmlinux-6.1", "/lib/modules/ext4.ko.xz"] {
+        assert!(is_kernel(binary), "{binary}");
+    }
+    for binary in ["/home/j.kowalski/app", "/srv/vmlinux-tools/app", "/opt/app.kotlin"] {
+        assert!(!is_kernel(binary), "{binary}");
     }
 }

@@ -19,7 +19,6 @@ const FIELD_STEPS: usize = 8;
 const BYTES_PER_STEP: usize = 4;
 /// A label with one of these in its key may hold a command line.
 const COMMAND_KEYS: [&str; 4] = ["cmd", "comm", "arg", "process"];
-const JVM_SOURCES: [&str; 5] = [".java", ".kt", ".scala", ".groovy", ".clj"];
 
 pub fn read(input: &mut dyn Read, import: Import) -> Result<Profile> {
     let mut bytes = Vec::new();
@@ -187,7 +186,7 @@ impl Reader<'_> {
             let kind = match () {
                 _ if is_marker(&function.name) => FrameKind::Marker,
                 _ if line == Line::NativeMethod => FrameKind::Java,
-                _ if JVM_SOURCES.iter().any(|end| function.file.ends_with(end)) => FrameKind::Java,
+                _ if function.has_jvm_source() => FrameKind::Java,
                 _ => code_kind,
             };
             Ok(Frame { line, inlined: depth > 0, ..Frame::new(id, kind) })

@@ -80,7 +80,7 @@ impl<'a, W: Write> Writer<'a, W> {
                 header.sample_types.push(wire::ValueType { name, unit });
                 columns.push(Column { event: id, scale: 1 });
             }
-            let unit = self.string(crate::unit_name(event.unit));
+            let unit = self.string(event.unit.name());
             let measure = wire::ValueType { name: self.string(&event.name), unit };
             header.sample_types.push(measure);
             columns.push(Column { event: id, scale: event.period });

@@ -36,7 +36,7 @@ pub fn write_speedscope(profile: &Profile, spelling: Spelling, out: impl Write) 
         name: track.name(profile),
         unit: match profile.events[track.event].unit {
             Unit::Count => "none",
-            unit => crate::unit_name(unit),
+            unit => unit.name(),
         },
         start_value: 0,
         end_value: track.total,

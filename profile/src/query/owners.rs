@@ -50,6 +50,7 @@ pub fn turn_to_owners(
     profile.events = Table::default();
     profile.events.push(Event { name: OWNERS.into(), unit: Unit::Nanoseconds, period: 1 });
     profile.losses.clear();
+    profile.freed.clear();
     for events in
         profile.warned_events.values_mut().filter(|it| it.iter().any(|name| name == "lock"))
     {

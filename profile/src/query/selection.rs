@@ -12,7 +12,9 @@ use super::{
     OWNERS, Ranking, SpanChoice, awaiters, escape_for_terminal, process_name, prune::prune,
     thread_name,
 };
-use crate::{Frame, Holding, Id, Profile, Sample, Span, StackNode, Table, ThreadKey, ThreadState};
+use crate::{
+    Frame, Holding, Id, Process, Profile, Sample, Span, StackNode, Table, ThreadKey, ThreadState,
+};
 
 /// Tests a function's name. A closure, so that the agent links no regex engine.
 pub type NameFilter = Box<dyn Fn(&str) -> bool>;
@@ -102,7 +104,21 @@ impl Selection {
             chosen.cut("--no-idle", |sample, is_idle| (!is_idle).then_some(*sample), hint)?;
         }
         let stacks = self.choose_rest(&mut chosen)?;
-        Ok((prune(profile, &stacks, chosen.samples, self.hidden_frames), chosen.tags))
+        let mut pruned = prune(profile, &stacks, chosen.samples, self.hidden_frames);
+        if !self.processes.is_empty() {
+            let pids = self.pids(profile);
+            pruned.timeline.pauses.retain(|pause| pids.contains(&pause.pid));
+            pruned.timeline.memory.retain(|reading| pids.contains(&reading.pid));
+        }
+        Ok((pruned, chosen.tags))
+    }
+
+    fn has_process(&self, process: &Process) -> bool {
+        process.names().iter().any(|name| is_named(&self.processes, process.pid.into(), name))
+    }
+
+    fn pids(&self, profile: &Profile) -> FxHashSet<u32> {
+        profile.processes.rows().iter().filter(|it| self.has_process(it)).map(|it| it.pid).collect()
     }
 
     /// The looks at the chosen waits for locks, as two profiles whose samples match: the waiters, and
@@ -137,12 +153,9 @@ impl Selection {
 
     /// The spans that start at the chosen times, in the chosen processes and threads.
     pub fn ranking(&self, profile: &Profile) -> Ranking {
-        let processes = profile.processes.rows().iter().filter(|process| {
-            process.names().iter().any(|name| is_named(&self.processes, process.pid.into(), name))
-        });
         let threads =
             profile.threads.rows().iter().filter(|it| is_named(&self.threads, it.tid, &it.name));
-        let pids = FxHashSet::from_iter(processes.map(|process| process.pid));
+        let pids = self.pids(profile);
         let threads = FxHashSet::from_iter(threads.map(|thread| ThreadKey::of(profile, thread)));
         let is_wanted = |span: &Span| {
             self.range().contains(&span.start_ns())
@@ -228,9 +241,8 @@ impl Selection {
         if self.processes.is_empty() && self.threads.is_empty() && self.labels.is_empty() {
             return Ok(());
         }
-        let is_chosen = Vec::from_iter(profile.processes.rows().iter().map(|process| {
-            process.names().iter().any(|name| is_named(&self.processes, process.pid.into(), name))
-        }));
+        let is_chosen =
+            Vec::from_iter(profile.processes.rows().iter().map(|it| self.has_process(it)));
         let keep = |sample: &Sample| is_chosen[thread(sample).process.index()];
         let hint = |all: &[Sample]| choices(all.iter().map(|s| process_name(process(s))));
         chosen.narrow("--process", keep, hint)?;

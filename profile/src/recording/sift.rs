@@ -66,7 +66,7 @@ impl Sieve {
         }
         let mut sifted = Sifted { opening: self.header, chunks: Vec::new() };
         for (stream, mut body) in self.chunks {
-            // A wait is written as it ends, and so after the looks at its holder.
+            // A wait's samples may come in a later chunk than the looks at its holder.
             body.holdings.retain(|it| waits.contains(&(stream, body.generation, it.node)));
             let out = if body.file_start_us > 0 { &mut sifted.opening } else { &mut sifted.chunks };
             chunk::seal(stream, &body.encode_to_vec(), out);

@@ -14,10 +14,7 @@ const AT_ONCE: usize = 512;
 pub fn resident_pages(range: Range<usize>) -> impl Iterator<Item = usize> {
     let (page, end) = (page_size(), range.end);
     // systemd's usual filter kills a service for `mincore`. The file is closed to one that has changed its user.
-    // SAFETY: the call takes no pointer.
-    let is_filtered =
-        unsafe { syscall(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize, 0, 0, 0]) } > 0;
-    let map = is_filtered.then(|| File::open(super::own("pagemap")).ok());
+    let map = crate::thread::is_filtered().then(|| File::open(super::own("pagemap")).ok());
     let windows =
         (range.start / page * page..end).step_by(AT_ONCE * page).map_while(move |start| {
             let size = (end - start).min(AT_ONCE * page);

@@ -15,6 +15,7 @@ use self::pools::{DEFAULT_STATE, Pools, RUNNABLE, SLEEPING};
 use self::schema::TypeId;
 use super::CLASS_LABEL;
 use super::header::Header;
+use crate::refusal;
 
 /// Readers count execution samples, so each interval becomes an event.
 const MAX_EVENTS: u64 = 50_000_000;
@@ -52,9 +53,7 @@ pub fn write_jfr(profile: &Profile, mut out: impl Write) -> io::Result<()> {
     let checkpoint_position = chunk.0.len() as u64;
     pools.write_checkpoint(profile, &mut chunk);
     if chunk.0.len() > MAX_BYTES {
-        return Err(refusal(
-            "the JFR file would pass 2 GiB; select fewer samples, or write pprof".into(),
-        ));
+        return Err(refusal("the JFR file would pass 2 GiB; select fewer samples, or write pprof"));
     }
 
     let header = Header {
@@ -82,17 +81,11 @@ fn observations(sum: &Sample) -> impl Iterator<Item = Sample> {
     })
 }
 
-fn refusal(message: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, message)
-}
-
 /// The JFR type of each event. No two may share one, or readers would add them up.
 fn event_types(profile: &Profile) -> io::Result<Vec<TypeId>> {
     let events = profile.events.rows();
     if events.iter().any(|event| event.name == "pause") {
-        return Err(refusal(
-            "JFR has no place for the event pause; choose another with --event".into(),
-        ));
+        return Err(refusal("JFR has no place for the event pause; choose another with --event"));
     }
     let mut types: Vec<_> = (events.iter())
         .map(|event| match event.unit {

@@ -19,5 +19,5 @@ pub fn leave_only_freed(profile: &Profile, samples: &mut Vec<Sample>) -> bool {
         }
     }
     samples.retain(|sample| sample.weight > 0);
-    !live.is_empty()
+    profile.events.rows().iter().any(|event| event.name == "nativemem-live")
 }
