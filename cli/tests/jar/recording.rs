@@ -61,7 +61,7 @@ fn a_folder_may_have_a_name_that_the_locale_cannot_spell() {
     let folder = TempDir::new().unwrap();
     let inner = folder.path().join("josé 100%");
     fs::create_dir(&inner).unwrap();
-    let output = run(plain(&folder, &[], "").current_dir(&inner).env("LC_ALL", "C"));
+    let output = run(plain(&folder, &[], "=output=josé 100%/profile.tick").env("LC_ALL", "C"));
     assert_eq!((&*text(&output.stdout), &*text(&output.stderr)), ("ran\n", ""));
     assert!(Stacks::of(&inner.join("profile.tick"), &[""; 0]).weight() > 0);
 }
