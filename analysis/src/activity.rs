@@ -124,12 +124,13 @@ impl Activities {
         let first =
             [Source::Words("itself"), Source::Ownerless("idle")].map(|it| number(it).index());
         debug_assert_eq!(first, [Self::ITSELF, Self::IDLE]);
-        // The samples of one stack are mostly alike in all else that counts.
-        let mut last = vec![None; profile.stacks.len()];
+        // The samples of one stack are mostly alike in all else that counts. Few nodes end a stack.
+        let (mut rows, mut lasts) = (vec![None; profile.stacks.len()], Table::default());
         let of_sample = |(sample, &is_idle): (&Sample, &bool)| {
             let role = profile.threads[sample.thread].role;
             let rest = (sample.event, sample.labels, sample.state, role, is_idle);
-            let last = &mut last[sample.stack.index()];
+            let row = *rows[sample.stack.index()].get_or_insert_with(|| lasts.push(None));
+            let last = &mut lasts[row];
             last.take_if(|(old, _)| *old != rest);
             last.get_or_insert_with(|| (rest, number(source(sample, is_idle)))).1
         };

@@ -5,7 +5,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 use rustc_hash::FxHashMap;
-use stacktick_profile::{Event, Id, LabelSet, Profile, StackNode, Thread, ThreadState};
+use stacktick_profile::{Event, Id, LabelSet, Profile, StackNode, Table, Thread, ThreadState};
 
 use super::{RUNNING, SLEEPING, WARNING, key, wire};
 use crate::numbering::Numbering;
@@ -106,7 +106,7 @@ impl<'a, W: Write> Writer<'a, W> {
     fn samples(&mut self, columns: &[Column]) -> io::Result<()> {
         let profile = self.profile;
         // Most stacks have one row, which needs no hashing.
-        let mut firsts: Vec<Option<(Row, [u64; 2])>> = vec![None; profile.stacks.len()];
+        let (mut ids, mut firsts) = (vec![None; profile.stacks.len()], Table::default());
         let mut others: FxHashMap<Row, [u64; 2]> = FxHashMap::default();
         let mut contexts = Numbering::<Context>::default();
         // Most threads keep one context, which spares each sample a lookup.
@@ -121,7 +121,8 @@ impl<'a, W: Write> Writer<'a, W> {
             let size =
                 sample.weight.checked_div(observations).map(|size| size.max(1).ilog2() as u8);
             let row = (sample.stack, sample.event, context, size);
-            let [weight, count] = match firsts[sample.stack.index()].get_or_insert((row, [0; 2])) {
+            let id = *ids[sample.stack.index()].get_or_insert_with(|| firsts.push((row, [0; 2])));
+            let [weight, count] = match &mut firsts[id] {
                 (first, sums) if *first == row => sums,
                 _ => others.entry(row).or_default(),
             };
@@ -129,7 +130,7 @@ impl<'a, W: Write> Writer<'a, W> {
             *count += observations;
         }
         // Neighbouring stacks share most of their frames, which helps both caches and gzip.
-        let mut sums = Vec::from_iter(firsts.into_iter().flatten().chain(others));
+        let mut sums = Vec::from_iter(ids.into_iter().flatten().map(|id| firsts[id]).chain(others));
         sums.sort();
 
         let states_differ = contexts.values().iter().any(|c| c.2 == ThreadState::Sleeping);
