@@ -186,6 +186,18 @@ fn a_native_programs_parts_are_told_apart() {
 }
 
 #[test]
+fn a_scripts_program_keeps_its_leaks_only_if_it_lasts_to_the_end() {
+    let under = |script| {
+        let (mut shell, program) = (Command::new("sh"), java(25, "Leaking deflaters"));
+        shell.args(["-c", script, "sh"]).arg(program.get_program()).args(program.get_args());
+        Recorded::new(&LIVE, &shell)
+    };
+    assert!(assert_leads(&under(r#""$@"; true"#), "Leaking.leakDeflaters") > 10.0 * MB);
+    let said = under(r#""$@"; sleep 2"#).stderr();
+    assert!(said.contains("exited before") && !said.contains("survived"), "{said}");
+}
+
+#[test]
 fn async_profilers_converter_finds_the_same_leak() {
     let recorded = Recorded::new(&LIVE, &java(25, "Leaking deflaters"));
     let [jfr, folded] = ["all.jfr", "leak.collapsed"].map(|name| recorded.folder.path().join(name));

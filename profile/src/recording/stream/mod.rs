@@ -1,10 +1,12 @@
 //! Turns the chunks of each stream into rows of one profile.
 
 mod compiled;
+mod exits;
 mod timeline;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::exits::Exit;
 use super::audit::Auditor;
 use super::{Ending, Error, wire};
 use crate::{CompilationId, CompiledAddress};
@@ -36,8 +38,7 @@ pub(super) struct Assembly {
     end_unix_ns: u64,
     /// The positions of samples that no longer count.
     withdrawn: FxHashSet<usize>,
-    /// Those that count only if their process is the recorded command, as it has exited.
-    left_at_exit: FxHashSet<usize>,
+    exits: Vec<Exit>,
     /// Bytes that the profile may still take, which stops a decompression bomb.
     budget: usize,
 }
@@ -75,11 +76,7 @@ impl Assembly {
             }
         }
         put_command_first(&mut profile);
-        let pid_of =
-            |sample: &Sample| profile.processes[profile.threads[sample.thread].process].pid;
-        let command = profile.processes.rows().first().map(|process| process.pid);
-        let is_of_child = |&at: &usize| Some(pid_of(&profile.samples[at])) != command;
-        self.withdrawn.extend(self.left_at_exit.into_iter().filter(is_of_child));
+        exits::withdraw(&mut profile, self.exits, self.end_unix_ns, &mut self.withdrawn);
         if !self.withdrawn.is_empty() {
             let mut positions = 0..;
             profile
@@ -172,6 +169,8 @@ pub(super) struct Stream {
     process: Option<Id<Process>>,
     /// What the auditor knows its process by.
     life: Option<usize>,
+    /// The times of its first chunk and its last.
+    times_ns: Option<(u64, u64)>,
     generation: u32,
     /// The positions of samples, by their keys.
     keyed: FxHashMap<u64, usize>,
@@ -192,9 +191,9 @@ impl Stream {
 
     pub fn add(&mut self, mut body: wire::Body, into: &mut Assembly) -> Result<(), Error> {
         if body.generation != self.generation {
-            let (process, life, keyed) = (self.process, self.life, std::mem::take(&mut self.keyed));
-            *self =
-                Self { process, life, keyed, generation: body.generation, ..Self::new(self.id) };
+            let (keyed, generation) = (std::mem::take(&mut self.keyed), body.generation);
+            let Self { id, process, life, times_ns, .. } = *self;
+            *self = Self { process, life, times_ns, keyed, generation, ..Self::new(id) };
         }
         into.spend((body.escapes.len() + body.event_warnings.len()) * 16 * size_of::<String>())?;
         if let Some(process) = body.process.as_ref().filter(|_| self.life.is_none()) {
@@ -236,7 +235,9 @@ impl Stream {
                 Process { pid, parent_pid, name, command, runtime, architecture, ..*process };
             into.spend(words * size_of::<String>())?;
         }
-        into.end_unix_ns = into.end_unix_ns.max(body.time_us.saturating_mul(1000));
+        let time_ns = body.time_us.saturating_mul(1000);
+        self.times_ns.get_or_insert((time_ns, 0)).1 = time_ns;
+        into.end_unix_ns = into.end_unix_ns.max(time_ns);
         self.define_nodes(&definitions, into)?;
         self.add_compilations(body.compilations, id, into)?;
         self.define_contexts(definitions, id, into)?;
@@ -264,7 +265,11 @@ impl Stream {
     pub fn end(self, into: &mut Assembly) {
         match self.ending {
             Ending::None => {}
-            Ending::Exit => into.left_at_exit.extend(self.keyed.into_values()),
+            Ending::Exit => into.exits.extend(self.times_ns.map(|(start_ns, end_ns)| Exit {
+                start_ns,
+                end_ns,
+                left: self.keyed.into_values().collect(),
+            })),
             Ending::Exec => into.withdrawn.extend(self.keyed.into_values()),
         }
     }
