@@ -26,7 +26,7 @@ const HIDDEN: &[u8] = b"STACKTICK_FOLLOW=";
 pub const LONGEST_HIDDEN: usize = 4096;
 /// How many entries a copy of a list has room for, with its null pointer.
 const SMALL: usize = 256;
-const MEDIUM: usize = 2048;
+const MEDIUM: usize = 4096;
 const LARGE: usize = 32768;
 
 unsafe extern "C" {
@@ -194,7 +194,7 @@ pub unsafe fn can_hide(list: List, agent: &CStr, copies: usize) -> bool {
     // SAFETY: the caller's promise.
     let (entries, given) = unsafe { (entries(list), find(list, PRELOAD).unwrap_or_default().1) };
     PRELOAD.len() + given.len() + agent.count_bytes() + b"=:".len() < LONGEST_PRELOAD
-        && room_for(entries.len() + 2, copies).is_some()
+        && room_for(entries.len() + 2, copies).is_some_and(|room| room <= MEDIUM)
 }
 
 /// Lends out a copy of `list` with two more entries, which [`take_hidden`] removes again. glibc goes by
@@ -221,7 +221,6 @@ pub unsafe fn with_hidden<T>(
     match entries.len() + added.len() {
         ..SMALL if fits => joined::<SMALL, T>(entries, added, work),
         ..MEDIUM if fits => joined::<MEDIUM, T>(entries, added, work),
-        ..LARGE if fits => joined::<LARGE, T>(entries, added, work),
         _ => work(list),
     }
 }

@@ -31,7 +31,9 @@ pub fn exists(tid: u32) -> bool {
 
 /// A seccomp filter may answer an unusual call by killing the process, as systemd's does.
 pub fn is_filtered() -> bool {
-    ask(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize, 0, 0, 0]) != 0
+    let mode = ask(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize, 0, 0, 0]);
+    // A kernel without seccomp does not know the request.
+    mode != 0 && mode != -libc::EINVAL as isize
 }
 
 /// The address of the C library's record of the calling thread.

@@ -1,7 +1,7 @@
 //! Tells a leak from a cache that has filled, by how each site's live bytes went on in the later half
 //! of the time.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use stacktick_profile::query::Selection;
@@ -19,6 +19,8 @@ const SLICES_PER_LEVEL: usize = 8;
 const CERTAINTY: f64 = 2.5;
 /// Growth has levelled off if the last quarter adds less than this part of what the one before did.
 const LEAST_PACE: f64 = 0.4;
+/// A process that adds less than this part of what another does has no say in the rate.
+const LEAST_PART: f64 = 0.05;
 /// In less time, all that a program takes seems to grow.
 const SHORTEST_NS: u64 = 1_000_000_000;
 
@@ -43,8 +45,8 @@ struct History<'a> {
     /// Of the changes in the later half.
     variance: f64,
     doing: FxHashMap<&'a str, u64>,
-    /// The start and the end of the later half, in each of its processes.
-    halves: BTreeSet<(u64, u64)>,
+    /// The start and the end of the later half in each of its processes, with what that added.
+    halves: BTreeMap<(u64, u64), f64>,
     interval: f64,
 }
 
@@ -75,7 +77,7 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
             let known =
                 last.time_ns.saturating_sub(if event == "live" { last.unexamined_ns } else { 0 });
             let (start, end) = (starts[&pid_of(sample)], known.min(selection.range().end));
-            let length @ SHORTEST_NS.. = end.saturating_sub(start) else { continue };
+            let length = end.saturating_sub(start).max(1);
             let slice = |time: u64| {
                 (time.saturating_sub(start) as f64 / length as f64 * SLICES as f64).ceil() as usize
             };
@@ -84,26 +86,31 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
                 changes: [0.0; _],
                 variance: 0.0,
                 doing: FxHashMap::default(),
-                halves: BTreeSet::new(),
+                halves: BTreeMap::new(),
                 interval: last.alloc_interval as f64,
             };
             let (history, weight) =
                 (histories.entry(key).or_insert_with(new), sample.weight as f64);
-            history.halves.insert((end - length / 2, end));
             let [born, freed] = [sample.time_ns, freed].map(slice);
-            for (slice, change) in [(born, weight), (freed, -weight)] {
-                history.changes.get_mut(slice).into_iter().for_each(|it| *it += change);
-            }
             let is_live_at = |slice| (born..freed).contains(&slice);
-            if is_live_at(SLICES / 2) != is_live_at(SLICES) {
-                history.variance += variance(weight, history.interval);
-            }
             if is_live_at(SLICES) {
                 let bytes = history.doing.entry(it.doing).or_default();
                 *bytes = bytes.saturating_add(sample.weight);
             }
+            if length < SHORTEST_NS {
+                continue;
+            }
+            for (slice, change) in [(born, weight), (freed, -weight)] {
+                history.changes.get_mut(slice).into_iter().for_each(|it| *it += change);
+            }
+            let added = history.halves.entry((end - length / 2, end)).or_default();
+            if is_live_at(SLICES / 2) != is_live_at(SLICES) {
+                history.variance += variance(weight, history.interval);
+                *added += if is_live_at(SLICES) { weight } else { -weight };
+            }
         }
         Vec::from_iter(histories.into_iter().filter_map(|((event, function, _), history)| {
+            history.halves.first_key_value()?;
             let doing = *history.doing.iter().max_by_key(|it| (it.1, it.0))?.0;
             let trend = history.gain();
             let (gain, has_levelled) = (trend.ok(), trend == Err(true));
@@ -136,12 +143,14 @@ fn variance(weight: f64, interval: f64) -> f64 {
 }
 
 impl History<'_> {
-    /// The time that lies in any of the later halves.
+    /// The time that lies in the later half of any process that has had a part in the gain.
     fn seconds(&self) -> f64 {
+        let most = self.halves.values().copied().fold(f64::MIN, f64::max);
+        let halves = self.halves.iter().filter(|it| *it.1 >= most.min(most * LEAST_PART));
         let add = |(sum, reach): (u64, u64), &(start, end): &(u64, u64)| {
             (sum + end.saturating_sub(start.max(reach)), end.max(reach))
         };
-        self.halves.iter().fold((0, 0), add).0 as f64 / 1e9
+        halves.map(|it| it.0).fold((0, 0), add).0 as f64 / 1e9
     }
 
     /// What the later half has added, if it went on to the end and is more than chance. Otherwise whether
@@ -199,19 +208,20 @@ mod tests {
 
     #[test]
     fn a_rate_does_not_depend_on_how_long_another_process_lived() {
-        // Each leaks 10,000 bytes a second, between these times.
-        for (lives, truth) in [
-            ([(0, 10), (0, 100)], 10_000.0),
-            ([(0, 1), (0, 100)], 10_000.0),
-            ([(0, 50), (50, 100)], 10_000.0),
-            ([(0, 100), (0, 100)], 20_000.0),
+        // Each lives between two times, and leaks 10,000 bytes a second until the third.
+        for (lives, truth, bytes) in [
+            ([(0, 10, 10), (0, 100, 100)], 10_000.0, 1_100_000),
+            ([(0, 1, 1), (0, 100, 100)], 10_000.0, 1_010_000),
+            ([(0, 50, 50), (50, 100, 100)], 10_000.0, 1_000_000),
+            ([(0, 100, 100), (0, 100, 100)], 20_000.0, 2_000_000),
+            ([(0, 100, 1), (0, 20, 20)], 10_000.0, 210_000),
         ] {
             let mut builder = ProfileBuilder::default();
-            for (pid, (start, end)) in (1..).zip(lives) {
+            for (pid, (start, end, last_leak)) in (1..).zip(lives) {
                 let process = builder.process(Process { pid, ..Process::default() });
                 let role = ThreadRole::Application;
                 let thread = builder.thread(Thread { process, tid: 0, name: "".into(), role });
-                for step in start * 10..end * 10 {
+                for step in start * 10..last_leak * 10 {
                     let sample = builder.add(&["main", "site", "malloc"], 1000);
                     (sample.thread, sample.time_ns) = (thread, step * SECOND / 10);
                 }
@@ -224,6 +234,7 @@ mod tests {
             let sites = sites(&profile, &Selection::default(), &Ownership::guess(&profile));
             let rate = sites[0].bytes_per_second.unwrap();
             assert!((rate / truth - 1.0).abs() < 0.03, "{lives:?}: {rate}");
+            assert_eq!(sites[0].bytes, bytes);
         }
     }
 

@@ -94,21 +94,27 @@ impl Drop for Control {
 }
 
 fn bind(pid: u32) -> io::Result<UnixListener> {
-    UnixListener::bind_addr(&address(pid)?).or_else(|taken| {
-        // A `record` whose duration is over answers only a stop, and stays for as long as its command.
-        ask(pid, false).is_none().then(|| ask(pid, true)).flatten().ok_or(taken)?;
+    UnixListener::bind_addr(&address(pid)?).or_else(|_| {
+        // A `record` whose duration is over has an answer only to a stop, and stays for as long as its command.
+        if exchange(pid, false).is_some_and(|answer| answer.is_empty()) {
+            exchange(pid, true);
+        }
         UnixListener::bind_addr(&address(pid)?)
     })
 }
 
-/// `None` if no `record` that we may speak to has that process. If it `stops` that, it returns at the end.
-pub fn ask(pid: u32, stops: bool) -> Option<Progress> {
+fn exchange(pid: u32, stops: bool) -> Option<Vec<u8>> {
     let stream = UnixStream::connect_addr(&address(pid).ok()?).ok();
     let (mut stream, mut answer) =
         (stream.filter(|it| geteuid().is_root() || is_trusted(it))?, Vec::new());
     stream.write_all(&[stops.into()]).and_then(|()| stream.shutdown(Shutdown::Write)).ok()?;
     stream.set_read_timeout((!stops).then_some(PATIENCE)).ok()?;
-    stream.take(1 << 16).read_to_end(&mut answer).ok()?;
+    stream.take(1 << 16).read_to_end(&mut answer).ok().map(|_| answer)
+}
+
+/// `None` if no `record` that we may speak to has that process. If it `stops` that, it returns at the end.
+pub fn ask(pid: u32, stops: bool) -> Option<Progress> {
+    let answer = exchange(pid, stops)?;
     let (start, output) = answer.strip_suffix(b"\0")?.split_first_chunk()?;
     let length = SystemTime::UNIX_EPOCH
         .elapsed()

@@ -159,7 +159,7 @@ fn a_cleared_environment_stays_as_given_and_its_program_is_followed() {
 
 #[test]
 fn a_large_environment_is_followed_and_one_without_room_for_the_agent_is_named() {
-    let script = r#"env -i $(seq -f V%g=1 5000) $1 burn 300; true"#;
+    let script = r#"env -i $(seq -f V%g=1 3000) $1 burn 300; true"#;
     let recorded = Recorded::new(EVERY_MS, &shell(script, &[built("burner.c", &[])]));
     assert_true_to_its_time(&recorded, "burn");
 
