@@ -56,6 +56,19 @@ fn blamed(profile: Profile, ownership: &Ownership) -> Vec<String> {
 }
 
 #[test]
+fn the_main_way_to_a_shared_helper_is_no_root() {
+    let profile = running(&[
+        ("main;handle;audit;nap;sleep", 97),
+        ("main;handle;fetch;nap;sleep", 2),
+        ("[broken];nap;sleep", 1),
+    ]);
+    let rows = totals(&profile, false);
+    let mut roots = Vec::from_iter(rows.iter().filter(|it| it.is_root).map(|it| &*it.name));
+    roots.sort_unstable();
+    assert_eq!(roots, ["handle", "main", "nap"]);
+}
+
+#[test]
 fn an_operators_sign_is_no_bracket() {
     for sign in ["<", "<<", ">>", "->", "<=>", "<<=", "()"] {
         assert_eq!(

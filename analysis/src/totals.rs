@@ -40,11 +40,17 @@ pub fn totals(profile: &Profile, lines: bool) -> Vec<Row<'_>> {
     let mut path =
         Vec::from_iter(std::iter::successors(heaviest, |&node| profile.stacks[node].caller));
     path.reverse();
-    for &row in path.iter().flat_map(|&node| rows_of.of(profile.stacks[node].location)) {
-        if rows[row].own.weight > 0 || rows[row].total.share_of(&whole) < NEARLY_ALL {
-            break;
-        }
-        rows[row].is_root = true;
+    let frames = path.iter().flat_map(|&node| rows_of.of(profile.stacks[node].location)).copied();
+    let is_shared = |&row: &usize| rows[row].total.share_of(&whole) >= NEARLY_ALL;
+    let shared = Vec::from_iter(frames.take_while(is_shared));
+    let roots = shared.iter().take_while(|&&row| rows[row].own.weight == 0).count();
+    let mut deeper = 0;
+    for (at, &row) in shared.iter().enumerate().rev() {
+        // Where a function gets to one callee by several ways, the main way is news.
+        let total = rows[row].total.weight;
+        let is_a_way = at > 0 && total < rows[shared[at - 1]].total.weight && total < deeper;
+        rows[row].is_root = at < roots && !is_a_way;
+        deeper = deeper.max(total);
     }
     rows.retain(|row| row.total.weight > 0);
     let rank = |row: &Row| Reverse((row.own.weight, row.total.weight, row.depth));

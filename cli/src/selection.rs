@@ -106,7 +106,7 @@ impl SelectionArgs {
         let has_spans = !profile.timeline.spans.is_empty();
         let preferred: &[_] = match self.spans().is_given() {
             _ if self.state.is_some() || self.no_idle => &["wall"],
-            true if has_spans => &["wall"],
+            true if has_spans || self.spans().longer_than.is_none() => &["wall"],
             true => &["lock", "pause"],
             false => &[],
         };

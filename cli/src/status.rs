@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use stacktick_profile::query::escape_for_terminal;
 use stacktick_profile::recording::{self, RunFile, Tally};
+use stacktick_protocol::proc::Stat;
 use stacktick_protocol::{Options, messages};
 
 use crate::attach::{Agent, Target, pid_of};
@@ -59,7 +60,18 @@ pub fn status(args: StatusArgs) -> Result<ExitCode> {
 pub fn stop(args: StopArgs) -> Result<ExitCode> {
     let pid = pid_of(&args.pid, true)?;
     let Some(control::Progress { output, .. }) = control::ask(pid, true) else {
-        match other_recording(pid) {
+        let parent_of = |&pid: &u32| Stat::of(pid).map(|it| it.parent).filter(|&it| it != 0);
+        let mut ancestors = std::iter::successors(parent_of(&pid), parent_of);
+        let output = other_recording(pid);
+        let writes_it = |&root: &u32| {
+            control::ask(root, false).is_some_and(|it| it.output.to_str() == output.as_deref())
+        };
+        if let Some(root) = ancestors.find(writes_it) {
+            bail!(
+                "process {pid} is recorded as a descendant of process {root}; run `stacktick stop {root}`"
+            );
+        }
+        match output {
             Some(output) => bail!(
                 "process {pid} records to {output}, but no `record` of yours was given its id; name the process that was. \
                  An agent that records by itself goes on until its duration is over"

@@ -265,7 +265,12 @@ impl<'a> Facts<'a> {
             processes.iter().max_by_key(|it| it.heap_walk_ns).filter(|it| it.heap_walk_ns > 0)?;
         let (stop, objects) =
             (time(longest.heap_walk_ns as f64), counted(longest.heap_objects, "object"));
-        Some(format!("the JVM was stopped for {stop}, to walk {objects}"))
+        Some(match processes.iter().filter(|it| it.heap_walk_ns > 0).count() {
+            1 => format!("the JVM was stopped for {stop}, to walk {objects}"),
+            count => {
+                format!("{count} JVMs were stopped, the longest for {stop}, to walk {objects}")
+            }
+        })
     }
 
     fn roles(&self) -> Option<String> {

@@ -70,14 +70,13 @@ pub fn why_empty(profile: &Profile, event: Option<&Event>) -> String {
     known.extend(profile.warnings_about(std::slice::from_ref(event)).cloned());
     let is_java = profile.processes.rows().iter().any(|process| process.is_jvm());
     let has_allocations = profile.samples.iter().any(|it| profile.events[it.event].name == "alloc");
-    let is_warned =
-        |text| profile.warned_events.get(text).is_some_and(|events| events.contains(&event.name));
-    let is_all_freed = has_allocations && !profile.warnings.iter().any(is_warned);
+    let is_warned = profile.warned_events.values().any(|events| events.contains(&event.name));
     let guess = match event.name.as_str() {
-        "live" if is_all_freed && is_java => {
+        "live" | "nativemem-live" if is_warned => "",
+        "live" if has_allocations && is_java => {
             "no sampled object survived a collection, or none ran; see --event alloc"
         }
-        "live" if is_all_freed => "every sampled allocation was freed; see --event alloc",
+        "live" if has_allocations => "every sampled allocation was freed; see --event alloc",
         "nativemem-live" if known.is_empty() => {
             "no sampled block or mapping was left; see --event nativemem"
         }

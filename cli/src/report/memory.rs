@@ -3,7 +3,7 @@
 use stacktick_analysis::words::{bytes, change_of_bytes};
 use stacktick_analysis::{Footprint, Site, Study, short_name};
 use stacktick_profile::query::{Tally, escape_for_terminal};
-use stacktick_profile::{Account, Frame, FrameKind, Profile, Sample};
+use stacktick_profile::{Account, Frame, FrameKind, Profile};
 
 use super::table::{CELL, Table, note};
 use crate::words::percent;
@@ -82,22 +82,25 @@ pub fn account(table: &Table, footprint: &Footprint) -> String {
 }
 
 pub fn paths(table: &Table, profile: &Profile) -> String {
-    let mut samples = Vec::from_iter(&profile.samples);
-    samples.sort_by_key(|sample| std::cmp::Reverse(sample.weight));
+    // Several processes may have the same path.
+    let mut paths = std::collections::BTreeMap::<_, Tally>::new();
+    profile.samples.iter().for_each(|it| *paths.entry(it.stack).or_default() += Tally::of(it));
+    let mut paths = Vec::from_iter(paths);
+    paths.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.weight));
     let name = |frame: &Frame| match &profile.functions[frame.function].name {
         class if frame.kind == FrameKind::Class => class.clone(),
         field => short_name(field),
     };
-    let line = |sample: &&Sample| {
-        let frames = profile.walk(sample.stack).flat_map(|location| location.frames.iter().rev());
+    let line = |&(stack, tally): &(_, Tally)| {
+        let frames = profile.walk(stack).flat_map(|location| location.frames.iter().rev());
         let mut names = Vec::from_iter(frames.map(name));
         names.reverse();
         if names.len() > 2 * ENDS_OF_PATH + 1 && !table.lists_all() {
             names.splice(ENDS_OF_PATH..names.len() - ENDS_OF_PATH, ["...".to_owned()]);
         }
-        format!("{}  {}\n", table.cell(&Tally::of(sample)), escape_for_terminal(&names.join(" > ")))
+        format!("{}  {}\n", table.cell(&tally), escape_for_terminal(&names.join(" > ")))
     };
     let rows = if table.lists_all() { table.rows } else { table.rows.min(MOST_PATHS) };
     let heading = format!("{:>6}{:17}Path from a root", "Total", "");
-    Table { rows, ..*table }.section(&heading, samples.len(), samples.iter().map(line))
+    Table { rows, ..*table }.section(&heading, paths.len(), paths.iter().map(line))
 }

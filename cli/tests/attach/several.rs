@@ -172,6 +172,21 @@ fn a_command_can_be_recorded_again_after_a_stop_or_the_end_of_the_duration() {
 }
 
 #[test]
+fn a_stop_of_a_descendant_names_the_process_to_stop() {
+    let folder = open_folder();
+    let mut command = record(&["--detach", "--", "sh", "-c", "sleep 60; true"]);
+    let pid = text(&run(command.current_dir(&folder)).stdout).trim().to_owned();
+    let child = || {
+        fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap().trim().to_owned()
+    };
+    wait_until("it is told", || {
+        let said = stacktick().args(["stop", &child()]).output().unwrap().stderr;
+        text(&said).contains(&format!("`stacktick stop {pid}`"))
+    });
+    signal(child().parse().unwrap(), libc::SIGKILL);
+}
+
+#[test]
 fn wall_has_an_interval_of_its_own() {
     let (host, folder) = (start(&PROGRAM, "compute"), open_folder());
     let options = ["-e", "cpu,wall", "--wall-interval", "50ms", "--duration", "1s"];

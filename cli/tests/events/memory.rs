@@ -192,9 +192,11 @@ fn a_scripts_program_keeps_its_leaks_only_if_it_lasts_to_the_end() {
         shell.args(["-c", script, "sh"]).arg(program.get_program()).args(program.get_args());
         Recorded::new(&LIVE, &shell)
     };
-    assert!(assert_leads(&under(r#""$@"; true"#), "Leaking.leakDeflaters") > 10.0 * MB);
-    let said = under(r#""$@"; sleep 2"#).stderr();
-    assert!(said.contains("exited before") && !said.contains("survived"), "{said}");
+    let run = under(r#"timeout 100 "$@"; sleep 0.3"#);
+    assert!(assert_leads(&run, "Leaking.leakDeflaters") > 10.0 * MB);
+    assert!(run.stderr().contains("Memory     [java Leaking"), "{}", run.stderr());
+    let said = under(r#"a=$(date +%s); "$@"; sleep $(($(date +%s) - a + 2))"#).stderr();
+    assert!(said.matches("exited before").count() == 1 && !said.contains("survived"), "{said}");
 }
 
 #[test]

@@ -3,15 +3,21 @@
 //! The heaps of a build's thousand compilers were never there at once. But a program that a script
 //! starts and waits for is what the recording is about.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashSet;
 
 use crate::{Profile, Sample};
 
 /// A child has lasted to the end if the recording went on for less than one such part of its life.
 const PARTS_OF_LIFE: u64 = 10;
+/// A shorter one is a step of a script or a build, wherever it stands.
+const SHORTEST_LIFE_NS: u64 = 1_000_000_000;
+/// Less than one such part of what counts needs no warning.
+const PARTS_OF_LIVE: u64 = 20;
 
-const LEFT_OUT: &str = "most of the memory that was never freed is left out, as its processes exited \
-    before the recording's end; to see it, record one of them directly, or with --pid";
+const LEFT_OUT: &str = "memory that was never freed is left out, where a child was brief or exited \
+    before the recording's end; to see it, record that process directly, or with --pid";
 
 pub(super) struct Exit {
     pub start_ns: u64,
@@ -24,7 +30,7 @@ pub(super) struct Exit {
 pub(super) fn withdraw(
     profile: &mut Profile,
     exits: Vec<Exit>,
-    end_ns: u64,
+    whole: Range<u64>,
     withdrawn: &mut FxHashSet<usize>,
 ) {
     let command = profile.processes.rows().first().map(|process| process.pid);
@@ -32,7 +38,10 @@ pub(super) fn withdraw(
     let mut gone = 0u64;
     for exit in exits {
         let life = exit.end_ns.saturating_sub(exit.start_ns);
-        let has_lasted = end_ns.saturating_sub(exit.end_ns) < life / PARTS_OF_LIFE;
+        // All that ran for most of the recording were there at once.
+        let has_lasted = life >= SHORTEST_LIFE_NS
+            && (life > whole.end.saturating_sub(whole.start) / 2
+                || whole.end.saturating_sub(exit.end_ns) < life / PARTS_OF_LIFE);
         for at in exit.left {
             if !has_lasted && Some(pid_of(&profile.samples[at])) != command {
                 withdrawn.insert(at);
@@ -44,9 +53,11 @@ pub(super) fn withdraw(
         profile.events[sample.event].is_snapshot() && !withdrawn.contains(at)
     };
     let standing = profile.samples.iter().enumerate().filter(stands).map(|it| it.1.weight);
-    if gone > 0 && gone > standing.fold(0, u64::saturating_add) {
+    if gone > 0 && gone > standing.fold(0, u64::saturating_add) / PARTS_OF_LIVE {
         let events = profile.events.rows().iter().filter(|event| event.is_snapshot());
         profile.warned_events.insert(LEFT_OUT.into(), events.map(|it| it.name.clone()).collect());
+        // `record` may have stored it.
+        profile.warnings.retain(|warning| warning != LEFT_OUT);
         profile.warnings.push(LEFT_OUT.into());
     }
 }

@@ -4,6 +4,8 @@ mod compiled;
 mod exits;
 mod timeline;
 
+use std::cmp::Ordering;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::exits::Exit;
@@ -76,7 +78,8 @@ impl Assembly {
             }
         }
         put_command_first(&mut profile);
-        exits::withdraw(&mut profile, self.exits, self.end_unix_ns, &mut self.withdrawn);
+        let whole = run_start.unwrap_or(0)..self.end_unix_ns;
+        exits::withdraw(&mut profile, self.exits, whole, &mut self.withdrawn);
         if !self.withdrawn.is_empty() {
             let mut positions = 0..;
             profile
@@ -468,15 +471,17 @@ fn put_command_first(profile: &mut Profile) {
     const DEEPEST_TREE: usize = 64;
     let root =
         std::iter::successors(Some(first), parent_of).take(DEEPEST_TREE).last().unwrap_or(first);
-    (processes[first], processes[root]) = (processes[root].clone(), processes[first].clone());
+    // The others keep their order, which tells a process's last program.
+    let rows = processes.rows()[..=root.index()].to_vec();
+    let moved = |id: Id<Process>| match id.cmp(&root) {
+        Ordering::Less => Id::from_index(id.index() + 1),
+        Ordering::Equal => first,
+        Ordering::Greater => id,
+    };
+    for (index, row) in rows.into_iter().enumerate() {
+        processes[moved(Id::from_index(index))] = row;
+    }
     for id in (0..threads.len()).map(Id::from_index) {
-        let process = &mut threads[id].process;
-        *process = if *process == first {
-            root
-        } else if *process == root {
-            first
-        } else {
-            *process
-        };
+        threads[id].process = moved(threads[id].process);
     }
 }
