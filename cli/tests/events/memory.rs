@@ -196,7 +196,7 @@ fn a_scripts_program_keeps_its_leaks_only_if_it_lasts_to_the_end() {
     assert!(assert_leads(&run, "Leaking.leakDeflaters") > 10.0 * MB);
     assert!(run.stderr().contains("Memory     [java Leaking"), "{}", run.stderr());
     let said = under(r#"a=$(date +%s); "$@"; sleep $(($(date +%s) - a + 2))"#).stderr();
-    assert!(said.matches("exited before").count() == 1 && !said.contains("survived"), "{said}");
+    assert!(said.matches("exited before").count() == 1 && !said.contains("no sampled"), "{said}");
 }
 
 #[test]
