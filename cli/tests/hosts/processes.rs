@@ -20,13 +20,8 @@ const NOBODY: u32 = 65534;
 profiled! { "processes.c":
     execl_and_execle_pass_on_arguments_masks_and_actions = "execl",
     sampling_goes_on_after_a_failed_exec = "failed_exec",
+    a_thread_with_any_stack_may_start_a_program_with_any_environment = "tiny_spawner",
     a_host_may_enter_a_user_namespace = "user_namespace",
-}
-
-#[test]
-fn a_thread_with_any_stack_may_start_a_program_with_any_environment() {
-    let recorded = Recorded::new(&[], &case("processes.c", "tiny_spawner"));
-    assert_eq!(recorded.stdout(), "ok\n", "{}", recorded.stderr());
 }
 
 #[test]
