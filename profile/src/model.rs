@@ -51,6 +51,11 @@ impl Profile {
             concerned.is_none_or(|names| events.iter().any(|event| names.contains(&event.name)))
         })
     }
+
+    pub fn process_of(&self, sample: &Sample) -> &Process {
+        &self.processes[self.threads[sample.thread].process]
+    }
+
     /// The locations of a stack, innermost first.
     pub fn walk(&self, stack: Id<StackNode>) -> impl Iterator<Item = &Location> {
         std::iter::successors(Some(stack), |&node| self.stacks[node].caller)

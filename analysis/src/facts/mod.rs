@@ -123,6 +123,9 @@ impl<'a> Facts<'a> {
             Doubt::is_named(name).then_some(name)
         };
         let doubts = Vec::from_iter(profile.locations.rows().iter().map(doubt));
+        if doubts.iter().all(Option::is_none) {
+            return None;
+        }
         let parts = self.tally_by(|sample| doubts[profile.stacks[sample.stack].location.index()]);
         let share: f64 = parts.iter().map(|part| part.1.share_of(&self.total)).sum();
         let (largest, _) = parts.first().filter(|_| share >= NOTABLE)?;

@@ -125,7 +125,7 @@ pub fn unnamed_code(profile: &Profile, event: &Event) -> Option<String> {
     let has_unnamed = fold_stacks(profile, |above: bool, at| above || of_location[at.index()]);
     let (mut all, mut unnamed, mut in_node) = (0.0, 0.0, 0.0);
     for sample in profile.samples.iter().filter(|sample| profile.events[sample.event] == *event) {
-        let process = &profile.processes[profile.threads[sample.thread].process];
+        let process = profile.process_of(sample);
         let is_node = process.name.starts_with("node");
         let has_flag = |flag: &str| process.command.iter().any(|word| word.starts_with(flag));
         // Even with both flags, the functions that Node starts with stay unnamed.

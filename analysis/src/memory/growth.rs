@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use stacktick_profile::query::Selection;
-use stacktick_profile::{MemoryReading, Profile, Sample};
+use stacktick_profile::{MemoryReading, Profile};
 
 use crate::blame::NO_OWN_CODE;
 use crate::explain::explain;
@@ -63,20 +63,20 @@ pub fn sites(whole: &Profile, selection: &Selection, ownership: &Ownership) -> V
         return Vec::new();
     };
     // In a rotating recording's later file, all that is older is dated at its start.
-    let pid_of = |sample: &Sample| profile.processes[profile.threads[sample.thread].process].pid;
     let mut starts = FxHashMap::default();
     for sample in &profile.samples {
-        let start = starts.entry(pid_of(sample)).or_insert(u64::MAX);
+        let start = starts.entry(profile.process_of(sample).pid).or_insert(u64::MAX);
         *start = sample.time_ns.max(selection.range().start).min(*start);
     }
     let mut sites = explain(&profile, ownership, |explanations| {
         let mut histories = FxHashMap::default();
         for ((sample, freed), it) in profile.samples.iter().zip(ends).zip(explanations) {
             let event = &*profile.events[sample.event].name;
-            let Some(last) = last_readings.get(&pid_of(sample)) else { continue };
+            let pid = profile.process_of(sample).pid;
+            let Some(last) = last_readings.get(&pid) else { continue };
             let known =
                 last.time_ns.saturating_sub(if event == "live" { last.unexamined_ns } else { 0 });
-            let (start, end) = (starts[&pid_of(sample)], known.min(selection.range().end));
+            let (start, end) = (starts[&pid], known.min(selection.range().end));
             let length = end.saturating_sub(start).max(1);
             let slice = |time: u64| {
                 (time.saturating_sub(start) as f64 / length as f64 * SLICES as f64).ceil() as usize

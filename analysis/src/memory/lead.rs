@@ -24,7 +24,7 @@ pub fn leading_event<'a>(profile: &Profile, first: &'a str) -> &'a str {
     let (mut heap, mut native) = (0.0, 0.0);
     let mut has_jvm = false;
     for sample in &profile.samples {
-        let is_jvm = profile.processes[profile.threads[sample.thread].process].is_jvm();
+        let is_jvm = profile.process_of(sample).is_jvm();
         has_jvm |= is_jvm;
         let weight = sample.weight as f64;
         match &*profile.events[sample.event].name {

@@ -70,7 +70,7 @@ fn tables(study: &Study, table: &Table, layout: &Layout) -> String {
         text += &pauses::table(table, study);
     }
     if layout.spelling.processes {
-        let name = |s: &Sample| process_name(&profile.processes[profile.threads[s.thread].process]);
+        let name = |s: &Sample| process_name(profile.process_of(s));
         text += &table.of_names("Process", by_thread(profile, name));
     }
     if layout.spelling.threads {

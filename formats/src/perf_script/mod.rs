@@ -211,7 +211,7 @@ impl Reader<'_> {
             _ => symbol.into(),
         };
         let kind = match () {
-            _ if is_kernel(binary) => FrameKind::Kernel,
+            _ if is_kernel(&module) => FrameKind::Kernel,
             _ if name == UNKNOWN => FrameKind::Marker,
             _ if is_generated => FrameKind::Unknown,
             _ => FrameKind::Native,
@@ -259,15 +259,16 @@ impl Reader<'_> {
     }
 }
 
-fn is_kernel(binary: &str) -> bool {
-    let name = binary.rsplit('/').next().unwrap_or(binary);
-    binary.starts_with("[kernel")
+fn is_kernel(module: &Module) -> bool {
+    let name = module.file_name();
+    module.path.starts_with("[kernel")
         || name.starts_with("vmlinux")
         || [".ko", ".ko.xz", ".ko.gz", ".ko.zst"].iter().any(|end| name.ends_with(end))
 }
 
 #[test]
 fn a_folders_name_makes_no_binary_the_kernels() {
+    let is_kernel = |path: &str| is_kernel(&Module { path: path.into(), ..Module::default() });
     for binary in ["[kernel.kallsyms]", "/boot/vmlinux-6.1", "/lib/modules/ext4.ko.xz"] {
         assert!(is_kernel(binary), "{binary}");
     }

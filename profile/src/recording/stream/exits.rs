@@ -34,7 +34,6 @@ pub(super) fn withdraw(
     withdrawn: &mut FxHashSet<usize>,
 ) {
     let command = profile.processes.rows().first().map(|process| process.pid);
-    let pid_of = |sample: &Sample| profile.processes[profile.threads[sample.thread].process].pid;
     let mut gone = 0u64;
     for exit in exits {
         let life = exit.end_ns.saturating_sub(exit.start_ns);
@@ -43,7 +42,7 @@ pub(super) fn withdraw(
             && (life > whole.end.saturating_sub(whole.start) / 2
                 || whole.end.saturating_sub(exit.end_ns) < life / PARTS_OF_LIFE);
         for at in exit.left {
-            if !has_lasted && Some(pid_of(&profile.samples[at])) != command {
+            if !has_lasted && Some(profile.process_of(&profile.samples[at]).pid) != command {
                 withdrawn.insert(at);
                 gone = gone.saturating_add(profile.samples[at].weight);
             }
